@@ -1,0 +1,3 @@
+from nngate.cli import main
+
+main()

@@ -1,0 +1,108 @@
+"""Folders that are made once, by one process, and appear whole or not at all."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import sys
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
+
+from nngate.errors import Lost
+
+_SEAL = ".seal.json"
+
+
+def root() -> Path:
+    chosen = os.environ.get("NNGATE_CACHE_DIR")
+    return Path(chosen).expanduser().absolute() if chosen else user_cache_path("nngate")
+
+
+def digest(*parts: object) -> str:
+    """A short, stable name for values that JSON can hold."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def content_digest(*paths: Path) -> str:
+    """The same for the content of files, and of the files under folders."""
+    sums = []
+    for path in paths:
+        for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+            if file.is_file():
+                with file.open("rb") as stream:
+                    sums.append(hashlib.file_digest(stream, "sha256").hexdigest())
+    return digest(sums)
+
+
+def slug(text: str) -> str:
+    """Text made safe as one part of a path."""
+    return re.sub(r"[^A-Za-z0-9_.+]+", "-", text).strip("-.")[:100]
+
+
+def progress(message: str) -> None:
+    print(f"nngate: {message}", file=sys.stderr, flush=True)
+
+
+def folder(
+    kind: str,
+    name: str,
+    fill: Callable[[Path], object],
+    sound: Callable[[Path], bool] | None = None,
+) -> Path:
+    """The cached folder `kind/name`, which `fill` makes if it is missing or damaged.
+
+    Damage would be blamed on a toolchain, so every file is held against a checksum, unless
+    `sound` is given as a cheaper test.
+    """
+    final = root() / kind / slug(name)
+    draft = final.with_name(f"{final.name}.partial")
+    whole = sound or _seal_holds
+    if whole(final):
+        return final
+    try:
+        final.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(final.with_name(f"{final.name}.lock"))
+        try:
+            lock.acquire(timeout=1)
+        except Timeout:
+            progress(f"waiting for another process that is making {final}")
+            lock.acquire()
+        try:
+            if not whole(final):
+                for stale in (final, draft):
+                    shutil.rmtree(stale, ignore_errors=True)
+                draft.mkdir()
+                fill(draft)
+                if sound is None:
+                    (draft / _SEAL).write_text(json.dumps(_checksums(draft)))
+                draft.rename(final)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+            lock.release()
+    except OSError as error:
+        raise Lost(f"cannot write the cache at {final} (see NNGATE_CACHE_DIR): {error}") from error
+    return final
+
+
+def _seal_holds(path: Path) -> bool:
+    try:
+        return bool(json.loads((path / _SEAL).read_bytes()) == _checksums(path))
+    except (OSError, ValueError):
+        return False
+
+
+def _checksums(path: Path) -> dict[str, int]:
+    sums = {}
+    for file in path.rglob("*"):
+        if file.is_file() and file.name != _SEAL:
+            crc = 0
+            with file.open("rb") as stream:
+                while chunk := stream.read(1 << 20):
+                    crc = zlib.crc32(chunk, crc)
+            sums[file.relative_to(path).as_posix()] = crc
+    return sums

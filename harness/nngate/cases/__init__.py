@@ -1,0 +1,1 @@
+"""Cases as data: what to build and what to feed it. They name no toolchain."""

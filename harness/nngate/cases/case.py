@@ -1,0 +1,72 @@
+"""The kinds of case."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from nngate.cache import digest
+from nngate.cases.graph import Graph, Layer
+from nngate.cases.photos import photos_digest
+from nngate.cases.weights import RECIPE
+from nngate.config.tolerance import Tolerance
+from nngate.errors import UsageError, one_line
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Case:
+    id: str
+    suite: str
+    tier: str = "smoke"
+    tolerances: tuple[Tolerance, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NodeCases(Case):
+    """All of ONNX's node cases. Which those are is known once the onnx version is."""
+
+    unlisted: str = ""  # Why they could not be listed. It then stands for them all, and is lost.
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NodeCase(Case):
+    """One of them: a frame in the pack that an onnx version's worker wrote."""
+
+    ops: tuple[str, ...]
+    opset: int | None
+    pack: Path
+    offset: int
+    size: int
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ModelCase(Case):
+    """A model written with the graph builder, judged by a recorded golden."""
+
+    write: Callable[[Graph], None]
+
+    @cached_property
+    def layers(self) -> tuple[Layer, ...]:
+        graph = Graph()
+        try:
+            self.write(graph)
+        except Exception as error:
+            raise UsageError(f"{self.id}: {type(error).__name__}: {one_line(error)}") from error
+        if not any(layer.port == "output" for layer in graph.layers):
+            raise UsageError(f"{self.id}: the model has no output")
+        return tuple(graph.layers)
+
+    @cached_property
+    def definition(self) -> str:
+        """Changes when the layers, the weight recipe or the photos do, and never with the CPU."""
+        return digest(list(map(asdict, self.layers)), RECIPE, photos_digest())
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FileCase(Case):
+    """A user's own model."""
+
+    path: Path
+    inputs: Path | None = None
+    expected: Path | None = None
+    shapes: tuple[str, ...] = field(default=())

@@ -1,0 +1,100 @@
+"""Named values in an .npz that NumPy reads without pickle.
+
+An ordinary tensor is a member under its own name. A sequence, an absent optional or a narrow type
+is spread over numbered members, and a JSON member says how to put it together again.
+"""
+
+import io
+import json
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nngate.cases.built import Tensors
+from nngate.errors import UsageError, one_line
+from nngate.files import check_format, check_readable
+from nngate.worker.values import Narrow, Value, as_value, type_name
+
+FORMAT = 1
+_MANIFEST = "__nngate__"
+
+
+def pack(values: Tensors, about: Mapping[str, Any] | None = None) -> bytes:
+    """The bytes of the file, the same whenever the values are. `about` is stored with them."""
+    members: dict[str, Any] = {}
+
+    def layout(value: Value, name: str) -> Any:
+        if value is None:
+            return None
+        if isinstance(value, list):
+            return [layout(item, f"{name}[{n}]") for n, item in enumerate(value)]
+        while name in members or name == _MANIFEST:
+            name += "_"
+        members[name] = plain(value)
+        return {"member": name, "type": type_name(value)}
+
+    layouts = {name: layout(value, name) for name, value in values.items()}
+    if about is not None or not all(isinstance(v, np.ndarray) for v in values.values()):
+        manifest = {"format": FORMAT, **(about or {}), "values": layouts}
+        members[_MANIFEST] = np.frombuffer(json.dumps(manifest).encode(), np.uint8)
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, array in members.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def plain(tensor: Any) -> Any:
+    """A tensor as an array that an .npy file holds without pickle."""
+    if isinstance(tensor, Narrow):
+        return tensor.codes
+    return tensor.astype(str) if type_name(tensor) == "string" else np.asarray(tensor, order="C")
+
+
+def read(path: Path) -> tuple[dict[str, Value], dict[str, Any]]:
+    """The values of an .npz or an .npy, whose one value has no name, and what `pack` was told."""
+    check_readable(path)
+    try:
+        members = _members(path)
+        if _MANIFEST not in members:
+            return {name: as_value(array) for name, array in members.items()}, {}
+        about = json.loads(members[_MANIFEST].tobytes())
+        check_format(path, about.get("format"), FORMAT)
+        return {name: _assemble(how, members) for name, how in about.pop("values").items()}, about
+    except UsageError:
+        raise
+    except Exception as error:  # zipfile, zlib and NumPy's header parser each have their own.
+        if "allow_pickle" in str(error):
+            raise UsageError(f"{path}: it holds pickled objects, which are never loaded") from error
+        raise UsageError(f"{path}: damaged or cut short: {one_line(error)}") from error
+
+
+def _members(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file:
+        start = file.read(6)
+        file.seek(0)
+        if start == np.lib.format.MAGIC_PREFIX:
+            return {"": np.lib.format.read_array(file, allow_pickle=False)}
+        if not start.startswith(b"PK"):
+            kind = "a pickle, which is never loaded" if start[:1] == b"\x80" else "not .npz or .npy"
+            raise UsageError(f"{path}: it is {kind}")
+        with zipfile.ZipFile(file) as archive:
+            return {
+                name.removesuffix(".npy"): np.lib.format.read_array(
+                    io.BytesIO(archive.read(name)), allow_pickle=False
+                )
+                for name in archive.namelist()
+            }
+
+
+def _assemble(layout: Any, members: dict[str, Any]) -> Value:
+    if layout is None:
+        return None
+    if isinstance(layout, list):
+        return [_assemble(item, members) for item in layout]
+    value = as_value(members[layout["member"]])
+    return value if type_name(value) == layout["type"] else Narrow(layout["type"], value)

@@ -1,0 +1,155 @@
+"""Fits a user's tensors and shapes to a model's inputs and outputs, or draws seeded ones."""
+
+import re
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from nngate.cases.built import Declared, Tensors, show_shape
+from nngate.errors import UsageError, unknown
+from nngate.worker.values import NARROW_BITS, Value, as_value, type_name
+
+_SHAPE = re.compile(r"(?:(?P<name>.+?)\s*[=:]\s*)?[\[(]?(?P<sides>\d+(?:\s*[x×,]\s*\d+)*),?[\])]?")
+
+
+def fit(
+    given: Tensors, ports: Sequence[Declared], source: Path, notes: list[str]
+) -> dict[str, Value]:
+    """The values of a file under the names of `ports`, in their order and of their types."""
+    return {
+        port.name: _fit_value(value, port, source, notes)
+        for port, value in zip(ports, _in_order(given, ports, source), strict=True)
+    }
+
+
+def _in_order(given: Tensors, ports: Sequence[Declared], source: Path) -> list[Value]:
+    names = [port.name for port in ports]
+    unnamed = [[""], [f"arr_{n}" for n in range(len(given))], [str(n) for n in range(len(given))]]
+    if set(given) != set(names):
+        for keys in unnamed:
+            if set(given) == set(keys):
+                if len(given) != len(names):
+                    raise UsageError(
+                        f"{source}: it holds {len(given)} of the model's {len(names)}: {', '.join(names)}"
+                    )
+                return [given[key] for key in keys]
+    by_name = {}
+    for key, value in given.items():
+        name = find_name(key, names)
+        if name is None:
+            raise UsageError(f"{source}: {unknown('tensor', key, names)}")
+        if name in by_name:
+            raise UsageError(f"{source}: it holds the tensor {name} twice")
+        by_name[name] = value
+    if missing := [name for name in names if name not in by_name]:
+        raise UsageError(f"{source}: it has no tensor named {', '.join(missing)}")
+    return [by_name[name] for name in names]
+
+
+def find_name(typed: str, names: Sequence[str]) -> str | None:
+    """The name that was meant, with or without TensorFlow's `:0`."""
+    spellings = (typed, f"{typed}:0", typed.removesuffix(":0"))
+    return next((name for name in spellings if name in names), None)
+
+
+def _fit_value(value: Value, port: Declared, source: Path, notes: list[str]) -> Value:
+    kind = type_name(value)
+    if port.dtype == "optional" or (kind == "sequence" and port.dtype in ("sequence", "map")):
+        return value
+    if value is not None and not isinstance(value, list) and not port.admits(value.shape):
+        raise UsageError(
+            f"{source}: {port.name} has the shape {show_shape(value.shape)}, "
+            f"and the model declares {port.show_shape()}"
+        )
+    if kind == port.dtype:
+        return value
+    converted = _convert(value, port.dtype)
+    if converted is None:
+        raise UsageError(f"{source}: {port.name} is {kind}, and the model declares {port.dtype}")
+    notes.append(f"{source}: {port.name} was converted from {kind} to {port.dtype}")
+    return converted
+
+
+def _convert(value: Value, dtype: str) -> Value:
+    """Floats may be rounded. Any other conversion has to keep every value."""
+    target = _numpy_type(dtype)
+    if target is None or not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf":
+        return None
+    with np.errstate(all="ignore"):
+        converted = value.astype(target)
+        back = converted.astype(value.dtype)
+    if value.dtype.kind == "f" and "float" in dtype:
+        kept = np.array_equal(np.isfinite(back), np.isfinite(value))
+    else:
+        kept = np.array_equal(back, value) and np.array_equal(
+            converted.astype(float) < 0, value < 0
+        )
+    return as_value(converted) if kept else None
+
+
+def _numpy_type(dtype: str) -> Any:
+    if dtype in NARROW_BITS:
+        return getattr(ml_dtypes, dtype)
+    return np.dtype(dtype) if re.fullmatch(r"bool|(u?int|float)\d+", dtype) else None
+
+
+def narrowed(ports: Sequence[Declared], typed: Sequence[str]) -> list[Declared]:
+    """The inputs with what `--shape` settles filled in, for whole inputs or named dimensions."""
+    by_name = {port.name: port for port in ports}
+    symbols = {side for port in ports for side in port.shape or () if isinstance(side, str)}
+    sizes: dict[int | str | None, int] = {}
+    for text in typed:
+        match = _SHAPE.fullmatch(text.strip())
+        if not match or (match["name"] is None and len(ports) != 1):
+            raise UsageError(f"--shape {text}: write INPUT=1x3x224x224, or DIMENSION=4")
+        sides = tuple(map(int, re.findall(r"\d+", match["sides"])))
+        if name := find_name(match["name"] or ports[0].name, list(by_name)):
+            port = by_name[name]
+            if not port.admits(sides):
+                raise UsageError(f"--shape {text}: the model declares {name} {port.show_shape()}")
+            sizes |= {a: b for a, b in zip(port.shape or (), sides, strict=False) if a in symbols}
+            by_name[name] = replace(port, shape=list(sides))
+        elif match["name"] in symbols and len(sides) == 1:
+            sizes[match["name"]] = sides[0]
+        else:
+            raise UsageError(
+                f"--shape {text}: {unknown('input', match['name'], {*by_name, *symbols})}"
+            )
+    return [
+        replace(port, shape=port.shape and [sizes.get(side, side) for side in port.shape])
+        for port in by_name.values()
+    ]
+
+
+def seeded(ports: Sequence[Declared], source: Path, notes: list[str]) -> dict[str, Value]:
+    for port in ports:
+        if _numpy_type(port.dtype) is None:
+            raise UsageError(f"{source}: its input {port.name} is a {port.dtype}: give --inputs")
+        if port.shape is None or not all(isinstance(side, int) for side in port.shape[1:]):
+            raise UsageError(
+                f"{source}: its input {port.name} has open dimensions, {port.show_shape()}: "
+                f"give --shape {port.name}=..., or --inputs"
+            )
+        if port.shape and not isinstance(port.shape[0], int):
+            notes.append(f"the open first dimension of {port.name} is taken as 1: see --shape")
+    return {port.name: _draw(port) for port in ports}
+
+
+def _draw(port: Declared) -> Value:
+    dtype = _numpy_type(port.dtype)
+    shape = tuple(side if isinstance(side, int) else 1 for side in port.shape or ())
+    random = np.random.RandomState(zlib.crc32(port.name.encode()))
+    if "float" in port.dtype:
+        drawn = random.standard_normal(shape)
+    elif port.dtype == "bool":
+        drawn = random.randint(0, 2, shape)
+    elif (limits := ml_dtypes.iinfo(dtype)).bits <= 8:
+        drawn = random.randint(limits.min, limits.max + 1, shape)
+    else:  # Wide integers are mostly indices or divisors.
+        drawn = random.randint(1, 10, shape)
+    return as_value(np.asarray(drawn).astype(dtype))

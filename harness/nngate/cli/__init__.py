@@ -1,0 +1,65 @@
+"""The command line. Each command imports what it needs when it runs, so that --help is quick."""
+
+import signal
+import sys
+import traceback
+from typing import Annotated, NoReturn
+
+import typer
+
+from nngate import __version__
+from nngate.cli import accept, check, golden, listing, run
+from nngate.errors import Exit, UsageError
+
+app = typer.Typer(
+    help="A conformance and regression gate for neural-network deployment toolchains.",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("run", cls=run.Command)(run.run)
+app.command("check")(check.check)
+app.command("accept")(accept.accept)
+app.command("list")(listing.list_cases)
+app.add_typer(golden.app, name="golden")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"nngate {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # As CI cancels a job.
+    try:
+        code = app(prog_name="nngate", standalone_mode=False)
+    except UsageError as error:
+        code = _refuse(str(error))
+    except (typer.Abort, KeyboardInterrupt):
+        code = Exit.INTERRUPTED
+    except Exception as error:
+        # Click exits with 2 on bad usage, which here means an interruption.
+        if hasattr(error, "format_message"):
+            code = _refuse(f"{error.format_message()} (see --help)")
+        else:
+            traceback.print_exc()
+            print("nngate: this is a bug in nngate", file=sys.stderr)
+            code = Exit.BUG
+    sys.exit(Exit.INTERRUPTED if code == 128 + signal.SIGINT else code)
+
+
+def _refuse(message: str) -> Exit:
+    print(f"nngate: {message}", file=sys.stderr)
+    return Exit.USAGE

@@ -1,0 +1,51 @@
+"""nngate run"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from nngate.cli import options as o
+from nngate.config.request import Request
+
+
+class Command(TyperCommand):
+    """Keeps what follows `--` for pytest; click would take it for more suites."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        cut = args.index("--") if "--" in args else len(args)
+        ctx.meta["pytest"] = args[cut + 1 :]
+        return super().parse_args(ctx, args[:cut])
+
+
+def run(
+    context: typer.Context,
+    suite: o.Suites = None,
+    framework: o.Frameworks = None,
+    toolchain: o.Toolchains = None,
+    target: o.Targets = None,
+    precision: o.Precisions = None,
+    opset: o.Opsets = None,
+    batch: o.Batches = None,
+    tier: o.Tier = Request.tier,
+    op: o.Ops = None,
+    case: o.Cases = None,
+    shard: o.Shard = None,
+    baseline: o.Baselines = None,
+    strict: o.Strict = False,
+    timeout: o.Timeout = Request.timeout,
+    memory: o.Memory = None,
+    backtrace: o.Backtrace = True,
+    out: o.Out = Request.out,
+    processes: Annotated[
+        str | None, typer.Option("-n", metavar="N", help="Number of xdist workers, or auto.")
+    ] = None,
+) -> int:
+    """Run the suites over the matrix. Arguments after -- go to pytest."""
+    request = Request.of(locals())
+    from nngate.config.project import Project
+    from nngate.plugin.launch import launch
+
+    parallel = ["-n", processes] if processes else []
+    return launch(Project.find(Path.cwd()), request, [*parallel, *context.meta["pytest"]])

@@ -1,0 +1,1 @@
+"""Validated settings: the project, its nngate.toml, the adapters and the matrix."""

@@ -1,0 +1,120 @@
+"""What the host knows of an adapter. It is read as text, so that no vendor code is imported."""
+
+import ast
+import importlib.metadata
+import importlib.util
+import re
+from dataclasses import dataclass
+from functools import cache
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from packaging.specifiers import SpecifierSet
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from nngate import worker
+from nngate.config.schema import OneOrMore, Table
+from nngate.errors import UsageError
+from nngate.files import read_text
+
+WORKER = Path(worker.__file__).parent
+PRECISIONS = ("fp32", "fp16", "int8")  # From the most exact to the least.
+
+
+def _compiles(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"{pattern!r} is not a regular expression: {error}") from error
+    return pattern
+
+
+Lower = BeforeValidator(lambda given: given.lower() if isinstance(given, str) else given)
+Precision = Annotated[Literal["fp32", "fp16", "int8"], Lower]
+Format = Annotated[Literal["onnx"], Lower]
+Pattern = Annotated[str, AfterValidator(_compiles)]
+_Range = Annotated[str, AfterValidator(lambda text: str(SpecifierSet(text)))]
+
+
+class Pin(Table):
+    """What some releases of a package need beside them."""
+
+    versions: _Range = ""
+    install: tuple[str, ...] = ()
+    python: _Range = ""
+
+
+class Facts(Table):
+    """The FACTS of an adapter's file, as docs/toolchains.md describes them."""
+
+    package: str | None = None
+    default_version: str | None = None
+    formats: Annotated[OneOrMore[Format], Field(min_length=1)]
+    precisions: Annotated[OneOrMore[Precision], Field(min_length=1)] = ("fp32",)
+    preload: bool = False
+    pins: tuple[Pin, ...] = ()
+    options: dict[str, Any] = Field(default_factory=dict)
+    choices: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    paths: tuple[str, ...] = ()
+    unsupported: tuple[Pattern, ...] = ()
+    out_of_memory: tuple[Pattern, ...] = ()
+
+
+@dataclass(frozen=True)
+class AdapterFile:
+    path: Path
+    facts: Facts
+
+
+@cache
+def read_adapter(path: Path) -> AdapterFile:
+    try:
+        for node in ast.parse(read_text(path)).body:
+            match node:
+                case ast.Assign([ast.Name("FACTS")], value) | ast.AnnAssign(
+                    ast.Name("FACTS"), _, ast.expr() as value
+                ):
+                    return AdapterFile(path, Facts.read(ast.literal_eval(value), path))
+    except SyntaxError as error:
+        raise UsageError(f"{path}: line {error.lineno}: {error.msg}") from error
+    except ValueError as error:
+        raise UsageError(f"{path}: FACTS must be written out of plain literals") from error
+    raise UsageError(f"{path}: an adapter needs a top-level FACTS = {{...}}")
+
+
+def framework_files() -> dict[str, Path]:
+    return {"onnx": WORKER / "frameworks" / "onnx.py"}
+
+
+def toolchain_names() -> set[str]:
+    return set(_built_in_toolchains()) | set(_entry_points())
+
+
+def toolchain_file(name: str) -> Path | None:
+    """The adapter that nngate or an installed package has under this name."""
+    if name in _built_in_toolchains():
+        return _built_in_toolchains()[name]
+    return _module_file(_entry_points()[name]) if name in _entry_points() else None
+
+
+@cache
+def _built_in_toolchains() -> dict[str, Path]:
+    return {path.stem: path for path in (WORKER / "toolchains").glob("[!_]*.py")}
+
+
+@cache
+def _entry_points() -> dict[str, str]:
+    points = importlib.metadata.entry_points(group="nngate.toolchains")
+    return {point.name.lower(): point.module for point in points}
+
+
+def _module_file(module: str) -> Path:
+    """Find a module without importing the packages above it, which may import the vendor's."""
+    top, *parts = module.split(".")
+    spec = importlib.util.find_spec(top)
+    for part in parts:
+        spec = spec and PathFinder.find_spec(part, list(spec.submodule_search_locations or ()))
+    if spec is None or spec.origin is None:
+        raise UsageError(f"an nngate.toolchains entry point names {module}, which is not installed")
+    return Path(spec.origin)

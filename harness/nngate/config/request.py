@@ -1,0 +1,86 @@
+"""What a run was asked to do. `nngate run` and `pytest --nn-...` both fill in one of these."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from nngate.config.units import parse_size
+from nngate.errors import UsageError, unknown
+
+TIERS = ("smoke", "full")
+DEFAULT_OUT = "nngate-results"
+DEFAULT_TIMEOUT = 300.0
+
+HELP = {
+    "framework": "NAME[==VERSION] that builds the models. Repeat to multiply the run.",
+    "toolchain": "NAME[==VERSION] under test. Repeat to multiply the run.",
+    "target": "Where to run: sim is this host. Repeat to multiply the run.",
+    "precision": "fp32, fp16 or int8; by default the toolchain's most exact. Repeat to multiply.",
+    "opset": "ONNX opset to build at; for spec, a filter. Repeat to multiply the run.",
+    "batch": "Batch size of models. Repeat to multiply the run.",
+    "tier": "smoke or full.",
+    "op": "Only cases that hold this operator. Repeat for more.",
+    "case": "Only cases whose id matches this glob. Repeat for more.",
+    "shard": "I/N: only the I-th of N parts, counted from 1.",
+    "baseline": "NAME[==VERSION] whose baseline judges the run.",
+    "strict": "For release gates: want an exact baseline, and fail on fixed or flaky results.",
+    "timeout": "Seconds that each stage may take.",
+    "memory": "Memory that each worker may use, such as 4G. By default 3/4 of this machine's.",
+    "backtrace": "Repeat each crash under gdb, where it is installed, for a native backtrace.",
+    "out": "The run folder.",
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    suite: tuple[str, ...] = ()
+    framework: tuple[str, ...] = ()
+    toolchain: tuple[str, ...] = ()
+    target: tuple[str, ...] = ()
+    precision: tuple[str, ...] = ()
+    opset: tuple[int, ...] = ()
+    batch: tuple[int, ...] = ()
+    tier: str = TIERS[0]
+    op: tuple[str, ...] = ()
+    case: tuple[str, ...] = ()
+    shard: str | None = None
+    baseline: tuple[str, ...] = ()
+    strict: bool = False
+    timeout: float = DEFAULT_TIMEOUT
+    memory: str | None = None
+    backtrace: bool = True
+    out: Path = Path(DEFAULT_OUT)
+
+    def __post_init__(self) -> None:
+        if self.tier not in TIERS:
+            raise UsageError(unknown("tier", self.tier, TIERS))
+        if not 0 < self.timeout < math.inf:
+            raise UsageError(f"the timeout must be above 0 seconds, not {self.timeout:g}")
+        if min((*self.opset, *self.batch), default=1) < 1:
+            raise UsageError("an opset or a batch size must be 1 or more")
+        _ = self.memory_bytes, self.shard_numbers
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> "Request":
+        """From parsed arguments that are named as the fields are. None stands for the default."""
+        given = {
+            f.name: arguments[f.name] for f in fields(cls) if arguments.get(f.name) is not None
+        }
+        chosen: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in given.items()
+        }
+        return cls(**{**chosen, "tier": chosen.get("tier", cls.tier).lower()})
+
+    @property
+    def memory_bytes(self) -> int | None:
+        return None if self.memory is None else parse_size(self.memory)
+
+    @property
+    def shard_numbers(self) -> tuple[int, int]:
+        match = re.fullmatch(r"(\d+)/(\d+)", "1/1" if self.shard is None else self.shard)
+        if not match or not 1 <= int(match[1]) <= int(match[2]):
+            raise UsageError(f"the shard {self.shard!r} is not I/N, with I from 1 to N")
+        return int(match[1]), int(match[2])

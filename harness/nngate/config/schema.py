@@ -1,0 +1,42 @@
+"""The base of everything that is validated from a user's file."""
+
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+
+from nngate.errors import UsageError, one_line, unknown
+
+_T = TypeVar("_T")
+
+OneOrMore = Annotated[
+    tuple[_T, ...],
+    BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given]),
+]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(unknown("key", str(key), cls.model_fields))
+        return given
+
+    @classmethod
+    def read(cls, given: object, source: Path) -> Self:
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            raise UsageError(f"{source}: {complaint(error)}") from error
+
+
+def complaint(error: ValidationError) -> str:
+    """The first fault as one line: where it is, then what it is."""
+    first = error.errors()[0]
+    where = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in first["loc"])
+    what = first["msg"].removeprefix("Value error, ")
+    return one_line(f"{where.lstrip('.')}: {what}" if where else what)

@@ -1,0 +1,118 @@
+"""The content of nngate.toml."""
+
+import difflib
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PositiveInt, field_validator, model_validator
+
+from nngate.config.facts import Format, Lower, Pattern, Precision
+from nngate.config.schema import OneOrMore, Table
+from nngate.config.tolerance import Tolerance
+from nngate.errors import UsageError
+from nngate.files import check_format, read_text
+
+FORMAT = 1
+PLACEHOLDERS = ("model", "artifact", "inputs", "outputs", "precision")
+_COMMAND_KEYS = {"accepts", "convert", "run", "unsupported", "precisions", "tensors"}
+_ADAPTER_KEYS = {"adapter", "install", "python"}
+
+
+class MatrixRow(Table):
+    """Every combination of its values is run."""
+
+    framework: OneOrMore[str] = ()
+    toolchain: OneOrMore[str] = ()
+    target: OneOrMore[str] = ()
+    precision: OneOrMore[str] = ()
+    opset: OneOrMore[PositiveInt] = ()
+    batch: OneOrMore[PositiveInt] = ()
+
+
+class ToolchainTable(Table):
+    kind: Annotated[str, Lower] | None = None
+    adapter: str | None = None
+    install: OneOrMore[str] = ()
+    python: str | None = None
+    baseline: str | None = None
+    options: dict[str, Any] = Field(default_factory=dict)
+    accepts: Annotated[OneOrMore[Format], Field(min_length=1)] = ("onnx",)
+    precisions: Annotated[OneOrMore[Precision], Field(min_length=1)] = ("fp32",)
+    convert: tuple[str, ...] = ()
+    run: tuple[str, ...] = ()
+    unsupported: OneOrMore[Pattern] = ()
+    tensors: Literal["npy", "raw"] = "npy"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _env_is_an_option(cls, given: Any) -> Any:
+        if isinstance(given, dict) and "env" in given:
+            raise ValueError("environment variables go in options: options.env = { NAME = '...' }")
+        return given
+
+    @field_validator("convert", "run", mode="before")
+    @classmethod
+    def _is_an_argument_list(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            raise ValueError('a command is a list of arguments, such as ["tool", "{model}"]')
+        return given
+
+    @field_validator("convert", "run")
+    @classmethod
+    def _placeholders_are_spelt_right(cls, command: tuple[str, ...]) -> tuple[str, ...]:
+        # Other braces are left alone, since arguments may hold scripts or JSON.
+        for word in re.findall(r"(?<!\$)\{(\w+)\}", " ".join(command)):
+            near = difflib.get_close_matches(word.lower(), PLACEHOLDERS, n=1, cutoff=0.85)
+            if near and word not in PLACEHOLDERS:
+                raise ValueError(f"unknown placeholder {{{word}}}: did you mean {{{near[0]}}}?")
+        return command
+
+    @model_validator(mode="after")
+    def _keys_fit_the_kind(self) -> Self:
+        command = self.kind == "command"
+        stray = sorted(self.model_fields_set & (_ADAPTER_KEYS if command else _COMMAND_KEYS))
+        if stray:
+            raise ValueError(
+                f'{stray[0]} {"does not go with" if command else "needs"} kind = "command"'
+            )
+        if command and not any("{outputs}" in argument for argument in self.run):
+            raise ValueError("run must be a command that writes into {outputs}")
+        for pair in (("install", "python"), ("adapter", "kind")):
+            if self.model_fields_set.issuperset(pair):
+                raise ValueError(f"give {pair[0]} or {pair[1]}, not both")
+        return self
+
+
+class Settings(Table):
+    format: int = FORMAT
+    builtin: bool = True
+    matrix: tuple[MatrixRow, ...] = ()
+    toolchains: dict[str, ToolchainTable] = Field(default_factory=dict)
+    tolerance: tuple[Tolerance, ...] = ()
+
+    @field_validator("matrix", "tolerance", mode="before")
+    @classmethod
+    def _one_table_is_a_list_of_one(cls, given: Any) -> Any:
+        return [given] if isinstance(given, dict) else given
+
+    @field_validator("toolchains")
+    @classmethod
+    def _names_are_plain(cls, tables: dict[str, ToolchainTable]) -> dict[str, ToolchainTable]:
+        lowered = {name.lower(): table for name, table in tables.items()}
+        if len(lowered) < len(tables):
+            raise ValueError("two toolchains have names that differ only in letter case")
+        for name in lowered:
+            if not re.fullmatch(r"[a-z0-9][a-z0-9_.+-]*", name):
+                raise ValueError(f"the name {name!r} may hold only letters, digits and _ . + -")
+        return lowered
+
+
+def read_settings(path: Path) -> Settings:
+    try:
+        given = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path}: not valid TOML: {error}") from error
+    check_format(path, given.get("format", FORMAT), FORMAT)
+    return Settings.read(given, path)

@@ -1,0 +1,37 @@
+"""A departure from the tolerance table."""
+
+from fnmatch import fnmatchcase
+from typing import Annotated, Self
+
+from pydantic import Field, StringConstraints, model_validator
+
+from nngate.config.schema import OneOrMore, Table
+
+_Bound = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Tolerance(Table):
+    """Allow `atol + rtol·|expected|`. A bound that is left out keeps the table's value.
+
+    It applies to every case, toolchain and precision, unless those fields narrow it.
+    """
+
+    reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+    rtol: Annotated[float, Field(ge=0, lt=1)] | None = None
+    atol: _Bound | None = None
+    case: OneOrMore[str] = ()
+    toolchain: OneOrMore[str] = ()
+    precision: OneOrMore[str] = ()
+
+    @model_validator(mode="after")
+    def _has_a_bound(self) -> Self:
+        if self.rtol is None and self.atol is None:
+            raise ValueError("a tolerance needs rtol, atol or both")
+        return self
+
+    def applies(self, case: str, toolchain: str, precision: str) -> bool:
+        return (
+            any(case == glob or fnmatchcase(case, glob) for glob in self.case or ("*",))
+            and toolchain in (map(str.lower, self.toolchain) if self.toolchain else (toolchain,))
+            and precision in (map(str.lower, self.precision) if self.precision else (precision,))
+        )

@@ -1,0 +1,138 @@
+"""A framework or toolchain as a run uses it: adapter, version and options, all settled."""
+
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from packaging.version import InvalidVersion, Version
+
+from nngate.cache import digest
+from nngate.config import facts as adapters
+from nngate.config.facts import Facts
+from nngate.config.project import Project
+from nngate.config.settings import ToolchainTable
+from nngate.errors import UsageError, unknown
+
+COMMAND = "command"
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    kind: str
+    version: str | None  # None where only the installed build can tell.
+    facts: Facts = field(compare=False)
+    adapter: Path | None = field(compare=False)
+    root: Path = field(compare=False)
+    table: ToolchainTable = field(default_factory=ToolchainTable, compare=False)
+    changed_json: str = "{}"
+
+    @cached_property
+    def label(self) -> str:
+        return f"{self.name}=={self.version}" if self.version else self.name
+
+    @cached_property
+    def changed_options(self) -> dict[str, Any]:
+        """The options that differ from the adapter's defaults. A baseline is tied to these."""
+        return dict(json.loads(self.changed_json))
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        return {**self.facts.options, **self.changed_options}
+
+    @cached_property
+    def options_tag(self) -> str:
+        return options_tag(self.changed_options)
+
+    @property
+    def env(self) -> dict[str, str]:
+        return {name: str(value) for name, value in self.options.get("env", {}).items()}
+
+    def located(self, path: str) -> Path:
+        """A path of nngate.toml, which is relative to that file."""
+        return self.root / Path(path).expanduser()
+
+
+def options_tag(changed: dict[str, Any]) -> str:
+    return f"options-{digest(changed)[:8]}" if changed else ""
+
+
+def split_label(text: str) -> tuple[str, str | None]:
+    """`NAME` or `NAME==VERSION`, in lower case."""
+    name, pinned, version = (part.strip() for part in text.lower().partition("=="))
+    if not name or any(mark in name for mark in "=<>~!@ ") or (pinned and not version):
+        raise UsageError(f"{text!r} is not NAME or NAME==VERSION")
+    return name, version or None
+
+
+def framework(text: str, project: Project) -> Tool:
+    name, version = split_label(text)
+    files = adapters.framework_files()
+    if name not in files:
+        raise UsageError(unknown("framework", name, files))
+    facts = adapters.read_adapter(files[name]).facts
+    return Tool(name, name, _release(name, version, facts), facts, files[name], project.root)
+
+
+def toolchain(text: str, project: Project) -> Tool:
+    name, version = split_label(text)
+    table = project.settings.toolchains.get(name)
+    if table is None and adapters.toolchain_file(name) is None:
+        known = adapters.toolchain_names() | set(project.settings.toolchains)
+        raise UsageError(unknown("toolchain", name, known))
+    return configured(name, version, table or ToolchainTable(), project)
+
+
+def configured(name: str, version: str | None, table: ToolchainTable, project: Project) -> Tool:
+    where = f"{project.settings_file}: toolchains.{name}"
+    kind = table.kind or name
+    if kind == COMMAND:
+        adapter = None
+        facts = Facts(
+            formats=table.accepts, precisions=table.precisions, unsupported=table.unsupported
+        )
+    else:
+        adapter = project.root / table.adapter if table.adapter else adapters.toolchain_file(kind)
+        if adapter is None:
+            raise UsageError(
+                f"{where}: {unknown('kind', kind, {COMMAND, *adapters.toolchain_names()})}"
+            )
+        facts = adapters.read_adapter(adapter).facts
+    if table.install or table.python or facts.package is None:
+        if version:
+            raise UsageError(f"{name} is one fixed build, so it takes no version: use plain {name}")
+    else:
+        version = _release(name, version, facts)
+    changed = json.dumps(_changed_options(table.options, facts, where), sort_keys=True, default=str)
+    return Tool(name, kind, version, facts, adapter, project.root, table, changed)
+
+
+def _release(name: str, version: str | None, facts: Facts) -> str | None:
+    version = version or facts.default_version
+    try:
+        return version and str(Version(version))
+    except InvalidVersion:
+        raise UsageError(f"{name}=={version}: that is not a version number") from None
+
+
+def _changed_options(given: dict[str, Any], facts: Facts, where: str) -> dict[str, Any]:
+    defaults = {**facts.options, "env": {}}
+    changed = {}
+    for key, value in given.items():
+        if key not in defaults:
+            raise UsageError(f"{where}: {unknown('option', key, defaults)}")
+        default = defaults[key]
+        if isinstance(default, list) and isinstance(value, str):
+            value = [value]
+        if type(value) is not type(default) and (type(value), type(default)) != (int, float):
+            names = {dict: "a table", list: "a list", str: "a string", bool: "true or false"}
+            raise UsageError(f"{where}: {key} must be {names.get(type(default), 'a number')}")
+        if key in facts.choices:
+            value = value.lower()
+            if value not in facts.choices[key]:
+                raise UsageError(f"{where}: {unknown(key, value, facts.choices[key])}")
+        if value != default:
+            changed[key] = value
+    return changed

@@ -1,0 +1,1 @@
+"""Pinned environments, made with uv on first use."""

@@ -1,0 +1,69 @@
+"""uv ignores pip's settings, so the ones that say where packages come from are passed on."""
+
+import ast
+import os
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import urlparse
+from urllib.request import url2pathname
+
+from nngate.errors import Lost
+from nngate.targets.log import last_words
+
+_SECTIONS = ("global", "install", ":env:")  # Each overrides those before it.
+_VARIABLES = {
+    "index-url": "UV_INDEX_URL",
+    "extra-index-url": "UV_EXTRA_INDEX_URL",
+    "trusted-host": "UV_INSECURE_HOST",
+    "cert": "SSL_CERT_FILE",
+    "client-cert": "SSL_CLIENT_CERT",
+    "proxy": "ALL_PROXY",
+}
+
+
+def uv_settings() -> tuple[list[str], dict[str, str]]:
+    """Flags and variables for `uv pip install`. Addresses may hold passwords, so none is a flag."""
+    pip = _pip_settings()
+    if "extra-index-url" in pip:
+        pip["extra-index-url"] = " ".join(_present(pip["extra-index-url"]))
+    variables = {name: pip[key] for key, name in _VARIABLES.items() if pip.get(key)}
+    if links := _present(pip.get("find-links", "")):
+        variables["UV_FIND_LINKS"] = ",".join(links)
+    if pip.get("extra-index-url"):  # pip looks in every index; uv stops at the first with the name.
+        variables["UV_INDEX_STRATEGY"] = "unsafe-best-match"
+    offline = pip.get("no-index", "").lower() in ("1", "true", "yes", "on")
+    return ["--no-index"] * offline, {k: v for k, v in variables.items() if k not in os.environ}
+
+
+def _pip_settings() -> dict[str, str]:
+    listing = subprocess.run(
+        [sys.executable, "-P", "-m", "pip", "config", "list"],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    if listing.returncode:
+        raise Lost(
+            f"pip's settings cannot be read: {last_words(listing.stdout + listing.stderr, 3)}"
+        )
+    lines = [line.partition("=") for line in listing.stdout.splitlines()]
+    return {
+        key.removeprefix(f"{section}."): str(ast.literal_eval(value)).strip()
+        for section in _SECTIONS
+        for key, _, value in lines
+        if key.startswith(f"{section}.")
+    }
+
+
+def _present(places: str) -> list[str]:
+    """Without the local folders that do not exist, which pip passes over and uv stops at."""
+    kept = []
+    for place in places.split():
+        parts = urlparse(place)
+        if parts.scheme == "":
+            path = Path(place).expanduser().absolute()
+            kept += [str(path)] * path.exists()
+        elif parts.scheme != "file" or Path(url2pathname(parts.path)).exists():
+            kept.append(place)
+    return kept

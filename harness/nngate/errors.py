@@ -1,0 +1,48 @@
+"""The ways in which nngate itself stops, and the exit codes that tell them apart."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from enum import IntEnum
+
+_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+class Exit(IntEnum):
+    PASSED = 0
+    FAILED = 1
+    INTERRUPTED = 2
+    BUG = 3
+    USAGE = 4
+    NOTHING_SELECTED = 5
+    INCOMPLETE = 6
+
+
+class UsageError(Exception):
+    """Bad usage, settings or input file. The message is one line that names the cause."""
+
+
+class Lost(Exception):
+    """Nothing can be learnt about a test, because the lab lacks something that it needs."""
+
+
+class Invalid(Exception):
+    """The model does not build or run in its own framework."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    """The complaint about a name that does not exist, with the nearest one that does."""
+    choices = sorted(known)
+    near = difflib.get_close_matches(name, choices, n=1)
+    if near:
+        return f"unknown {kind} {name!r}: did you mean {near[0]!r}?"
+    return f"unknown {kind} {name!r}: " + (
+        f"choose from {', '.join(choices)}" if choices else "there are none"
+    )
+
+
+def one_line(text: object, limit: int = 400) -> str:
+    """A vendor's words made fit for a terminal or XML. The middle goes, since causes come last."""
+    line = " ".join(_UNPRINTABLE.sub("?", _ESCAPES.sub("", str(text))).split())
+    return line if len(line) <= limit else f"{line[: limit // 3]} … {line[-limit * 2 // 3 :]}"

@@ -1,0 +1,89 @@
+"""What a toolchain version is known to do with each case, and when a failure is that same one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nngate.config.tools import split_label
+from nngate.results import Outcome, Result, Signature, Stage, Status, WrongOutput
+
+MARGIN = 1.1  # A known mismatch may grow by a tenth, since rounding differs between CPUs.
+
+
+class Key(NamedTuple):
+    case: str
+    framework: str
+    opset: int | None
+    batch: int | None
+
+    @classmethod
+    def of(cls, result: Result) -> "Key":
+        return cls(result.case, result.framework, result.opset, result.batch)
+
+
+@dataclass(frozen=True)
+class Entry:
+    definition: str
+    status: Status | None  # None marks the entry unstable: it then matches every result.
+    stage: Stage | None = None
+    signature: Signature = field(default_factory=Signature)
+    reason: str = ""
+    seen_in: str = ""  # The baseline that it was carried over from, if this version never ran it.
+
+    def covers(self, found: "Outcome | Result | Entry") -> bool:
+        """Whether `found` is this same result, and no worse."""
+        if self.status is None:
+            return True
+        listed = {fault.output: fault for fault in self.signature.outputs}
+        return (
+            (found.status, found.stage) == (self.status, self.stage)
+            and found.signature.cause == self.signature.cause
+            and all(_no_worse(f, listed.get(f.output)) for f in found.signature.outputs)
+        )
+
+
+def _no_worse(found: WrongOutput, listed: WrongOutput | None) -> bool:
+    return (
+        listed is not None
+        and found.got == listed.got
+        and found.nonfinite <= listed.nonfinite
+        and found.wrong <= listed.wrong * MARGIN
+        and found.worst <= listed.worst * MARGIN
+        and found.total <= listed.total * MARGIN
+    )
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a baseline is of. Nothing falls back across the last three."""
+
+    toolchain: str
+    precision: str
+    target: str
+    options: Mapping[str, Any]
+
+    @property
+    def name(self) -> str:
+        return split_label(self.toolchain)[0]
+
+    @property
+    def version(self) -> str | None:
+        return split_label(self.toolchain)[1]
+
+    def __str__(self) -> str:
+        options = "".join(f" {key}={value}" for key, value in self.options.items())
+        return f"{self.toolchain} {self.precision} {self.target}{options}"
+
+
+@dataclass(frozen=True)
+class Baseline:
+    subject: Subject
+    entries: Mapping[Key, Entry]
+    path: Path
+    comments: Mapping[Key | None, tuple[str, ...]] = field(default_factory=dict)
+
+    def entry(self, key: Key, definition: str) -> Entry | None:
+        """The entry for a test, unless its case has changed since."""
+        entry = self.entries.get(key)
+        return entry if entry and entry.definition == definition else None

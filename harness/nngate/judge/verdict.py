@@ -1,0 +1,58 @@
+"""From attempts to a test's verdict, and from results to the run's exit code."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from nngate.errors import Exit
+from nngate.judge.baseline import Entry
+from nngate.results import Outcome, Result, Status, Verdict
+
+
+def verdict_of(outcome: Outcome, entry: Entry | None) -> Verdict:
+    if outcome.status in (Status.LOST, Status.INVALID):
+        return Verdict.UNTESTED
+    if outcome.status is Status.PASS:
+        return Verdict.FIXED if entry and not entry.covers(outcome) else Verdict.OK
+    if entry is None:
+        return Verdict.NEW
+    return Verdict.KNOWN if entry.covers(outcome) else Verdict.REGRESSION
+
+
+def unexpected(verdict: Verdict) -> bool:
+    return verdict in (Verdict.NEW, Verdict.REGRESSION)
+
+
+def settle(first: Outcome, second: Outcome, entry: Entry | None) -> tuple[Outcome, Verdict]:
+    """Judge an unexpected failure by what a fresh worker made of the same test."""
+    again = verdict_of(second, entry)
+    if again is Verdict.UNTESTED:
+        return first, verdict_of(first, entry)
+    if not unexpected(again):
+        return first, Verdict.FLAKY
+    if first.status is not second.status and first.status in (Status.CRASH, Status.MISMATCH):
+        return first, Verdict.FLAKY
+    # It failed twice. To call that flaky, because the failures differ, could let the gate pass.
+    return second, again
+
+
+def never_passed(results: Sequence[Result]) -> list[str]:
+    """Each toolchain and target that was really tried, and got nothing right."""
+    tried: dict[tuple[str, str], list[Result]] = defaultdict(list)
+    for result in results:
+        if result.verdict is not Verdict.UNTESTED:
+            tried[result.toolchain, result.target].append(result)
+    return [
+        " on ".join(group)
+        for group, members in tried.items()
+        if not any(Status.PASS in (member.status, *member.attempts) for member in members)
+    ]
+
+
+def exit_code(results: Sequence[Result], strict: bool) -> Exit:
+    if not results:
+        return Exit.NOTHING_SELECTED
+    if any(result.fails_gate(strict) for result in results) or never_passed(results):
+        return Exit.FAILED
+    if any(result.verdict is Verdict.UNTESTED for result in results):
+        return Exit.INCOMPLETE
+    return Exit.PASSED

@@ -1,0 +1,1 @@
+"""One case through the stages: build, convert, load, run, compare."""

@@ -1,0 +1,54 @@
+"""What it is to put a model through a toolchain once, whatever the kind of toolchain."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from nngate.cases.built import Trial
+from nngate.config.facts import Facts
+from nngate.errors import one_line
+from nngate.results import Outcome, Signature, Stage, Status
+from nngate.targets.process import Ended, Launch
+from nngate.worker.values import Value
+
+_OUT_OF_MEMORY = (r"std::bad_alloc", r"^MemoryError\b", r"Cannot allocate memory")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    outputs: Sequence[Value] = ()
+    failure: Outcome | None = None
+    log: bytes = b""
+    preceded_by: Sequence[str] = ()  # The cases that the same worker had been given before.
+    again: Callable[[], Launch] | None = None  # A command that repeats a crash, for a debugger.
+
+
+class Runner(Protocol):
+    def versions(self) -> dict[str, str]: ...
+
+    def attempt(self, trial: Trial, folder: Path, case: str = "") -> Attempt: ...
+
+    def renew(self) -> None:
+        """Leave nothing of earlier cases for the next attempt to meet."""
+
+
+def ended(stage: Stage, how: Ended) -> Outcome:
+    return Outcome(how.status, stage, how.detail, how.signal, Signature(how.cause))
+
+
+def reported(stage: Stage, words: str, summary: str, facts: Facts) -> Outcome:
+    """A failure that the toolchain put into `words`: a refusal if its adapter knows them."""
+    for pattern in facts.unsupported:
+        if match := re.search(pattern, words, re.MULTILINE):
+            start = words.rfind("\n", 0, match.start()) + 1
+            line = words[start : match.end()] + words[match.end() :].partition("\n")[0]
+            refused = one_line(match.groupdict().get("op") or "")
+            return Outcome(
+                Status.UNSUPPORTED, stage, one_line(line or summary), signature=Signature(refused)
+            )
+    starved = any(
+        re.search(p, words, re.MULTILINE) for p in (*_OUT_OF_MEMORY, *facts.out_of_memory)
+    )
+    return Outcome(Status.OOM if starved else Status.ERROR, stage, one_line(summary))

@@ -1,0 +1,129 @@
+"""The workers and the scratch space of one process."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from packaging.version import InvalidVersion, Version
+
+from nngate.config.facts import AdapterFile
+from nngate.config.tools import Tool
+from nngate.envs.environment import environment_for
+from nngate.errors import Invalid, Lost, one_line
+from nngate.results import Status
+from nngate.targets.log import Log
+from nngate.targets.process import Ended, Launch, Limits
+from nngate.targets.worker import Refused, Worker
+
+_LIVE_WORKERS = 4
+# --timeout and --memory are for the toolchain under test, not for its witnesses.
+FRAMEWORK_LIMITS = Limits(1800)
+
+_Slot = tuple[Tool, str | None]
+
+
+class Lab:
+    def __init__(self, parent: Path | None = None) -> None:
+        self._parent = parent
+        self._scratch: Path | None = None
+        self._workers: dict[_Slot, Worker] = {}  # The least recently used comes first.
+        self._hopeless: dict[_Slot, str] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def new_folder(self) -> Path:
+        """An empty folder, which goes when the lab closes."""
+        if self._scratch is None:
+            self._scratch = Path(tempfile.mkdtemp(prefix="nngate-", dir=self._parent))
+        return Path(tempfile.mkdtemp(dir=self._scratch))
+
+    @contextmanager
+    def folder(self) -> Iterator[Path]:
+        path = self.new_folder()
+        try:
+            yield path
+        finally:
+            shutil.rmtree(path, ignore_errors=True)
+
+    def worker(self, tool: Tool, precision: str | None = None) -> Worker:
+        """A live worker: a toolchain's at `precision`, or else a framework's."""
+        slot = (tool, precision)
+        if slot in self._hopeless:
+            raise Lost(self._hopeless[slot])
+        if slot in self._workers:
+            worker = self._workers[slot] = self._workers.pop(slot)
+            worker.start()
+            return worker
+        while len(self._workers) >= _LIVE_WORKERS:
+            self._workers.pop(next(iter(self._workers))).close()
+        try:
+            self._workers[slot] = self._new_worker(tool, precision)
+            _check_version(tool, self._workers[slot].start())
+        except Lost as error:
+            if slot in self._workers:
+                self._workers.pop(slot).close()
+            self._hopeless[slot] = str(error)
+            raise
+        return self._workers[slot]
+
+    def ask(self, framework: Tool, method: str, **arguments: Any) -> Any:
+        """Call a framework. Its failure is the model's fault or the lab's, never a toolchain's."""
+        try:
+            return self.worker(framework).call(method, FRAMEWORK_LIMITS, **arguments)
+        except (Refused, Ended) as error:
+            blame = Lost if error.status in (Status.OOM, Status.TIMEOUT) else Invalid
+            raise blame(f"{framework.label}: {one_line(error.detail)}") from error
+
+    def dismiss_workers(self) -> None:
+        while self._workers:
+            self._workers.popitem()[1].close()
+
+    def close(self) -> None:
+        self.dismiss_workers()
+        if self._scratch:
+            shutil.rmtree(self._scratch, ignore_errors=True)
+            self._scratch = None
+
+    def _new_worker(self, tool: Tool, precision: str | None) -> Worker:
+        assert tool.adapter is not None
+        environment = environment_for(tool)
+        folder = self.new_folder()
+        launch = Launch([str(environment.python)], {**environment.variables(), **tool.env}, folder)
+        arguments = {"options": _located_options(tool), "precision": precision} if precision else {}
+        adapter = AdapterFile(tool.adapter, tool.facts)
+        return Worker(tool.label, launch, adapter, arguments, Log(folder / "worker.log"))
+
+
+def _located_options(tool: Tool) -> dict[str, Any]:
+    options = dict(tool.options)
+    for name in tool.facts.paths:
+        typed = options[name]
+        located = [
+            str(tool.located(path))
+            for path in (typed if isinstance(typed, list) else [typed])
+            if path
+        ]
+        options[name] = located if isinstance(typed, list) else "".join(located)
+    return options
+
+
+def _check_version(tool: Tool, versions: dict[str, str]) -> None:
+    """Another release earlier on the path would be tested in this one's name."""
+    found = versions.get("version")
+    if not found:
+        raise Lost(f"the adapter of {tool.name} does not describe a version")
+    try:
+        same = not tool.version or Version(Version(found).base_version) == Version(
+            Version(tool.version).base_version
+        )
+    except InvalidVersion:
+        same = False
+    if not same:
+        raise Lost(f"{tool.label} was asked for, and its worker imported version {found}")

@@ -1,0 +1,64 @@
+"""ONNX's own node cases, generated once by each onnx version and then read from the cache."""
+
+import json
+from collections.abc import Iterator
+from functools import cache as remembered
+from pathlib import Path
+
+from nngate import cache
+from nngate.cases.built import Model, Trial
+from nngate.cases.case import NodeCase, NodeCases
+from nngate.config.facts import WORKER
+from nngate.config.tools import Tool
+from nngate.errors import Invalid, Lost, one_line
+from nngate.pipeline.lab import Lab
+from nngate.worker import wire
+
+
+@remembered
+def builder_digest() -> str:
+    """Names the code that fills the caches of cases, so that a new nngate fills its own."""
+    sources = [*(WORKER / "frameworks").glob("*.py"), WORKER / "wire.py", WORKER / "values.py"]
+    return cache.content_digest(*sorted(sources))
+
+
+def listed(lab: Lab, declared: NodeCases, framework: Tool) -> Iterator[NodeCase]:
+    def generate(folder: Path) -> None:
+        lab.worker(framework)
+        cache.progress(f"generating the node cases of {framework.label}, once")
+        try:
+            lab.ask(framework, "node_cases", folder=str(folder))
+        except Invalid as error:
+            raise Lost(f"the node cases cannot be generated: {error}") from error
+
+    folder = cache.folder("spec", f"{framework.label}-{builder_digest()}", generate)
+    pack = folder / "cases.bin"
+    for entry in json.loads((folder / "index.json").read_bytes()):
+        yield NodeCase(
+            id=f"{declared.suite}/{entry['name']}",
+            suite=declared.suite,
+            tolerances=declared.tolerances,
+            ops=tuple(entry["ops"]),
+            opset=entry["opset"],
+            pack=pack,
+            offset=entry["offset"],
+            size=entry["size"],
+        )
+
+
+def trial(case: NodeCase, framework: Tool, scratch: Path) -> Trial:
+    with case.pack.open("rb") as pack:
+        pack.seek(case.offset)
+        record = wire.decode(pack.read(case.size))
+    if "invalid" in record:
+        raise Invalid(f"{framework.label}: {one_line(record['invalid'])}")
+    path = scratch / "model.onnx"
+    path.write_bytes(record["model"])
+    return Trial(
+        Model.from_facts(path, record["facts"]),
+        record["inputs"],
+        record["expected"],
+        reference=f"the node case of {framework.label}",
+        # A release fixes its generators, while the bytes that they compute depend on the CPU.
+        definition=cache.digest(case.id, framework.label),
+    )

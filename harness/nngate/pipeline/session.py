@@ -1,0 +1,84 @@
+"""The controlling process's view of a run: the plan, the results, and the difference."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from nngate.config.matrix import Matrix
+from nngate.config.request import Request
+from nngate.errors import Exit, Lost
+from nngate.judge.verdict import exit_code, never_passed
+from nngate.pipeline.plan import Test
+from nngate.pipeline.verify import Pipeline
+from nngate.report.folder import RunFolder
+from nngate.report.summary import Summary
+from nngate.results import Result
+
+
+class Session:
+    def __init__(
+        self, pipeline: Pipeline, request: Request, matrix: Matrix, keep: Sequence[Path] = ()
+    ) -> None:
+        """Takes over the run folder, but for the files in `keep`, which this run reads."""
+        self._pipeline, self._request = pipeline, request
+        self._folder = RunFolder(request.out, keep)
+        self._planned: dict[str, Test] = {}
+        self._results: dict[str, Result] = {}
+        self._remarks = [f"left out: {reason}" for reason in matrix.left_out]
+
+    def plan(self, tests: Iterable[Test]) -> None:
+        """Note what has to have a result, and bring up each toolchain once."""
+        self._planned = {test.id: test for test in tests}
+        cells = dict.fromkeys(test.cell for test in self._planned.values())
+        frameworks = sorted({cell.framework.label for cell in cells})
+        self._folder.note(
+            planned=len(self._planned), frameworks=frameworks, strict=self._request.strict
+        )
+        toolchains = {}
+        for cell in cells:
+            try:
+                label, versions = self._pipeline.identify(cell)
+            except Lost:
+                continue  # Each of its tests says why.
+            baseline, remark = self._pipeline.judges.choose(cell, label)
+            self._remarks += filter(None, [remark])
+            toolchains[cell.toolchain, cell.precision, cell.target] = {
+                "toolchain": label,
+                "precision": cell.precision,
+                "target": cell.target,
+                "options": cell.toolchain.options,
+                "versions": versions,
+                "baseline": baseline and baseline.subject.toolchain,
+            }
+        self._folder.note(toolchains=list(toolchains.values()))
+
+    def record(self, result: Result) -> None:
+        """A test's first result stands, so that running it again cannot turn it green."""
+        if result.id not in self._results:
+            self._results[result.id] = self._folder.add(result)
+
+    def record_lost(self, test: Test, why: str) -> None:
+        if test.id not in self._results:
+            self.record(self._pipeline.untested(test, why))
+
+    def finish(self, *, stopped: str = "", override: tuple[Exit, str] | None = None) -> Summary:
+        """Close the run. `stopped` says why it ended early; `override` is a fault outside the tests."""
+        if not stopped:
+            for test in self._planned.values():
+                self.record_lost(test, "it was planned, and gave no result")
+        results = list(self._results.values())
+        code = exit_code(results, self._request.strict)
+        faults = [f"nothing passed with {group}" for group in never_passed(results)]
+        if stopped:
+            faults.append(f"the run did not finish: {stopped}")
+            code = Exit.FAILED if code is Exit.FAILED else Exit.INCOMPLETE
+        if override:
+            code = override[0]
+            faults += filter(None, [override[1]])
+        elif code is Exit.NOTHING_SELECTED:
+            faults.append("nothing was selected")
+        remarks = tuple(dict.fromkeys(self._remarks))
+        summary = Summary(
+            results, code, self._request.strict, tuple(faults), remarks, self._request.out
+        )
+        self._folder.close(summary, finished=not stopped)
+        return summary

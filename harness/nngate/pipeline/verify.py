@@ -1,0 +1,220 @@
+"""Takes one test through every stage, and judges it."""
+
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from nngate.cases.built import Trial
+from nngate.cases.case import FileCase, ModelCase, NodeCase, NodeCases
+from nngate.config.matrix import Cell
+from nngate.config.project import Project
+from nngate.config.request import Request
+from nngate.errors import Invalid, Lost, UsageError, one_line
+from nngate.judge.baseline import Entry, Key
+from nngate.judge.bounds import bounds_for
+from nngate.judge.compare import compare
+from nngate.judge.verdict import settle, unexpected, verdict_of
+from nngate.pipeline import evidence, models, node_cases
+from nngate.pipeline.adapter_runner import AdapterRunner
+from nngate.pipeline.attempt import Attempt, Runner
+from nngate.pipeline.command_runner import CommandRunner
+from nngate.pipeline.judges import Judges
+from nngate.pipeline.lab import Lab
+from nngate.pipeline.plan import Test
+from nngate.pipeline.repro import repro
+from nngate.pipeline.user_models import UserModels
+from nngate.results import Outcome, Result, Stage, Status, Verdict
+from nngate.targets import backtrace
+from nngate.targets.process import Limits
+
+
+class Pipeline:
+    def __init__(
+        self, project: Project, request: Request, lab: Lab, judges: Judges, outbox: Path
+    ) -> None:
+        """Evidence is left under `outbox`, for the controlling process to take."""
+        self.lab, self.judges = lab, judges
+        self.user_models = UserModels(lab, project)
+        self._project, self._request, self._outbox = project, request, outbox
+        self._limits = Limits(request.timeout, request.memory_bytes)
+
+    def identify(self, cell: Cell) -> tuple[str, dict[str, str]]:
+        """The toolchain's label as its worker finds it, and every version that the worker names."""
+        tool, versions = cell.toolchain, self._runner(cell).versions()
+        if tool.version or not versions:
+            return tool.label, versions
+        return (
+            f"{tool.name}=={re.sub(r'[^a-z0-9_.+!-]+', '-', versions['version'].lower())}",
+            versions,
+        )
+
+    def verify(self, test: Test) -> Result:
+        began = time.monotonic()
+        found: dict[str, Any] = {}
+        stage = Stage.CONVERT
+        try:
+            found["toolchain"], found["versions"] = self.identify(test.cell)
+            stage = Stage.BUILD
+            with self.lab.folder() as folder:
+                trial = self._trial(test, folder)
+                stage = Stage.CONVERT
+                result = self._judge(test, trial, folder, found)
+        except Invalid as error:
+            result = self.untested(test, str(error), stage, Status.INVALID, **found)
+        except (Lost, UsageError) as error:
+            result = self.untested(test, str(error), stage, **found)
+        except OSError as error:  # A full disk, say.
+            result = self.untested(test, f"this machine failed: {error}", stage, **found)
+        return replace(result, seconds=round(time.monotonic() - began, 4))
+
+    def untested(
+        self,
+        test: Test,
+        why: str,
+        stage: Stage = Stage.BUILD,
+        status: Status = Status.LOST,
+        **found: Any,
+    ) -> Result:
+        return self._result(
+            test, Outcome(status, stage, one_line(why, 600)), Verdict.UNTESTED, **found
+        )
+
+    def _runner(self, cell: Cell) -> Runner:
+        if cell.toolchain.adapter is None:
+            return CommandRunner(cell.toolchain, cell.precision, self._limits)
+        return AdapterRunner(self.lab, cell.toolchain, cell.precision, self._limits)
+
+    def _trial(self, test: Test, folder: Path) -> Trial:
+        match test.case:
+            case NodeCase() as case:
+                return node_cases.trial(case, test.cell.framework, folder)
+            case ModelCase() as case:
+                return models.trial(self.lab, self._project, case, test)
+            case FileCase() as case:
+                return self.user_models.trial(case, test.cell)
+            case NodeCases() as case:
+                raise Lost(case.unlisted)
+        raise TypeError(test.case)
+
+    def _judge(self, test: Test, trial: Trial, folder: Path, found: dict[str, Any]) -> Result:
+        runner, opset = self._runner(test.cell), trial.model.opset
+        baseline, _ = self.judges.choose(test.cell, found["toolchain"])
+        key = Key(test.case.id, test.cell.framework.label, opset, test.batch)
+        entry = baseline.entry(key, trial.definition) if baseline else None
+        outcome, attempt = self._attempt(test, trial, runner, folder / "first")
+        verdict, statuses = verdict_of(outcome, entry), [outcome.status]
+        notes = [*trial.notes]
+        preceded_by: Sequence[str] = ()
+        if unexpected(verdict):
+            runner.renew()
+            second, second_attempt = self._attempt(test, trial, runner, folder / "second")
+            statuses.append(second.status)
+            outcome, verdict = settle(outcome, second, entry)
+            if outcome is second:
+                attempt = second_attempt
+            if verdict is Verdict.FLAKY:
+                preceded_by = attempt.preceded_by
+                outcome = replace(outcome, detail=_flaky_detail(outcome, second, preceded_by))
+            if baseline:
+                notes += _baseline_notes(entry, key in baseline.entries, baseline.subject.toolchain)
+        failed = outcome.status is not Status.PASS and verdict is not Verdict.UNTESTED
+        return self._result(
+            test,
+            replace(outcome, notes=(*outcome.notes, *notes)),
+            verdict,
+            **found,
+            ops=trial.model.ops,
+            opset=opset,
+            reference=trial.reference,
+            definition=trial.definition,
+            baseline=baseline and baseline.subject.toolchain,
+            listed=entry and entry.status,
+            unstable=entry is not None and entry.status is None,
+            attempts=tuple(statuses),
+            preceded_by=tuple(preceded_by),
+            evidence=str(self._evidence(trial, outcome, attempt, folder)) if failed else None,
+            repro=repro(test, self._request, preceded_by),
+        )
+
+    def _attempt(
+        self, test: Test, trial: Trial, runner: Runner, folder: Path
+    ) -> tuple[Outcome, Attempt]:
+        folder.mkdir()
+        attempt = runner.attempt(trial, folder, test.case.id)
+        if attempt.failure is None:
+            cell, case = test.cell, test.case
+            tolerances = (*case.tolerances, *self._project.settings.tolerance)
+            overrides = [
+                t for t in tolerances if t.applies(case.id, cell.toolchain.name, cell.precision)
+            ]
+            bounds = bounds_for(cell.precision, trial.model.types, overrides)
+            return compare(trial.expected, attempt.outputs, bounds, trial.model.random), attempt
+        if trial.model.doubt and attempt.failure.status in (Status.ERROR, Status.UNSUPPORTED):
+            detail = one_line(f"{test.cell.framework.label}: {trial.model.doubt}")
+            notes = (f"the toolchain refused it too: {attempt.failure.detail}",)
+            return Outcome(Status.INVALID, Stage.BUILD, detail, notes=notes), attempt
+        return attempt.failure, attempt
+
+    def _evidence(self, trial: Trial, outcome: Outcome, attempt: Attempt, scratch: Path) -> Path:
+        frames = None
+        if (
+            outcome.status is Status.CRASH
+            and attempt.again
+            and self._request.backtrace
+            and backtrace.available()
+        ):
+            frames = backtrace.backtrace(attempt.again(), self._limits, scratch)
+        folder = self._outbox / f"{scratch.parent.name}-{scratch.name}"
+        evidence.gather(folder, trial, attempt, frames)
+        return folder
+
+    def _result(self, test: Test, outcome: Outcome, verdict: Verdict, **found: Any) -> Result:
+        cell = test.cell
+        if "repro" not in found:
+            found["repro"] = repro(test, self._request)
+        planned: dict[str, Any] = {"toolchain": cell.toolchain.label, "opset": test.opset}
+        return Result(
+            id=test.id,
+            suite=test.case.suite,
+            case=test.case.id,
+            framework=cell.framework.label,
+            batch=test.batch,
+            precision=cell.precision,
+            target=cell.target,
+            options=cell.toolchain.options,
+            changed_options=cell.toolchain.changed_options,
+            verdict=verdict,
+            **vars(outcome),
+            **{**planned, **found},
+        )
+
+
+def _flaky_detail(first: Outcome, second: Outcome, preceded_by: Sequence[str]) -> str:
+    detail = f"{first.detail}; in a fresh worker: {second.status}"
+    if not preceded_by:
+        return detail
+    more = f" and {len(preceded_by) - 3} more" if len(preceded_by) > 3 else ""
+    return f"{detail}; it ran after {', '.join(reversed(preceded_by[-3:]))}{more}"
+
+
+def _baseline_notes(entry: Entry | None, listed: bool, toolchain: str) -> list[str]:
+    if entry is None:
+        return ["the case has changed, so its baseline entry is void"] * listed
+    where = entry.seen_in or toolchain
+    if entry.status is Status.PASS:
+        return [f"passed in {where}"]
+    sizes = [
+        f"{f.output}: {f.got or f'{f.wrong} values, by up to {f.worst:.3g}'}"
+        for f in entry.signature.outputs
+    ]
+    return [
+        ", ".join(
+            filter(
+                None,
+                [f"in {where}: {entry.status} at {entry.stage}", entry.signature.cause, *sizes[:3]],
+            )
+        )
+    ]

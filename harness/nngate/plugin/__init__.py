@@ -1,0 +1,29 @@
+"""The pytest plugin. A project loads it from conftest.py: `pytest_plugins = ["nngate.plugin"]`."""
+
+import pytest
+
+from nngate.errors import UsageError
+from nngate.plugin import options
+from nngate.plugin.collect import Collector
+from nngate.plugin.context import Context
+from nngate.plugin.control import Controller
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    options.add_to(parser)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "cases(*suites): run once for each case of these suites in each cell of the matrix",
+    )
+    if config.option.help or config.option.markers:
+        return
+    try:
+        context = Context(config)
+    except UsageError as error:
+        raise pytest.UsageError(str(error)) from error
+    config.pluginmanager.register(Collector(context), "nngate-collector")
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(Controller(context), "nngate-controller")

@@ -1,0 +1,101 @@
+"""Parametrises the suites, and puts each test's result on its pytest report."""
+
+from collections.abc import Generator
+from pathlib import Path
+
+import pytest
+
+from nngate.plugin.context import Context
+from nngate.plugin.gate import Gate
+from nngate.report.summary import account, headline
+from nngate.results import Status, Verdict
+
+PAYLOAD = "nngate"  # An attribute of the report, which xdist carries to the controller.
+
+
+def suite_of_file(node_id: str) -> str:
+    return Path(node_id.partition("::")[0]).stem.removeprefix("test_")
+
+
+class Collector:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._claims: dict[str, str] = {}  # Each suite, and the test function that runs it.
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if not report.passed:  # A skipped suite is lost; the built-in file must not run it instead.
+            self._claims.setdefault(suite_of_file(report.nodeid), report.nodeid)
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        marker = metafunc.definition.get_closest_marker("cases")
+        if marker is None:
+            return
+        context, name = self._context, metafunc.definition.nodeid
+        own = metafunc.definition.path.resolve().is_relative_to(context.project.root / "suites")
+        stand_in = context.whole_suites and not own
+        if not {"case", "gate"} <= set(metafunc.fixturenames) or not (marker.args or stand_in):
+            pytest.fail(
+                f"{name}: mark it cases(SUITE), and give it the arguments case and gate", False
+            )
+        if metafunc.definition.get_closest_marker("parametrize"):
+            pytest.fail(f"{name}: the matrix is its only parameter, so that ids stay unique", False)
+        tests = []
+        try:
+            with context.in_view():
+                for suite in marker.args or context.planner.all_suites:
+                    context.planner.check_suite(suite)
+                    if suite in self._claims and not stand_in:
+                        pytest.fail(
+                            f"{name}: the suite {suite} is run by {self._claims[suite]} already",
+                            False,
+                        )
+                    if suite not in self._claims:
+                        self._claims[suite] = name
+                        tests += context.planner.tests(suite)
+        except pytest.UsageError as error:
+            raise pytest.fail.Exception(f"{name}: {error}", pytrace=False) from None
+        values = [(test.case, Gate(context, test)) for test in tests]
+        metafunc.parametrize(("case", "gate"), values, ids=[test.id for test in tests])
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        # For an empty selection pytest makes one skipped test, which would count as green.
+        items[:] = [item for item in items if _gate(item) or not item.get_closest_marker("cases")]
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        gate = _gate(item)
+        result, bug = gate.hand_over() if gate else (None, "")
+        if result is None:
+            if gate and call.when == "call" and report.passed:
+                report.outcome, report.longrepr = (
+                    "failed",
+                    "the test did not call gate.verify(case)",
+                )
+            return report
+        own_failure = report.failed
+        setattr(
+            report, PAYLOAD, {"result": result.to_json(), "bug": bug, "own_failure": own_failure}
+        )
+        if own_failure:
+            return report
+        vars(report).pop("wasxfail", None)
+        report.outcome, report.longrepr = "passed", None
+        if result.fails_gate(self._context.request.strict) or result.verdict is Verdict.UNTESTED:
+            report.outcome = "failed"
+            report.longrepr = "\n".join(
+                [f"{result.verdict.upper()} {result.case}", *account(result)]
+            )
+        elif result.status is not Status.PASS or result.verdict is Verdict.FIXED:
+            report.outcome = "passed" if result.status is Status.PASS else "skipped"
+            report.wasxfail = headline(result)
+        return report
+
+
+def _gate(item: pytest.Item) -> Gate | None:
+    callspec = getattr(item, "callspec", None)
+    gate = callspec and callspec.params.get("gate")
+    return gate if isinstance(gate, Gate) else None

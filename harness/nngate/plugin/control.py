@@ -1,0 +1,173 @@
+"""The controlling pytest process: it plans, records, and has the last word on the exit code."""
+
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import pytest
+
+from nngate.errors import Exit, one_line
+from nngate.pipeline.plan import Test
+from nngate.pipeline.session import Session
+from nngate.plugin.collect import PAYLOAD, suite_of_file
+from nngate.plugin.context import OUTBOX, Context
+from nngate.report import terminal
+from nngate.report.summary import Summary
+from nngate.results import Result
+
+
+class Controller:
+    def __init__(self, context: Context) -> None:
+        self._context, self._config = context, context.config
+        self._session: Session | None = None
+        self._summary: Summary | None = None
+        self._planned = False
+        self._tests: dict[str, Test] = {}  # By pytest's node id.
+        self._skipped_suites: set[str] = set()
+        self._with_result: set[str] = set()
+        self._explained: set[str] = set()  # Failures that the summary speaks for.
+        self._override: tuple[Exit, str] | None = None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        if self._context.whole_suites and not self._config.option.collectonly:
+            self._open()  # At once, so that a run killed during an install leaves no stale green.
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput[OUTBOX] = str(self._context.outbox)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._object(Exit.USAGE, f"pytest cannot collect {report.nodeid or 'a suite'}")
+        elif report.skipped and suite_of_file(report.nodeid) in self._context.planner.suites:
+            self._skipped_suites.add(suite_of_file(report.nodeid))
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if not self._config.option.collectonly and not session.testsfailed:
+            if self._plan([item.nodeid for item in session.items]) is False:
+                session.items.clear()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
+        if not self._planned:
+            self._plan(ids)
+            self._context.lab.dismiss_workers()
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        payload, test = vars(report).pop(PAYLOAD, None), self._tests.get(report.nodeid)
+        if payload:
+            self._with_result.add(report.nodeid)
+            self._open().record(Result.from_json(payload["result"]))
+            if payload["bug"]:
+                self._object(Exit.BUG, payload["bug"])
+            if not payload["own_failure"]:
+                self._explained.add(report.nodeid)
+                return
+        if test and report.nodeid not in self._with_result and not report.passed:
+            self._open().record_lost(test, _why_no_result(report))
+        elif report.failed:
+            self._explained.discard(report.nodeid)
+            self._object(Exit.FAILED, "a test failed in its own code")
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> Generator[None]:
+        yield
+        if self._session is None:
+            return
+        stopped = str(session.shouldfail or session.shouldstop or "")
+        if exitstatus == pytest.ExitCode.INTERNAL_ERROR:
+            stopped, self._override = "pytest broke", (Exit.BUG, "")
+        elif exitstatus == pytest.ExitCode.USAGE_ERROR or (self._override and not self._planned):
+            stopped = "it could not start"
+            self._object(Exit.USAGE, "")
+        elif exitstatus == pytest.ExitCode.INTERRUPTED and not stopped:
+            stopped, self._override = "it was interrupted", (Exit.INTERRUPTED, "")
+        elif not self._planned:
+            stopped = "pytest ended before it had collected the tests"
+        self._summary = self._session.finish(stopped=stopped, override=self._override)
+        session.exitstatus = int(self._summary.code)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Generator[None]:
+        # pytest would print a section and a line for each failure; the summary groups them.
+        failed = terminalreporter.stats.get("failed", [])
+        everything = list(failed)
+        if self._config.option.tbstyle == "auto":
+            failed[:] = [report for report in failed if report.nodeid not in self._explained]
+        yield
+        failed[:] = everything
+        if self._summary:
+            terminalreporter.write_line("")
+            for line in [*terminal.lines(self._summary), ""]:
+                terminalreporter.write_line(line)
+
+    def pytest_unconfigure(self) -> None:
+        """After pytest's own last line, whose count of passes is not the gate's answer."""
+        reporter = self._config.pluginmanager.get_plugin("terminalreporter")
+        if self._summary and reporter:
+            passed = self._summary.code is Exit.PASSED
+            reporter.write_line(
+                terminal.ending(self._summary), bold=True, green=passed, red=not passed
+            )
+
+    def _open(self) -> Session:
+        if self._session is None:
+            context = self._context
+            with context.in_view():
+                self._session = Session(context.pipeline, context.request, context.planner.matrix)
+        return self._session
+
+    def _object(self, code: Exit, why: str) -> None:
+        if self._override is None or code is Exit.BUG:
+            self._override = (code, why)
+
+    def _plan(self, node_ids: Sequence[str]) -> bool | None:
+        """Settle what has to have a result. False: a filter selects nothing, so nothing is run."""
+        self._planned = True
+        context, planner = self._context, self._context.planner
+        with context.in_view():
+            self._tests = self._recognise(node_ids)
+            suites = {*self._skipped_suites, *(test.case.suite for test in self._tests.values())}
+            if context.whole_suites:
+                suites = set(planner.suites)
+            asked = context.request != type(context.request)()
+            if not (suites or asked):
+                return None  # An ordinary pytest run, in a project that loads the plugin.
+            if idle := planner.idle_filters(suites):
+                self._object(Exit.NOTHING_SELECTED, f"{idle[0]} selects nothing")
+                self._open()
+                return False
+            option = self._config.option
+            narrowed = option.keyword or option.markexpr or option.deselect
+            whole = suites if context.whole_suites and not narrowed else self._skipped_suites
+            tests = [
+                *self._tests.values(),
+                *(test for s in sorted(whole) for test in planner.tests(s)),
+            ]
+            self._open().plan(tests)
+        return True
+
+    def _recognise(self, node_ids: Sequence[str]) -> dict[str, Test]:
+        """Under xdist the controller collects nothing, and has only these ids to go by."""
+        planner = self._context.planner
+        names = {node: node.partition("::")[2].partition("[")[2][:-1] for node in node_ids}
+        starts = {name.partition("/")[0] for name in names.values() if "," in name}
+        suites = [suite for suite in planner.suites if _escaped(suite) in starts]
+        known = {_escaped(test.id): test for suite in suites for test in planner.tests(suite)}
+        return {node: known[name] for node, name in names.items() if name in known}
+
+
+def _escaped(text: str) -> str:
+    return text.encode("unicode_escape").decode()
+
+
+def _why_no_result(report: pytest.TestReport) -> str:
+    if report.skipped:
+        reason = (
+            report.longrepr[2]
+            if isinstance(report.longrepr, tuple)
+            else getattr(report, "wasxfail", "")
+        )
+        return f"pytest skipped it: {one_line(reason).removeprefix('Skipped: ')}"
+    crash = getattr(report.longrepr, "reprcrash", None)
+    return f"it gave no result: {one_line(crash.message if crash else report.longrepr)}"

@@ -1,0 +1,40 @@
+"""The `gate` that a suite's test is given."""
+
+import traceback
+
+from nngate.cases.case import Case
+from nngate.pipeline.plan import Test
+from nngate.plugin.context import Context
+from nngate.results import Result
+
+
+class Gate:
+    """One cell of the matrix, for one case."""
+
+    def __init__(self, context: Context, test: Test) -> None:
+        self._context = context
+        self._test = test
+        self._result: Result | None = None
+        self._bug = ""
+
+    def verify(self, case: Case) -> Result:
+        """Take the case through the toolchain, and return the result.
+
+        It does not raise: the plugin fails or xfails the test by the verdict, so that no `except`
+        or marker in a suite can turn a failure green.
+        """
+        if case is not self._test.case:
+            raise ValueError("gate.verify takes the `case` that this test was given")
+        if self._result is None:
+            pipeline = self._context.pipeline
+            try:
+                self._result = pipeline.verify(self._test)
+            except Exception as error:
+                self._bug = traceback.format_exc()
+                self._result = pipeline.untested(self._test, f"a bug in nngate: {error!r}")
+        return self._result
+
+    def hand_over(self) -> tuple[Result | None, str]:
+        """For the plugin: the result, and the traceback if nngate itself broke."""
+        taken, self._result = (self._result, self._bug), None
+        return taken

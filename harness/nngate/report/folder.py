@@ -1,0 +1,162 @@
+"""The run folder. Only the controlling process writes it."""
+
+import fcntl
+import json
+import os
+import platform
+import shutil
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from nngate import __version__, results
+from nngate.cache import digest, slug
+from nngate.config.schema import complaint
+from nngate.errors import UsageError
+from nngate.files import check_format, read_text, write_atomically
+from nngate.report import junit
+from nngate.report.summary import Summary
+from nngate.results import Result
+
+FORMAT = 1
+_RUN, _RESULTS, _JUNIT, _EVIDENCE = "run.json", "results.jsonl", "junit.xml", "evidence"
+_MARK = "nngate-result.json"  # Tells an evidence folder from a user's own.
+
+
+class RunFolder:
+    def __init__(self, path: Path, keep: Sequence[Path] = ()) -> None:
+        self._path = path.absolute()
+        self._run: dict[str, Any] = {
+            "format": FORMAT,
+            "nngate": __version__,
+            "finished": False,
+            "command": [Path(sys.argv[0]).name, *sys.argv[1:]],
+            "started": _now(),
+            "hosts": [_host()],
+            "boards": [],
+        }
+        try:
+            self._path.mkdir(parents=True, exist_ok=True)
+            self._lock = os.open(self._path, os.O_RDONLY)
+            self._claim(path)
+            self.note()  # First, so that no moment shows the earlier run as this one's.
+            self._clear([file.resolve() for file in keep])
+            self._results = (self._path / _RESULTS).open("wb", buffering=0)
+        except OSError as error:
+            raise UsageError(f"{path}: cannot be the run folder: {error.strerror}") from error
+
+    def note(self, **facts: object) -> None:
+        self._run.update(facts)
+        write_atomically(self._path / _RUN, f"{json.dumps(self._run, indent=2)}\n".encode())
+
+    def add(self, result: Result) -> Result:
+        """Write a result's line at once, and take its evidence in."""
+        if result.evidence:
+            staged = result.evidence
+            name = f"{_EVIDENCE}/{slug(result.case)}-{digest(result.id)[:8]}"
+            result = replace(result, evidence=name)
+            Path(staged, _MARK).write_text(f"{result.to_json()}\n", encoding="utf-8")
+            (self._path / _EVIDENCE).mkdir(exist_ok=True)
+            shutil.rmtree(self._path / name, ignore_errors=True)
+            shutil.move(staged, self._path / name)
+        self._results.write(f"{result.to_json()}\n".encode())
+        return result
+
+    def close(self, summary: Summary, *, finished: bool) -> None:
+        self._results.close()
+        write_atomically(self._path / _JUNIT, junit.render(summary))
+        self.note(
+            finished=finished,
+            ended=_now(),
+            exit_code=int(summary.code),
+            results=len(summary.results),
+            statuses=Counter(result.status for result in summary.results),
+            verdicts=Counter(result.verdict for result in summary.results),
+            faults=summary.faults,
+            remarks=summary.remarks,
+        )
+        os.close(self._lock)
+
+    def _claim(self, typed: Path) -> None:
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(
+                f"{typed}: another run is writing there; choose another --out"
+            ) from None
+        except OSError:
+            pass  # NFS cannot lock a folder.
+        try:
+            _read_run(self._path / _RUN)
+        except UsageError:
+            for name in (_RUN, _RESULTS, _JUNIT):
+                if (self._path / name).exists():
+                    raise UsageError(
+                        f"{typed / name} is not from a run that this nngate can read; move it, or choose another --out"
+                    ) from None
+
+    def _clear(self, keep: list[Path]) -> None:
+        (self._path / _JUNIT).unlink(missing_ok=True)
+        for mark in (self._path / _EVIDENCE).glob(f"*/{_MARK}"):
+            if not any(file.is_relative_to(mark.parent.resolve()) for file in keep):
+                shutil.rmtree(mark.parent)
+        with suppress(OSError):
+            (self._path / _EVIDENCE).rmdir()
+
+
+def read_finished(path: Path) -> list[Result]:
+    """The results of a run that reached its end, and has every line that it wrote."""
+    if not path.is_dir():
+        raise UsageError(f"{path}: there is no such run folder")
+    about = _read_run(path / _RUN)
+    if about.get("finished") is not True:
+        raise UsageError(f"{path}: this run did not finish, so its results are not the whole truth")
+    found = []
+    for number, line in enumerate(read_text(path / _RESULTS).split("\n"), start=1):
+        if line.strip():
+            try:
+                found.append(Result.from_json(line))
+            except ValidationError as error:
+                raise UsageError(f"{path / _RESULTS}: line {number}: {complaint(error)}") from error
+            check_format(path / _RESULTS, found[-1].format, results.FORMAT)
+    if len(found) != about.get("results"):
+        raise UsageError(
+            f"{path / _RESULTS}: it has {len(found)} of the run's {about.get('results')} results"
+        )
+    return found
+
+
+def _read_run(path: Path) -> dict[str, Any]:
+    try:
+        about = json.loads(read_text(path))
+    except ValueError as error:
+        raise UsageError(f"{path}: not valid JSON: {error}") from error
+    if not isinstance(about, dict) or "nngate" not in about:
+        raise UsageError(f"{path}: nngate did not write it")
+    check_format(path, about.get("format"), FORMAT)
+    return about
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def _host() -> dict[str, object]:
+    cpu = ""
+    with suppress(OSError, StopIteration), open("/proc/cpuinfo") as lines:
+        cpu = next(line for line in lines if line.startswith("model name")).partition(":")[2]
+    return {
+        "name": platform.node(),
+        "system": f"{platform.system()} {platform.release()}",
+        "machine": platform.machine(),
+        "cpu": cpu.strip(),
+        "cores": os.cpu_count(),
+        "python": platform.python_version(),
+    }

@@ -1,0 +1,37 @@
+"""A closed run, as every report sees it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from nngate.errors import Exit
+from nngate.results import Result, Status
+
+
+@dataclass(frozen=True)
+class Summary:
+    results: Sequence[Result]
+    code: Exit
+    strict: bool
+    faults: tuple[str, ...]  # What fails the run apart from any one result.
+    remarks: tuple[str, ...]
+    folder: Path
+
+
+def subject(result: Result) -> str:
+    return f"{result.toolchain} {result.precision} {result.target}"
+
+
+def headline(result: Result) -> str:
+    if result.status is Status.PASS:
+        return (
+            f"passed, where the baseline lists {result.listed}"
+            if result.listed not in (None, Status.PASS)
+            else "passed"
+        )
+    return f"{result.status} at {result.stage}: {result.detail}"
+
+
+def account(result: Result) -> list[str]:
+    """The lines that tell a person what happened, and how to see it again."""
+    return [headline(result), *result.notes, f"repeat: {result.repro}"]

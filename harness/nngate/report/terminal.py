@@ -1,0 +1,108 @@
+"""The end of a run on the terminal: a table, then what went wrong, grouped by cause."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from nngate.errors import Exit, one_line
+from nngate.report.summary import Summary, account, subject
+from nngate.results import Result, Status, Verdict
+
+_ORDER = (Verdict.REGRESSION, Verdict.FLAKY, Verdict.NEW, Verdict.UNTESTED, Verdict.FIXED)
+_GRAVEST_FIRST = (Status.CRASH, Status.MISMATCH, Status.TIMEOUT, Status.OOM, Status.ERROR)
+_GROUPS_SHOWN = 12
+_NAMES_SHOWN = 3
+_ENDINGS = {
+    Exit.PASSED: "GATE PASSED",
+    Exit.FAILED: "GATE FAILED",
+    Exit.INTERRUPTED: "INTERRUPTED",
+    Exit.BUG: "A BUG IN NNGATE",
+    Exit.USAGE: "BAD USAGE",
+    Exit.NOTHING_SELECTED: "NOTHING SELECTED",
+    Exit.INCOMPLETE: "GATE INCOMPLETE",
+}
+
+
+def lines(summary: Summary) -> Iterator[str]:
+    if summary.results:
+        yield from table(_by_toolchain(summary.results))
+    groups = _by_cause(summary.results)
+    for group in groups[:_GROUPS_SHOWN]:
+        yield ""
+        yield from _group(group, summary)
+    if hidden := groups[_GROUPS_SHOWN:]:
+        yield ""
+        yield f"{sum(map(len, hidden))} more results with {len(hidden)} other causes are in results.jsonl"
+    remarks = [*summary.remarks]
+    if unstable := sum(result.unstable for result in summary.results):
+        remarks.append(f"{unstable} baseline entries are marked unstable, and match any result")
+    yield from [""] * bool(remarks or summary.faults)
+    yield from (f"note: {remark}" for remark in remarks)
+    yield from (f"fault: {fault}" for fault in summary.faults)
+
+
+def ending(summary: Summary) -> str:
+    counts = Counter(result.verdict for result in summary.results)
+    verdicts = ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict if counts[verdict])
+    return f"{_ENDINGS[summary.code]} (exit {summary.code:d}): {verdicts or 'no tests'}. Results: {summary.folder}"
+
+
+def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """The first column to the left, and the figures to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for first, *rest in rows:
+        cells = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))
+        yield "  ".join([first.ljust(widths[0]), *cells]).rstrip()
+
+
+def _by_toolchain(results: Sequence[Result]) -> list[list[str]]:
+    counts: dict[str, Counter[Status]] = defaultdict(Counter)
+    for result in results:
+        counts[subject(result)][result.status] += 1
+    shown = [s for s in Status if s is Status.PASS or any(row[s] for row in counts.values())]
+    return [
+        ["toolchain", *shown],
+        *([name, *(str(row[s]) for s in shown)] for name, row in counts.items()),
+    ]
+
+
+def _by_cause(results: Sequence[Result]) -> list[list[Result]]:
+    groups: dict[object, list[Result]] = defaultdict(list)
+    for result in results:
+        if result.verdict in _ORDER:
+            groups[
+                result.verdict, subject(result), result.status, result.stage, _cause(result)
+            ].append(result)
+
+    def rank(group: list[Result]) -> tuple[int, int, int]:
+        status = group[0].status
+        gravity = _GRAVEST_FIRST.index(status) if status in _GRAVEST_FIRST else len(_GRAVEST_FIRST)
+        return _ORDER.index(group[0].verdict), gravity, -len(group)
+
+    return sorted(groups.values(), key=rank)
+
+
+def _cause(result: Result) -> object:
+    if result.status is Status.PASS:
+        return None
+    if result.status in (Status.MISMATCH, Status.CRASH, Status.TIMEOUT, Status.OOM):
+        return result.signature.cause, result.ops
+    return result.signature.cause or re.sub(r"'[^']*'|\"[^\"]*\"|\S*[\d/]\S*", "", result.detail)
+
+
+def _group(group: list[Result], summary: Summary) -> Iterator[str]:
+    first, *others = group
+    yield f"{first.verdict.upper()} {one_line(first.case)}  {subject(first)}"
+    yield from (f"  {line}" for line in account(first))
+    if first.evidence:
+        yield f"  evidence: {summary.folder / first.evidence}"
+    if others:
+        names = ", ".join(one_line(other.case) for other in others[:_NAMES_SHOWN])
+        yield f"  and {len(others)} more like it: {names}{', …' * (len(others) > _NAMES_SHOWN)}"
+
+
+def progress(result: Result) -> Iterator[str]:
+    """A line for a result as it comes. Those that the summary passes over bring their notes."""
+    yield f"{result.status:<11} {one_line(result.case)}  {subject(result)}"
+    if result.verdict not in _ORDER:
+        yield from (f"  note: {note}" for note in result.notes)

@@ -1,0 +1,130 @@
+"""The record of one test: a line of results.jsonl."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from pydantic import TypeAdapter
+
+FORMAT = 1
+
+
+class Status(StrEnum):
+    PASS = "pass"
+    MISMATCH = "mismatch"
+    UNSUPPORTED = "unsupported"
+    ERROR = "error"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    OOM = "oom"
+    SLOW = "slow"
+    INVALID = "invalid"
+    LOST = "lost"
+
+
+class Stage(StrEnum):
+    BUILD = "build"
+    CONVERT = "convert"
+    LOAD = "load"
+    RUN = "run"
+    COMPARE = "compare"
+
+
+class Verdict(StrEnum):
+    OK = "ok"
+    KNOWN = "known"
+    FIXED = "fixed"
+    REGRESSION = "regression"
+    NEW = "new"
+    FLAKY = "flaky"
+    UNTESTED = "untested"
+
+
+@dataclass(frozen=True)
+class WrongOutput:
+    """How wrong one output is: enough to tell later whether it has got worse."""
+
+    output: str
+    got: str = ""  # The count, shape or type, where that is what differs.
+    wrong: int = 0
+    nonfinite: int = 0  # Of the wrong values, those with a NaN or an infinity on either side.
+    worst: float = 0.0  # The largest absolute error among the others,
+    total: float = 0.0  # and the sum of their errors.
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What makes two failures of one status and stage the same."""
+
+    cause: str = ""  # A signal, an exit code, or the refused operator.
+    outputs: tuple[WrongOutput, ...] = ()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one attempt at a test came to."""
+
+    status: Status
+    stage: Stage | None = None
+    detail: str = ""
+    signal: str | None = None
+    signature: Signature = Signature()
+    metrics: dict[str, float] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """The fields are described in docs/results.md."""
+
+    format: int = FORMAT
+    id: str
+    suite: str
+    case: str
+    status: Status
+    stage: Stage | None
+    verdict: Verdict
+    detail: str = ""
+    signal: str | None = None
+    ops: tuple[str, ...] = ()
+    framework: str
+    toolchain: str
+    opset: int | None
+    batch: int | None
+    precision: str
+    target: str
+    options: dict[str, Any]
+    changed_options: dict[str, Any]
+    versions: dict[str, str] = field(default_factory=dict)
+    reference: str | None = None
+    baseline: str | None = None
+    listed: str | None = None
+    unstable: bool = False
+    attempts: tuple[Status, ...] = ()
+    preceded_by: tuple[str, ...] = ()
+    definition: str = ""
+    signature: Signature = Signature()
+    metrics: dict[str, float] = field(default_factory=dict)
+    latency_ms: dict[str, float] | None = None
+    notes: tuple[str, ...] = ()
+    seconds: float = 0.0
+    evidence: str | None = None
+    repro: str
+
+    def fails_gate(self, strict: bool) -> bool:
+        """Whether this result alone makes the exit code 1. `untested` makes it 6."""
+        if self.verdict is Verdict.FLAKY:
+            return strict or self.status in (Status.CRASH, Status.MISMATCH)
+        if self.verdict is Verdict.FIXED:
+            return strict
+        return self.verdict in (Verdict.REGRESSION, Verdict.NEW)
+
+    def to_json(self) -> str:
+        return _CODEC.dump_json(self).decode()
+
+    @staticmethod
+    def from_json(line: str | bytes) -> "Result":
+        return _CODEC.validate_json(line)
+
+
+_CODEC = TypeAdapter(Result)

@@ -1,0 +1,203 @@
+"""A local process that is held to limits of time and memory, and leaves nothing behind."""
+
+import contextlib
+import os
+import re
+import selectors
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+import psutil
+
+from nngate.config.units import show_size
+from nngate.errors import Lost
+from nngate.results import Status
+from nngate.targets.log import Log
+from nngate.worker import supervise
+
+_GLANCE = 0.05
+_TELEMETRY_OFF = {"ORT_DISABLE_TELEMETRY": "1", "OPENVINO_TELEMETRY_OPTOUT": "1", "CI": "true"}
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float
+    memory: int | None = None  # None: what this machine can spare.
+
+
+@dataclass
+class Ended(Exception):
+    """The process died, or was killed for going past a limit."""
+
+    status: Status
+    detail: str
+    signal: str | None = None
+    cause: str = ""
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How to start a process."""
+
+    command: Sequence[str]
+    env: Mapping[str, str]
+    folder: Path
+
+
+class Process:
+    def __init__(self, launch: Launch, log: Log, *, piped: bool = False) -> None:
+        self.log = log
+        self.on_glance: Callable[[], None] = lambda: None
+        self._name = launch.command[0]
+        self._received = bytearray()
+        self._oom_kills = _oom_kills()
+        self._glanced = time.monotonic()
+        self._lifeline, theirs = socket.socketpair()
+        with theirs:
+            self._supervisor = subprocess.Popen(
+                [sys.executable, "-IS", supervise.__file__, str(theirs.fileno()), *launch.command],
+                stdin=subprocess.PIPE if piped else subprocess.DEVNULL,
+                stdout=subprocess.PIPE if piped else log.fileno(),
+                stderr=log.fileno(),
+                bufsize=0,
+                cwd=launch.folder,
+                env={**launch.env, **_TELEMETRY_OFF},
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        self._pipes = [pipe for pipe in (self._supervisor.stdin, self._supervisor.stdout) if pipe]
+        for pipe in self._pipes:
+            os.set_blocking(pipe.fileno(), False)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def limit(self, limits: Limits) -> None:
+        """Start the clock for what follows."""
+        self._limits = limits
+        self._deadline = time.monotonic() + limits.seconds
+
+    def send(self, data: bytes) -> None:
+        pipe, rest = self._pipes[0].fileno(), memoryview(data)
+        while rest:
+            try:
+                rest = rest[os.write(pipe, rest) :]
+            except BlockingIOError:
+                self._await(pipe, selectors.EVENT_WRITE)
+            except BrokenPipeError:
+                raise self.death(self.wait()) from None
+
+    def receive(self, count: int) -> bytes:
+        while len(self._received) < count:
+            self._read_more()
+        data = bytes(self._received[:count])
+        del self._received[:count]
+        return data
+
+    def skip_past(self, mark: bytes) -> None:
+        while mark not in self._received:
+            del self._received[: -len(mark)]
+            self._read_more()
+        del self._received[: self._received.index(mark) + len(mark)]
+
+    def wait(self) -> int:
+        """The exit code, negative for a signal."""
+        self._await(self._lifeline.fileno(), selectors.EVENT_READ)
+        with self._lifeline.makefile("rb") as stream:
+            report = stream.readline()
+        if report.startswith(supervise.NOT_STARTED):
+            raise Lost(f"cannot start {self._name}: {report[1:].decode().strip()}")
+        if not report:
+            raise Lost(f"the process that supervised {self._name} was killed")
+        return int(report)
+
+    def death(self, code: int) -> Ended:
+        """What it means that this process, or a worker inside it, ended unasked with `code`."""
+        if code >= 0:
+            return Ended(Status.CRASH, f"exited early with code {code}", cause=f"exit {code}")
+        name = _signal_name(-code)
+        kills, self._oom_kills = self._oom_kills, _oom_kills()
+        if -code == signal.SIGKILL and self._oom_kills > kills:
+            return Ended(Status.OOM, "killed by the kernel for want of memory", name)
+        return Ended(Status.CRASH, f"killed by {name}", name, name)
+
+    def stop(self) -> None:
+        """End the process and all that it started."""
+        self._lifeline.close()
+        for pipe in self._pipes:
+            pipe.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):  # A hung driver defies SIGKILL.
+            self._supervisor.wait(30)
+
+    def _read_more(self) -> None:
+        pipe = self._pipes[1].fileno()
+        self._await(pipe, selectors.EVENT_READ)
+        data = os.read(pipe, 1 << 16)
+        if not data:
+            raise self.death(self.wait())
+        self._received += data
+
+    def _await(self, descriptor: int, event: int) -> None:
+        with selectors.PollSelector() as selector:
+            selector.register(descriptor, event)
+            while not selector.select(_GLANCE):
+                self._glance()
+        if time.monotonic() - self._glanced > 1:  # Quick calls can leak memory too.
+            self._glance()
+
+    def _glance(self) -> None:
+        self._glanced = time.monotonic()
+        self.on_glance()
+        self.log.trim()
+        allowed = self._limits.memory or _spare_memory()
+        if _uses_more(self._supervisor.pid, allowed):
+            raise Ended(Status.OOM, f"used more than {show_size(allowed)} of memory")
+        if self._glanced > self._deadline:
+            raise Ended(Status.TIMEOUT, f"no answer in {self._limits.seconds:g} s")
+
+
+def _uses_more(supervisor: int, allowed: int) -> bool:
+    def total(measure: Callable[[psutil.Process], int]) -> int:
+        used = 0
+        with contextlib.suppress(psutil.Error):
+            for process in psutil.Process(supervisor).children(recursive=True):
+                with contextlib.suppress(psutil.Error):
+                    used += measure(process)
+        return used
+
+    def own_share(process: psutil.Process) -> int:
+        info = process.memory_full_info()
+        return int(getattr(info, "pss", info.rss))
+
+    # RSS is cheap, but counts the pages that a fork shares once for each process.
+    return total(lambda process: process.memory_info().rss) > allowed and total(own_share) > allowed
+
+
+@cache
+def _spare_memory() -> int:
+    return int(psutil.virtual_memory().total * 3 // 4)
+
+
+def _oom_kills() -> int:
+    with contextlib.suppress(OSError):
+        if found := re.search(r"^oom_kill (\d+)", Path("/proc/vmstat").read_text(), re.MULTILINE):
+            return int(found[1])
+    return 0
+
+
+def _signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"SIG{number}"

@@ -1,0 +1,121 @@
+"""The host's end of a worker: started on demand, reused, and replaced when it dies."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from nngate.config.facts import WORKER, AdapterFile
+from nngate.errors import Lost, one_line
+from nngate.results import Status
+from nngate.targets.log import Log, last_words
+from nngate.targets.process import Ended, Launch, Limits, Process
+from nngate.worker import wire
+from nngate.worker.relay import GREETING, RENEW
+
+# An import is no stage of a test, so --timeout does not bound it.
+_START = Limits(300)
+
+
+@dataclass
+class Refused(Exception):
+    """The adapter raised, and the worker lives on."""
+
+    status: Status
+    detail: str
+    what: str = ""
+
+
+class Worker:
+    def __init__(
+        self,
+        label: str,
+        python: Launch,
+        adapter: AdapterFile,
+        arguments: Mapping[str, Any],
+        log: Log,
+    ) -> None:
+        self.log = log
+        self.served: list[str] = []  # The cases that this very process has been given.
+        self._label, self._python, self._adapter = label, python, adapter
+        self._start = wire.encode(["start", dict(arguments)])
+        self._process: Process | None = None
+        self._versions: dict[str, str] | None = None
+
+    def start(self) -> dict[str, str]:
+        """Have a live worker, and return the versions that it found."""
+        if self._versions is None:
+            self.served = []
+            try:
+                if self._process is None:
+                    mode = "preload" if self._adapter.facts.preload else "fork"
+                    self._process = Process(self._launch(mode), self.log, piped=True)
+                    self._process.limit(_START)
+                    self._process.skip_past(GREETING)
+                self._versions = {k: str(v) for k, v in self._ask(self._start, _START).items()}
+            except (Ended, Refused) as error:
+                self.stop()
+                why = [error.detail, last_words(self.log.text()) * isinstance(error, Ended)]
+                message = one_line(": ".join(filter(None, why)))
+                raise Lost(f"{self._label} does not start: {message}") from error
+            except BaseException:
+                self.stop()
+                raise
+        return self._versions
+
+    def call(self, method: str, limits: Limits, **arguments: Any) -> Any:
+        self.start()
+        return self._ask(wire.encode([method, arguments]), limits)
+
+    def renew(self) -> None:
+        """Make sure that the next call meets a worker that has seen no case."""
+        if self._versions is not None:
+            self._versions = None
+            try:
+                self._ask(RENEW, _START)
+            except (Ended, Lost):
+                self.stop()
+
+    def replay(self, calls: list[tuple[str, dict[str, Any]]], file: Path) -> Launch:
+        """A command that makes these calls in one process, for a debugger."""
+        file.write_bytes(b"".join([self._start, *map(wire.encode, calls)]))
+        return self._launch("replay", str(file))
+
+    def stop(self) -> None:
+        process, self._process, self._versions = self._process, None, None
+        if process:
+            process.stop()
+
+    def close(self) -> None:
+        self.stop()
+        self.log.close()
+
+    def _launch(self, mode: str, *more: str) -> Launch:
+        script = ["-B", str(WORKER / "boot.py"), mode, str(self._adapter.path), *more]
+        return replace(self._python, command=[*self._python.command, *script])
+
+    def _ask(self, request: bytes, limits: Limits) -> Any:
+        process = self._process
+        assert process is not None
+        try:
+            process.limit(limits)
+            process.send(request)
+            reply = wire.decode(wire.read_frame(process.receive))
+        except wire.WireError as error:
+            self.stop()
+            raise _garbled(error) from error
+        except BaseException:
+            self.stop()
+            raise
+        if "value" in reply:
+            return reply["value"]
+        if reply.get("failed") == Status.LOST:
+            raise Lost(one_line(reply["message"]))
+        if "failed" in reply:
+            raise Refused(Status(reply["failed"]), reply["message"], reply.get("what", ""))
+        self._versions = None
+        raise process.death(reply["died"]) if "died" in reply else _garbled(reply["garbled"])
+
+
+def _garbled(why: object) -> Ended:
+    return Ended(Status.CRASH, f"wrote over the worker's channel: {one_line(why)}", cause="garbled")

@@ -1,0 +1,1 @@
+"""One adapter per framework, to build, inspect and evaluate models."""

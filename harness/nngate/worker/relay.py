@@ -1,0 +1,129 @@
+"""Passes requests to a forked worker, reports its death, and forks another on demand.
+
+The relay never touches a model, so each worker that it forks is fresh, and where the vendor's
+package was imported first, a fresh worker costs a fork instead of an import.
+"""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+import time
+import traceback
+from typing import BinaryIO, Callable, Iterator
+
+from nngate.worker import wire
+from nngate.worker.supervise import adopt_orphans, exit_code, kill_descendants
+
+GREETING = b"\0nngate worker\0"  # Ends whatever a wrapper script printed before Python started.
+RENEW = wire.encode(["renew", {}])
+_GLANCE = 0.05
+
+Serve = Callable[[BinaryIO, BinaryIO], None]
+
+
+def frames(stream: BinaryIO) -> Iterator[bytes]:
+    def read(count: int) -> bytes:
+        data = stream.read(count)
+        if len(data) < count:
+            raise EOFError
+        return data
+
+    try:
+        while True:
+            yield wire.read_frame(read)
+    except EOFError:
+        return
+
+
+class _Died(Exception):
+    pass
+
+
+class _Child:
+    def __init__(self, serve: Serve, private: tuple[BinaryIO, ...]) -> None:
+        requests, self._requests = os.pipe()
+        self._replies, replies = os.pipe()
+        self.code: int | None = None
+        self._pid = os.fork()
+        if self._pid == 0:
+            try:
+                for descriptor in (self._requests, self._replies, *(f.fileno() for f in private)):
+                    os.close(descriptor)
+                serve(os.fdopen(requests, "rb"), os.fdopen(replies, "wb"))
+            except SystemExit as leaving:
+                os._exit(leaving.code if isinstance(leaving.code, int) else int(bool(leaving.code)))
+            except BaseException:
+                traceback.print_exc()
+            finally:
+                os._exit(1)
+        os.close(requests)
+        os.close(replies)
+        os.set_blocking(self._requests, False)
+
+    def ask(self, request: bytes) -> bytes:
+        rest = memoryview(request)
+        while rest:
+            self._await([], [self._requests])
+            try:
+                rest = rest[os.write(self._requests, rest) :]
+            except BrokenPipeError:
+                self._await_death()
+        return wire.read_frame(self._read)
+
+    def end(self) -> None:
+        if self.code is None:
+            os.kill(self._pid, signal.SIGKILL)
+            os.waitpid(self._pid, 0)
+        kill_descendants()
+        os.close(self._requests)
+        os.close(self._replies)
+
+    def _read(self, count: int) -> bytes:
+        chunks = []
+        while count:
+            self._await([self._replies], [])
+            chunks.append(os.read(self._replies, min(count, 1 << 20)))
+            if not chunks[-1]:
+                self._await_death()
+            count -= len(chunks[-1])
+        return b"".join(chunks)
+
+    def _await(self, readable: list[int], writable: list[int]) -> None:
+        # A closed pipe is no sure sign of death: a grandchild may hold it open.
+        while not any(select.select(readable, writable, [], _GLANCE)):
+            self._check_alive()
+
+    def _await_death(self) -> None:
+        while True:
+            self._check_alive()
+            time.sleep(0.001)
+
+    def _check_alive(self) -> None:
+        pid, status = os.waitpid(self._pid, os.WNOHANG)
+        if pid:
+            self.code = exit_code(status)
+            raise _Died
+
+
+def relay(requests: BinaryIO, replies: BinaryIO, serve: Serve) -> None:
+    adopt_orphans()
+    child = None
+    for request in frames(requests):
+        over = True
+        if request == RENEW:
+            reply = wire.encode({"value": None})
+        else:
+            child = child or _Child(serve, (requests, replies))
+            try:
+                reply, over = child.ask(request), False
+            except _Died:
+                reply = wire.encode({"died": child.code})
+            except wire.WireError as error:
+                reply = wire.encode({"garbled": str(error)})
+        if over and child:
+            child.end()
+            child = None
+        replies.write(reply)
+        replies.flush()

@@ -1,0 +1,84 @@
+"""Answers requests by calling an adapter."""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import functools
+import importlib.util
+import os
+import platform
+import sys
+import traceback
+from typing import Any, BinaryIO
+
+from nngate.worker import wire
+from nngate.worker.adapter import Stages, Toolchain, Unavailable, Unsupported
+from nngate.worker.relay import GREETING, frames, relay
+
+
+def main(mode: str, adapter_file: str, requests_file: str = "") -> None:
+    """Serve in one of three modes.
+
+    `fork` imports the adapter in each new worker, and `preload` once, before the workers are
+    forked. `replay` serves recorded requests in this very process, for a debugger to watch.
+    """
+    if mode == "replay":
+        with open(requests_file, "rb") as requests, open(os.devnull, "wb") as replies:
+            _serve(adapter_file, requests, replies)
+        return
+    requests, replies = _private_channel()
+    replies.write(GREETING)
+    replies.flush()
+    if mode == "preload":
+        _adapter_class(adapter_file)
+    relay(requests, replies, functools.partial(_serve, adapter_file))
+
+
+def _private_channel() -> tuple[Any, Any]:
+    """Move the protocol off standard input and output, where one native printf would ruin it."""
+    channel = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    return channel
+
+
+@functools.lru_cache(maxsize=None)
+def _adapter_class(file: str) -> Any:
+    spec = importlib.util.spec_from_file_location("nngate_adapter", file)
+    if spec is None or spec.loader is None:
+        raise ImportError(f"{file} is not a Python file")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.Adapter
+
+
+def _serve(adapter_file: str, requests: BinaryIO, replies: BinaryIO) -> None:
+    faulthandler.enable()
+    served: Any = None
+    for frame in frames(requests):
+        call, arguments = wire.decode(frame)
+        try:
+            if call == "start":
+                served = _adapter_class(adapter_file)(**arguments)
+                if isinstance(served, Toolchain):
+                    served = Stages(served)
+                value = {**served.describe(), "python": platform.python_version()}
+            else:
+                value = getattr(served, call)(**arguments)
+            reply = wire.encode({"value": value})
+        except Exception as error:
+            reply = wire.encode(_failure(error))
+        replies.write(reply)
+        replies.flush()
+
+
+def _failure(error: Exception) -> dict[str, str]:
+    with contextlib.suppress(OSError, ValueError):  # The vendor may have closed the stream.
+        traceback.print_exc()
+    if isinstance(error, Unsupported):
+        return {"failed": "unsupported", "message": str(error), "what": error.what}
+    if isinstance(error, Unavailable):
+        return {"failed": "lost", "message": str(error)}
+    status = "oom" if isinstance(error, MemoryError) else "error"
+    return {"failed": status, "message": str(error).strip() or type(error).__name__}

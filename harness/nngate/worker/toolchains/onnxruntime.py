@@ -1,0 +1,119 @@
+"""ONNX Runtime. It has no converter: the graph optimisers run when the session loads."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any, Mapping, Sequence
+
+import numpy as np
+import onnxruntime as ort
+
+from nngate.worker import onnx_types
+from nngate.worker.adapter import Job, Toolchain, Unavailable, Unsupported
+from nngate.worker.values import NARROW_BITS, Narrow, Value, type_name
+
+FACTS = {
+    "package": "onnxruntime",
+    "default_version": "1.32.0",
+    "formats": ["onnx"],
+    "precisions": ["fp32"],
+    "preload": True,
+    "pins": [
+        {"versions": "<1.19", "install": ["numpy<2"]},
+        {"versions": "<1.17", "python": "<3.12"},
+        {"versions": "<1.20", "python": "<3.13"},
+    ],
+    "options": {
+        "provider": "CPUExecutionProvider",
+        "provider_options": {},
+        "optimization": "all",
+        "session_config": {},
+        "threads": 0,
+        "custom_ops": [],
+    },
+    "choices": {"optimization": ["none", "basic", "extended", "all"]},
+    "paths": ["custom_ops"],
+    "unsupported": [
+        r"Could not find an implementation for (?:the node \S*:)?(?P<op>\w+)",
+        r"Failed to find kernel for (?P<op>[\w.]+)",
+        r"(?P<op>\w+)\(-?\d+\) is not a registered function/op",
+        r"No Op registered for (?P<op>\w+)",
+        r"(?P<op>Opset \d+) is under development",
+        r"Unsupported model (?P<op>IR version)",
+        r"NOT_IMPLEMENTED",
+    ],
+    "out_of_memory": [r"Failed to allocate memory"],
+}
+
+_LEVELS = {
+    "none": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC",
+    "extended": "ORT_ENABLE_EXTENDED",
+    "all": "ORT_ENABLE_ALL",
+}
+
+
+class Adapter(Toolchain):
+    def describe(self) -> Mapping[str, str]:
+        ort.disable_telemetry_events()
+        provider, available = self.options["provider"], ort.get_available_providers()
+        if provider not in available:
+            raise Unavailable(f"this build has no {provider}, only {', '.join(available)}")
+        self._session_options()  # A library that does not load is the set-up's fault.
+        return {"version": ort.__version__}
+
+    def load(self, artifact: Any, job: Job) -> Any:
+        provider = self.options["provider"]
+        session = ort.InferenceSession(
+            artifact,
+            self._session_options(),
+            providers=[provider],
+            provider_options=[self.options["provider_options"]],
+        )
+        # Left alone, it moves to the CPU when a provider fails, and that would pass in its name.
+        session.disable_fallback()
+        if provider not in session.get_providers():
+            raise Unavailable(f"{provider} did not start, and onnxruntime fell back to the CPU")
+        return session
+
+    def run(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Sequence[Any]:
+        names = [port.name for port in job.outputs]
+        narrow = [port.dtype for port in (*job.inputs, *job.outputs) if port.dtype in NARROW_BITS]
+        if not narrow:
+            return list(loaded.run(names, dict(inputs)))
+        if not hasattr(ort.OrtValue, "ortvalue_from_numpy_with_onnx_type"):  # Before 1.20.
+            raise Unsupported(f"its Python interface cannot carry {narrow[0]}", narrow[0])
+        feeds = {name: _to_ort(value) for name, value in inputs.items()}
+        return [_from_ort(value) for value in loaded.run_with_ort_values(names, feeds)]
+
+    def _session_options(self) -> Any:
+        options = ort.SessionOptions()
+        level = _LEVELS[self.options["optimization"]]
+        options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level)
+        options.intra_op_num_threads = self.options["threads"]
+        for key, value in self.options["session_config"].items():
+            options.add_session_config_entry(key, str(value))
+        for library in self.options["custom_ops"]:
+            options.register_custom_ops_library(library)
+        return options
+
+
+def _to_ort(value: Any) -> Any:
+    kind = type_name(value)
+    if kind in ("string", "sequence", "none"):
+        raise Unsupported(f"its Python interface cannot carry a {kind} beside narrow types", kind)
+    if not isinstance(value, Narrow):
+        return ort.OrtValue.ortvalue_from_numpy(value)
+    # It takes the shape from the array, and reads the packed elements from the array's start.
+    carrier, packed = np.zeros_like(value.codes), value.packed()
+    carrier.reshape(-1).view(np.uint8)[: packed.size] = packed
+    return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(carrier, onnx_types.NUMBERS[kind])
+
+
+def _from_ort(value: Any) -> Any:
+    dtype = onnx_types.NAMES[value.element_type()]
+    if dtype not in NARROW_BITS:
+        return value.numpy().copy()
+    shape = tuple(value.shape())
+    size = (int(np.prod(shape)) * NARROW_BITS[dtype] + 7) // 8
+    return Narrow.unpacked(dtype, shape, ctypes.string_at(value.data_ptr(), size))

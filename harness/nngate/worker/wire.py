@@ -1,0 +1,101 @@
+"""Messages between processes: a fixed prefix, a JSON tree, then the raw bytes of its tensors."""
+
+from __future__ import annotations
+
+import json
+import struct
+from typing import Any, Callable
+
+import numpy as np
+
+from nngate.worker.values import NARROW_BITS, Narrow, code_type, strings, type_name
+
+_MAGIC = b"NNG1"
+_PREFIX = struct.Struct("<4sQQ")
+_LARGEST = 1 << 36
+
+
+class WireError(Exception):
+    """The bytes are not a message."""
+
+
+def encode(message: Any) -> bytes:
+    """One frame for a tree of dicts, lists, JSON scalars, bytes and tensors."""
+    chunks: list[bytes] = []
+
+    def keep(data: bytes) -> int:
+        chunks.append(data)
+        return len(data)
+
+    def raw(array: Any) -> int:
+        return keep(array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes())
+
+    def tree(node: Any) -> Any:
+        if isinstance(node, dict):
+            return {"dict": {key: tree(item) for key, item in node.items()}}
+        if isinstance(node, (list, tuple)):
+            return [tree(item) for item in node]
+        if isinstance(node, bytes):
+            return {"bytes": keep(node)}
+        if isinstance(node, Narrow):
+            return {"tensor": [node.dtype, node.shape, raw(node.codes)]}
+        if isinstance(node, np.ndarray):
+            if type_name(node) == "string":
+                return {"strings": [node.reshape(-1).tolist(), node.shape]}
+            return {"tensor": [node.dtype.name, node.shape, raw(node)]}
+        return node
+
+    header = json.dumps(tree(message)).encode()
+    return b"".join([_PREFIX.pack(_MAGIC, len(header), sum(map(len, chunks))), header, *chunks])
+
+
+def read_frame(read: Callable[[int], bytes]) -> bytes:
+    """The next frame from `read`, which returns exactly the count it is asked for, or raises."""
+    prefix = read(_PREFIX.size)
+    return prefix + read(sum(_sizes(prefix)))
+
+
+def decode(frame: bytes) -> Any:
+    header_size, body_size = _sizes(frame)
+    position = _PREFIX.size + header_size
+    if len(frame) != position + body_size:
+        raise WireError("the message is not as long as it says")
+    view = memoryview(frame)
+
+    def take(size: int) -> memoryview:
+        nonlocal position
+        position += size
+        return view[position - size : position]
+
+    def tensor(dtype: str, shape: list[int], size: int) -> Any:
+        stored = np.dtype(code_type(dtype) if dtype in NARROW_BITS else dtype)
+        if stored.kind not in "biufc":
+            raise WireError(f"{dtype} is not a tensor type")
+        array = np.frombuffer(take(size), stored.newbyteorder("<")).astype(stored).reshape(shape)
+        return Narrow(dtype, array) if dtype in NARROW_BITS else array
+
+    def tree(node: Any) -> Any:
+        if isinstance(node, list):
+            return [tree(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        if "dict" in node:
+            return {key: tree(item) for key, item in node["dict"].items()}
+        if "bytes" in node:
+            return bytes(take(node["bytes"]))
+        if "strings" in node:
+            return strings(*node["strings"])
+        return tensor(*node["tensor"])
+
+    try:
+        return tree(json.loads(frame[_PREFIX.size : position]))
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise WireError(f"the message is damaged: {error}") from error
+
+
+def _sizes(frame: bytes) -> tuple[int, int]:
+    if len(frame) >= _PREFIX.size:
+        magic, header_size, body_size = _PREFIX.unpack_from(frame)
+        if magic == _MAGIC and header_size + body_size <= _LARGEST:
+            return header_size, body_size
+    raise WireError(f"expected a message, got {frame[: _PREFIX.size]!r}")

@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.mark.cases("spec")
+def test_node_case(case, gate):
+    gate.verify(case)
