@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from numpy.typing import NDArray
 
+from nngate.config.tolerance import Tolerance
 from nngate.worker.values import Value
 
 Tensors = Mapping[str, Value]
@@ -90,6 +91,7 @@ class Trial:
     reference: str | None = None
     definition: str = ""
     notes: tuple[str, ...] = ()
+    tolerances: tuple[Tolerance, ...] = ()
 
 
 def show_shape(shape: Any) -> str:

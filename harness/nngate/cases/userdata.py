@@ -35,7 +35,8 @@ def _in_order(given: Tensors, ports: Sequence[Declared], source: Path) -> list[V
             if set(given) == set(keys):
                 if len(given) != len(names):
                     raise UsageError(
-                        f"{source}: it holds {len(given)} of the model's {len(names)}: {', '.join(names)}"
+                        f"{source}: it holds {len(given)} tensors without names, "
+                        f"and the model has {len(names)}: {', '.join(names)}"
                     )
                 return [given[key] for key in keys]
     by_name = {}
@@ -144,6 +145,7 @@ def _draw(port: Declared) -> Value:
     dtype = _numpy_type(port.dtype)
     shape = tuple(side if isinstance(side, int) else 1 for side in port.shape or ())
     random = np.random.RandomState(zlib.crc32(port.name.encode()))
+    drawn: Any
     if "float" in port.dtype:
         drawn = random.standard_normal(shape)
     elif port.dtype == "bool":

@@ -42,9 +42,7 @@ def accept(
         print(f"{baseline.path.relative_to(project.root)}: {counts}")
         table = project.settings.toolchains.get(baseline.subject.name)
         if table and table.baseline:
-            print(
-                f"note: {table.baseline} still judges it, until `baseline` is taken out of nngate.toml"
-            )
+            print(f"note: {table.baseline} judges it for as long as nngate.toml says so")
     if code:
         print("the run has no result to accept")
     return code

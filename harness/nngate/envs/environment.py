@@ -24,7 +24,7 @@ class Environment:
     managed: bool = False
 
     def variables(self) -> dict[str, str]:
-        """For a process in it. nngate's own environments are shielded from the caller's packages."""
+        """For a process in it. nngate's own are shielded from the caller's packages."""
         inherited = {**os.environ, "PYTHONUNBUFFERED": "1"}
         if self.managed:
             inherited.pop("PYTHONPATH", None)

@@ -25,7 +25,7 @@ class Update:
 def updates(
     project: Project, results: Sequence[Result], reason: str, unstable: Sequence[str]
 ) -> list[Update]:
-    """The baselines as they would stand afterwards. Nothing is written, so a refusal costs nothing."""
+    """The baselines as they would stand. None is written, so that a refusal changes nothing."""
     reason = one_line(reason, limit=2000)
     if unstable and not reason:
         raise UsageError("--unstable needs --reason")
@@ -72,7 +72,7 @@ def _update(
             continue
         else:
             new = Entry(result.definition, result.status, result.stage, result.signature)
-            # Taking every small drift would let a mismatch creep past the margin, a tenth at a time.
+            # Taking each small drift would let a mismatch creep up, a tenth at a time.
             if old and old.covers(new) and (old.status is None or new.covers(old)):
                 new = replace(old, seen_in="")
             elif result.status is not Status.PASS:
@@ -87,7 +87,8 @@ def _update(
     if broken and not reason:
         more = f" and {len(broken) - 1} more" if len(broken) > 1 else ""
         raise UsageError(
-            f"{broken[0]}{more} passed before, and {subject.toolchain} fails: accepting that needs --reason"
+            f"{broken[0]}{more} passed before, and {subject.toolchain} fails: "
+            "accepting that needs --reason"
         )
     counts.update(
         f"carried over from {entry.seen_in}" for entry in entries.values() if entry.seen_in

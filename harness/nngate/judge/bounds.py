@@ -14,7 +14,7 @@ _LARGEST_SCALE = 1000.0
 
 @dataclass(frozen=True)
 class Bounds:
-    """Allows `atol + rtol·|expected|`, where `atol` is `floor` × the output's scale unless given."""
+    """Allows `atol + rtol·|expected|`. Unless given, `atol` is `floor` × the output's scale."""
 
     rtol: float
     floor: float

@@ -137,7 +137,14 @@ def _in_range(name: str, got: Array, rule: Range, bounds: Bounds) -> _Finding:
         nearest = np.clip(np.nan_to_num(got), rule.low, rule.high)
     error = np.where(np.isfinite(got), np.abs(got - nearest), 0)
     wrong = ~np.isfinite(got) | (error > bounds.rtol * np.abs(nearest))
-    return _tally(name, np.asarray(nearest), got, wrong, error, "the nearest that a draw can give")
+    return _tally(
+        name,
+        np.asarray(nearest),
+        got,
+        wrong,
+        error,
+        "the nearest value that the specification allows",
+    )
 
 
 def _differ(want: Array, got: Array) -> Array:

@@ -165,7 +165,8 @@ def _read_raw(files: list[Path], expected: Mapping[str, Any]) -> list[Value]:
         return [np.fromfile(file, np.uint8) for file in files]
     for file, (name, want) in zip(files, expected.items(), strict=True):
         if (size := file.stat().st_size) != want.nbytes:
-            detail = f"output {name} has {size} bytes, expected {want.nbytes}: {want.dtype} {show_shape(want.shape)}"
+            form = f"{want.dtype} {show_shape(want.shape)}"
+            detail = f"output {name} has {size} bytes, expected {want.nbytes} for {form}"
             signature = Signature(outputs=(WrongOutput(name, f"{size} bytes"),))
             raise _Failed(
                 Outcome(Status.MISMATCH, Stage.COMPARE, one_line(detail), signature=signature)

@@ -31,7 +31,7 @@ class Judges:
                 self.choose(cell, cell.toolchain.label)
 
     def choose(self, cell: Cell, toolchain: str) -> tuple[Baseline | None, str]:
-        """The baseline for `toolchain`, as its worker names it, and a remark if it is not its own."""
+        """The baseline for `toolchain`, as its worker names it, and a remark if not its own."""
         if cell not in self._chosen:
             subject = Subject(
                 toolchain, cell.precision, cell.target, cell.toolchain.changed_options
@@ -58,12 +58,13 @@ class Judges:
         if baseline := self._shelf.nearest(subject):
             return (
                 baseline,
-                f"{subject} has no baseline, so the nearest older one judges it: {baseline.subject.toolchain}",
+                f"{subject} has no baseline, so the nearest older one judges it: "
+                f"{baseline.subject.toolchain}",
             )
         return None, f"{subject} has no baseline, so every failure is new"
 
     def _named(self, tool: Tool) -> str | None:
-        """The `--baseline` of this toolchain's name or kind. A lone one that fits none is for all."""
+        """The `--baseline` with its name or kind. A lone one that fits none is for all."""
         labels = {split_label(label)[0]: label for label in self._request.baseline}
         taken = {name for each in self._toolchains for name in (each.name, each.kind)}
         if len(labels) == 1 and not taken & set(labels):

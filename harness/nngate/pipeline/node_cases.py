@@ -9,10 +9,15 @@ from nngate import cache
 from nngate.cases.built import Model, Trial
 from nngate.cases.case import NodeCase, NodeCases
 from nngate.config.facts import WORKER
+from nngate.config.tolerance import Tolerance
 from nngate.config.tools import Tool
 from nngate.errors import Invalid, Lost, one_line
 from nngate.pipeline.lab import Lab
 from nngate.worker import wire
+
+_RELATIVE_ONLY = Tolerance(
+    atol=0, precision=("fp32",), reason="the node case is about tiny values, and sets atol to 0"
+)
 
 
 @remembered
@@ -61,4 +66,5 @@ def trial(case: NodeCase, framework: Tool, scratch: Path) -> Trial:
         reference=f"the node case of {framework.label}",
         # A release fixes its generators, while the bytes that they compute depend on the CPU.
         definition=cache.digest(case.id, framework.label),
+        tolerances=(_RELATIVE_ONLY,) * record["relative_only"],
     )

@@ -70,7 +70,7 @@ class Planner:
             raise UsageError(unknown("suite", suite, self.all_suites))
 
     def tests(self, suite: str) -> list[Test]:
-        """The selected tests of a suite, with each toolchain's together, so its worker stays warm."""
+        """A suite's selected tests, each toolchain's together, so that its worker stays warm."""
         if suite not in self._tests:
             part, parts = self._request.shard_numbers
             every = (

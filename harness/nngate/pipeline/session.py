@@ -61,7 +61,7 @@ class Session:
             self.record(self._pipeline.untested(test, why))
 
     def finish(self, *, stopped: str = "", override: tuple[Exit, str] | None = None) -> Summary:
-        """Close the run. `stopped` says why it ended early; `override` is a fault outside the tests."""
+        """Close the run. `stopped` is why it ended early, `override` a fault outside the tests."""
         if not stopped:
             for test in self._planned.values():
                 self.record_lost(test, "it was planned, and gave no result")

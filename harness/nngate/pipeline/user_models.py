@@ -103,7 +103,12 @@ def _read(lab: Lab, case: FileCase, framework: Tool) -> Trial:
     ]
     definition = cache.digest(cache.content_digest(*files), case.shapes)
     return Trial(
-        model, inputs, expected, case.expected and str(case.expected), definition, tuple(notes)
+        model,
+        inputs,
+        expected,
+        str(case.expected) if case.expected else None,
+        definition,
+        tuple(notes),
     )
 
 

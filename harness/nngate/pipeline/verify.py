@@ -146,7 +146,7 @@ class Pipeline:
         attempt = runner.attempt(trial, folder, test.case.id)
         if attempt.failure is None:
             cell, case = test.cell, test.case
-            tolerances = (*case.tolerances, *self._project.settings.tolerance)
+            tolerances = (*trial.tolerances, *case.tolerances, *self._project.settings.tolerance)
             overrides = [
                 t for t in tolerances if t.applies(case.id, cell.toolchain.name, cell.precision)
             ]

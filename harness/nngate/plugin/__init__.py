@@ -1,4 +1,7 @@
-"""The pytest plugin. A project loads it from conftest.py: `pytest_plugins = ["nngate.plugin"]`."""
+"""The pytest plugin. A project loads it from conftest.py: `pytest_plugins = ["nngate.plugin"]`.
+
+PYTEST_DONT_REWRITE: `nngate run` imports this package before pytest starts.
+"""
 
 import pytest
 

@@ -43,9 +43,10 @@ class Controller:
             self._skipped_suites.add(suite_of_file(report.nodeid))
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        if not self._config.option.collectonly and not session.testsfailed:
-            if self._plan([item.nodeid for item in session.items]) is False:
-                session.items.clear()
+        if self._config.option.collectonly or session.testsfailed:
+            return
+        if not self._plan([item.nodeid for item in session.items]):
+            session.items.clear()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
@@ -121,7 +122,7 @@ class Controller:
         if self._override is None or code is Exit.BUG:
             self._override = (code, why)
 
-    def _plan(self, node_ids: Sequence[str]) -> bool | None:
+    def _plan(self, node_ids: Sequence[str]) -> bool:
         """Settle what has to have a result. False: a filter selects nothing, so nothing is run."""
         self._planned = True
         context, planner = self._context, self._context.planner
@@ -132,7 +133,7 @@ class Controller:
                 suites = set(planner.suites)
             asked = context.request != type(context.request)()
             if not (suites or asked):
-                return None  # An ordinary pytest run, in a project that loads the plugin.
+                return True  # An ordinary pytest run, in a project that loads the plugin.
             if idle := planner.idle_filters(suites):
                 self._object(Exit.NOTHING_SELECTED, f"{idle[0]} selects nothing")
                 self._open()

@@ -99,7 +99,8 @@ class RunFolder:
             for name in (_RUN, _RESULTS, _JUNIT):
                 if (self._path / name).exists():
                     raise UsageError(
-                        f"{typed / name} is not from a run that this nngate can read; move it, or choose another --out"
+                        f"{typed / name} is not from a run that this nngate can read; "
+                        "move it, or choose another --out"
                     ) from None
 
     def _clear(self, keep: list[Path]) -> None:

@@ -32,7 +32,7 @@ def lines(summary: Summary) -> Iterator[str]:
         yield from _group(group, summary)
     if hidden := groups[_GROUPS_SHOWN:]:
         yield ""
-        yield f"{sum(map(len, hidden))} more results with {len(hidden)} other causes are in results.jsonl"
+        yield f"results.jsonl has {sum(map(len, hidden))} more, with {len(hidden)} other causes"
     remarks = [*summary.remarks]
     if unstable := sum(result.unstable for result in summary.results):
         remarks.append(f"{unstable} baseline entries are marked unstable, and match any result")
@@ -44,7 +44,8 @@ def lines(summary: Summary) -> Iterator[str]:
 def ending(summary: Summary) -> str:
     counts = Counter(result.verdict for result in summary.results)
     verdicts = ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict if counts[verdict])
-    return f"{_ENDINGS[summary.code]} (exit {summary.code:d}): {verdicts or 'no tests'}. Results: {summary.folder}"
+    answer = f"{_ENDINGS[summary.code]} (exit {summary.code:d})"
+    return f"{answer}: {verdicts or 'no tests'}. Results: {summary.folder}"
 
 
 def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:

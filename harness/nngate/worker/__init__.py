@@ -1,1 +1,1 @@
-"""All that runs in another interpreter: Python 3.7 or later, with NumPy and the vendor's package."""
+"""All that runs in another interpreter: Python 3.7 or later, NumPy and the vendor's package."""

@@ -58,7 +58,7 @@ def _nodes(layer: dict[str, Any], operands: list[str]) -> list[Any]:
         return helper.make_node(op, inputs, [output], output, **attributes)
 
     if kind in ("conv", "max_pool"):
-        window = {
+        window: dict[str, Any] = {
             "kernel_shape": [given["kernel"]] * 2,
             "strides": [given["stride"]] * 2,
             "pads": [given["pad"]] * 4,

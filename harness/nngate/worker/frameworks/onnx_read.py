@@ -167,7 +167,7 @@ def _random_outputs(graph: Any, feeds: dict[str, Value]) -> dict[str, Any]:
         elif node.op_type in _RANDOM and not drawn:
             ranges[node.output[0]] = _draw_range(node, graph)
         elif drawn and node.op_type in ("Greater", "Less"):
-            ranges[node.output[0]] = _range(0, 1, "ends")
+            ranges[node.output[0]] = value_range(0, 1, "ends")
         elif drawn and node.op_type in ("Cast", "Identity"):
             ranges[node.output[0]] = ranges[drawn[0]]
         elif drawn or any(each.op_type in _RANDOM for each in inner):
@@ -175,23 +175,23 @@ def _random_outputs(graph: Any, feeds: dict[str, Value]) -> dict[str, Any]:
     return {info.name: ranges[info.name] for info in graph.output if info.name in ranges}
 
 
-def _range(low: Any, high: Any, values: str = "any") -> dict[str, Any]:
+def value_range(low: Any, high: Any, values: str = "any") -> dict[str, Any]:
     return {"low": np.array(low, np.float64), "high": np.array(high, np.float64), "values": values}
 
 
 def _draw_range(node: Any, graph: Any) -> dict[str, Any] | None:
     given = _attributes(node)
     if node.op_type == "Bernoulli":
-        return _range(0, 1, "ends")
+        return value_range(0, 1, "ends")
     if node.op_type.startswith("RandomUniform"):
-        return _range(given.get("low", 0.0), given.get("high", 1.0))
+        return value_range(given.get("low", 0.0), given.get("high", 1.0))
     if node.op_type.startswith("RandomNormal"):
         mean, reach = given.get("mean", 0.0), _SIGMAS * given.get("scale", 1.0)
-        return _range(mean - reach, mean + reach)
+        return value_range(mean - reach, mean + reach)
     for info in (*graph.input, *graph.value_info):  # Multinomial draws a class number.
         classes = (_port(info)["shape"] or [None])[-1]
         if info.name == node.input[0] and isinstance(classes, int):
-            return _range(0, classes - 1)
+            return value_range(0, classes - 1)
     return None
 
 
@@ -200,8 +200,8 @@ def _dropout_ranges(node: Any, feeds: dict[str, Any]) -> dict[str, Any]:
     ratio = 0.5 if ratio is None else float(ratio)
     if data is None or not training or ratio == 0:
         return {}
-    kept_or_dropped = _range(0, data.astype(np.float64) / (1 - ratio), "ends")
-    return dict(zip(node.output, (kept_or_dropped, _range(0, 1, "ends"))))
+    kept_or_dropped = value_range(0, data.astype(np.float64) / (1 - ratio), "ends")
+    return dict(zip(node.output, (kept_or_dropped, value_range(0, 1, "ends"))))
 
 
 def as_declared(value: Value, dtype: str) -> Value:

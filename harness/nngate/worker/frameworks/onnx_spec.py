@@ -11,7 +11,8 @@ import numpy as np
 import onnx
 
 from nngate.worker import wire
-from nngate.worker.frameworks.onnx_read import as_declared, describe, to_value
+from nngate.worker.frameworks.onnx_read import as_declared, describe, to_value, value_range
+from nngate.worker.values import NARROW_BITS, type_name
 
 
 def write_node_cases(folder: str) -> None:
@@ -50,12 +51,37 @@ def _record(case: Any, facts: dict[str, Any]) -> dict[str, Any]:
         inputs, expected = _named(facts["inputs"], given), _named(facts["outputs"], wanted)
     except Exception as error:
         return {"invalid": str(error)}
+    facts = describe(case.model, inputs)
+    if set(facts["ops"]) <= {"Cast", "CastLike"}:
+        facts["random"] = _undefined_casts(inputs, expected)
     return {
         "model": case.model.SerializeToString(),
-        "facts": describe(case.model, inputs),
+        "facts": facts,
+        "relative_only": case.atol == 0,
         "inputs": inputs,
         "expected": expected,
     }
+
+
+def _undefined_casts(inputs: dict[str, Any], expected: dict[str, Any]) -> dict[str, Any]:
+    """The specification leaves a float that is out of an integer type's range undefined.
+
+    The cases expect what ml_dtypes happens to give, so there any value of the type is allowed.
+    """
+    given = next(iter(inputs.values()))
+    ((name, wanted),) = expected.items()
+    dtype = type_name(wanted)
+    if (
+        type_name(given) not in ("float16", "float32")
+        or dtype not in NARROW_BITS
+        or "int" not in dtype
+    ):
+        return {}
+    low = 0 if dtype.startswith("u") else -(2 ** (NARROW_BITS[dtype] - 1))
+    high = low + 2 ** NARROW_BITS[dtype] - 1
+    whole = np.trunc(given.astype(np.float64))
+    defined = (whole >= low) & (whole <= high)
+    return {name: value_range(np.where(defined, whole, low), np.where(defined, whole, high))}
 
 
 def _named(ports: list[dict[str, Any]], data: list[Any]) -> dict[str, Any]:

@@ -41,6 +41,8 @@ FACTS = {
         r"(?P<op>Opset \d+) is under development",
         r"Unsupported model (?P<op>IR version)",
         r"NOT_IMPLEMENTED",
+        r"running (?P<op>\w+) node.*(?:is not supported now|Unsupported pooling size)",
+        r"Batchwise recurrent operations \(layout == 1\) are not supported",
     ],
     "out_of_memory": [r"Failed to allocate memory"],
 }

@@ -22,7 +22,11 @@ FACTS = {
     "unsupported": [
         r"No conversion rule found for operations: (?P<op>[\w.]+)",
         r"Unsupported operation of type: (?P<op>\w+)",
-        r"[Uu]nsupported (?:data|element) type:? (?P<op>\w+)",
+        r"[Uu]nsupported (?:data type|element type|src_prc):? (?P<op>\w+)",
+        r"Loading input model\s+Unsupported (?P<op>type)",
+        r"plug-in doesn't support (?P<op>\w+) operation",
+        r"(?s)(?:is not supported|only supported for|Unsupported (?:padding mode|value of attr)"
+        r"|one of the following modes|must be a constant).*is failed for: (?P<op>\w+)",
     ],
     "out_of_memory": [r"Failed to allocate \d+ bytes"],
 }

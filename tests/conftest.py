@@ -1,0 +1,31 @@
+import os
+
+import pytest
+
+# Before anything imports a vendor's package.
+os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENVINO_TELEMETRY_OPTOUT="1", CI="true")
+pytest.register_assert_rewrite("kit")
+
+from kit import FAULTY, Workspace  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def new_workspace(request, tmp_path_factory):
+    """All share one cache, apart from the user's, so that each environment is made once."""
+    kept = getattr(request.config, "cache", None)
+    cache = kept.mkdir("nngate") if kept else tmp_path_factory.mktemp("cache")
+
+    def make():
+        workspace = Workspace(tmp_path_factory.mktemp("project"), cache)
+        workspace.settings(FAULTY)
+        return workspace
+
+    return make
+
+
+@pytest.fixture
+def project(new_workspace):
+    workspace = new_workspace()
+    yield workspace
+    for process in workspace.survivors():
+        process.kill()

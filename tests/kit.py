@@ -1,0 +1,163 @@
+"""A user's project in a temporary folder, driven through the real command line."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from textwrap import dedent
+
+import numpy as np
+import onnx
+import onnx.parser
+import psutil
+
+CHECKOUT = Path(__file__).parents[1]
+TOOLCHAINS = Path(__file__).parent / "toolchains"
+FAULTY = f"[toolchains.faulty]\nadapter = {json.dumps(str(TOOLCHAINS / 'faulty.py'))}\n"
+NNGATE = [sys.executable, "-m", "nngate"]
+X = np.array([[1, -2, 3], [-4, 5, -6]], np.float32)
+TINY_MODEL = """
+    from nngate import model
+
+    @model("tiny")
+    def tiny(g):
+        x = g.relu(g.batch_norm(g.conv(g.image("image", 8), 4, 3)))
+        g.output("y", g.dense(g.global_average_pool(x), 5))
+"""
+
+
+def cases(*names):
+    return [word for name in names for word in ("--case", f"spec/test_{name}")]
+
+
+def command_table(name, **keys):
+    lines = [f"{key} = {json.dumps(value)}" for key, value in keys.items()]
+    return "\n".join([f"[toolchains.{name}]", 'kind = "command"', *lines, ""])
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+
+
+@dataclass
+class Run:
+    code: int
+    stdout: str
+    stderr: str
+    folder: Path
+    results: list
+
+    @property
+    def text(self):
+        return self.stdout + self.stderr
+
+    @property
+    def about(self):
+        return json.loads((self.folder / "run.json").read_text())
+
+    @property
+    def only(self):
+        assert len(self.results) == 1, self.text
+        return self.results[0]
+
+    def __getitem__(self, case):
+        names = (case, f"spec/test_{case}", f"{case}.onnx")
+        (result,) = [result for result in self.results if result["case"] in names]
+        return result
+
+    def on(self, toolchain):
+        (result,) = [
+            r
+            for r in self.results
+            if r["toolchain"].partition("==")[0] == toolchain or r["toolchain"] == toolchain
+        ]
+        return result
+
+    def column(self, field):
+        return [result[field] for result in self.results]
+
+    def refusal(self):
+        """The one line of a usage error."""
+        assert self.code == 4, self.text
+        (line,) = self.text.strip().splitlines()
+        return line
+
+
+class Workspace:
+    def __init__(self, root, cache):
+        self.root = root
+        self.mark = uuid.uuid4().hex
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
+        self.env = {**inherited, "NNGATE_CACHE_DIR": str(cache), "NNGATE_TEST_MARK": self.mark}
+
+    def write(self, name, text):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(dedent(text))
+        return path
+
+    def settings(self, *parts):
+        self.write("nngate.toml", "\n".join(map(dedent, parts)))
+
+    def model(
+        self, name, text="(float[2,3] x) => (float[2,3] y) { y = Neg(x) }", opset=17, **saving
+    ):
+        """Save a graph in ONNX's text form. The faulty toolchain takes its name for the fault."""
+        model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": {opset}]> g {text}')
+        model.graph.name = name
+        onnx.save(model, self.root / f"{name}.onnx", **saving)
+        return f"{name}.onnx"
+
+    def data(self, inputs=None, expected=None):
+        np.savez(self.root / "in.npz", **(inputs or {"x": X}))
+        np.savez(self.root / "out.npz", **(expected or {"y": -X}))
+        return ["--inputs", "in.npz", "--expected", "out.npz"]
+
+    def start(self, *arguments, program=NNGATE, faults=None, env=None):
+        planted = {f"test_{k}" if k != "*" else k: v for k, v in (faults or {}).items()}
+        return subprocess.Popen(
+            [*program, *map(str, arguments)],
+            cwd=self.root,
+            env={**self.env, "FAULTS": json.dumps(planted), **(env or {})},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+
+    def finish(self, process, out="nngate-results"):
+        try:
+            stdout, stderr = process.communicate(timeout=900)
+        finally:
+            process.kill()
+        lines = self.root / out / "results.jsonl"
+        results = list(map(json.loads, lines.read_text().splitlines())) if lines.exists() else []
+        return Run(process.returncode, stdout, stderr, self.root / out, results)
+
+    def nngate(self, *arguments, **how):
+        return self.finish(self.start(*arguments, **how))
+
+    def pytest(self, *arguments, **how):
+        return self.nngate(*arguments, program=[sys.executable, "-m", "pytest"], **how)
+
+    def faulty(self, *arguments, **how):
+        """`nngate run` on the faulty toolchain."""
+        return self.nngate("run", "--toolchain", "faulty", "--no-backtrace", *arguments, **how)
+
+    def survivors(self):
+        """The live processes that descend from this workspace's commands."""
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.environ().get("NNGATE_TEST_MARK") == self.mark:
+                    found.append(process)
+        return found

@@ -1,0 +1,96 @@
+"""Values between processes, and in files."""
+
+import ast
+import sys
+
+import ml_dtypes
+import numpy as np
+import onnx
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+
+from nngate.cases import tensorfile
+from nngate.config.facts import WORKER
+from nngate.worker import onnx_types, wire
+from nngate.worker.values import NARROW_BITS, Narrow, as_value, code_type, type_name
+
+seeded = settings(derandomize=True, database=None, deadline=None)
+shapes = arrays.array_shapes(min_dims=0, min_side=0, max_dims=3, max_side=3)
+numbers = st.sampled_from(["?", "i1", "u2", ">i4", "u8", "f2", "f4", ">f8", "c8"])
+words = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), max_size=4)
+
+
+def narrow(dtype):
+    codes = st.integers(0, 2 ** NARROW_BITS[dtype] - 1)
+    return arrays.arrays(code_type(dtype), shapes, elements=codes).map(lambda a: Narrow(dtype, a))
+
+
+narrows = st.sampled_from(sorted(NARROW_BITS)).flatmap(narrow)
+tensors = st.one_of(
+    arrays.arrays(numbers, shapes).map(lambda array: as_value(array.T)),
+    arrays.arrays(object, shapes, elements=words),
+    narrows,
+)
+values = st.recursive(tensors | st.none(), lambda inner: st.lists(inner, max_size=3), max_leaves=5)
+
+
+def content(value):
+    if value is None or isinstance(value, list):
+        return value and list(map(content, value))
+    array = getattr(value, "codes", value)
+    return (
+        type_name(value),
+        value.shape,
+        array.tolist() if array.dtype == object else array.tobytes(),
+    )
+
+
+@seeded
+@given(
+    st.dictionaries(words | st.sampled_from(["dict", "tensor", "__nngate__"]), values, max_size=3)
+)
+def test_every_value_crosses_the_wire_and_a_file_unchanged(tmp_path_factory, named):
+    path = tmp_path_factory.getbasetemp() / "values.npz"
+    path.write_bytes(tensorfile.pack(named))
+
+    for copy in (wire.decode(wire.encode(named)), tensorfile.read(path)[0]):
+        assert list(copy) == list(named)
+        assert content(list(copy.values())) == content(list(named.values()))
+
+
+@seeded
+@given(values, st.data())
+def test_a_message_that_is_cut_short_is_refused(value, data):
+    frame = wire.encode(value)
+    with pytest.raises(wire.WireError):
+        wire.decode(frame[: data.draw(st.integers(0, len(frame) - 1))])
+
+
+def test_objects_do_not_cross():
+    frame = wire.encode(np.zeros(1, np.uint64)).replace(b"uint64", b"object")
+    with pytest.raises(wire.WireError, match="not a tensor type"):
+        wire.decode(frame)
+    with pytest.raises(TypeError):
+        as_value(np.array([print]))
+
+
+@seeded
+@given(narrows)
+def test_narrow_types_are_packed_as_onnx_packs_them(value):
+    tensor = onnx.numpy_helper.from_array(value.codes.view(getattr(ml_dtypes, value.dtype)))
+
+    assert tensor.data_type == onnx_types.NUMBERS[value.dtype]
+    assert value.packed().tobytes() == tensor.raw_data
+    assert content(Narrow.unpacked(value.dtype, value.shape, tensor.raw_data)) == content(value)
+
+
+def test_the_worker_is_python_37_and_imports_nothing_of_the_host():
+    vendors = {"onnx", "onnxruntime", "openvino", "ml_dtypes"}
+    for path in WORKER.rglob("*.py"):
+        allowed = {*sys.stdlib_module_names, "numpy", *(vendors if path.parent != WORKER else ())}
+        for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 7))):
+            modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            for module in [node.module] if isinstance(node, ast.ImportFrom) else modules:
+                assert module.startswith("nngate.worker") or module.split(".")[0] in allowed, path
