@@ -16,7 +16,7 @@ precision fp32
 target sim
 options {"device": "GPU"}
 
-'a b.onnx' onnx==1.24.0 opset=17 def=ab mismatch stage=compare output=y wrong=4 worst=0.5 total=2
+"a b.onnx" onnx==1.24.0 opset=17 def=ab mismatch stage=compare output=y wrong=4 worst=0.5 total=2
 spec/test_abs onnx==1.24.0 opset=13 def=cd pass
 """
 MISMATCH = Entry(

@@ -37,7 +37,10 @@ def pack(values: Tensors, about: Mapping[str, Any] | None = None) -> bytes:
         return {"member": name, "type": type_name(value)}
 
     layouts = {name: layout(value, name) for name, value in values.items()}
-    if about is not None or not all(isinstance(v, np.ndarray) for v in values.values()):
+    ordinary = list(members) == list(values) and all(
+        isinstance(v, np.ndarray) for v in values.values()
+    )
+    if about is not None or not ordinary:
         manifest = {"format": FORMAT, **(about or {}), "values": layouts}
         members[_MANIFEST] = np.frombuffer(json.dumps(manifest).encode(), np.uint8)
     buffer = io.BytesIO()

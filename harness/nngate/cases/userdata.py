@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from nngate.cases.built import Declared, Tensors, show_shape
+from nngate.cases.dtypes import numpy_type
 from nngate.errors import UsageError, unknown
-from nngate.worker.values import NARROW_BITS, Value, as_value, type_name
+from nngate.worker.values import Value, as_value, type_name
 
 _SHAPE = re.compile(r"(?:(?P<name>.+?)\s*[=:]\s*)?[\[(]?(?P<sides>\d+(?:\s*[x×,]\s*\d+)*),?[\])]?")
 
@@ -78,7 +78,7 @@ def _fit_value(value: Value, port: Declared, source: Path, notes: list[str]) -> 
 
 def _convert(value: Value, dtype: str) -> Value:
     """Floats may be rounded. Any other conversion has to keep every value."""
-    target = _numpy_type(dtype)
+    target = numpy_type(dtype)
     if target is None or not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf":
         return None
     with np.errstate(all="ignore"):
@@ -91,12 +91,6 @@ def _convert(value: Value, dtype: str) -> Value:
             converted.astype(float) < 0, value < 0
         )
     return as_value(converted) if kept else None
-
-
-def _numpy_type(dtype: str) -> Any:
-    if dtype in NARROW_BITS:
-        return getattr(ml_dtypes, dtype)
-    return np.dtype(dtype) if re.fullmatch(r"bool|(u?int|float)\d+", dtype) else None
 
 
 def narrowed(ports: Sequence[Declared], typed: Sequence[str]) -> list[Declared]:
@@ -129,7 +123,7 @@ def narrowed(ports: Sequence[Declared], typed: Sequence[str]) -> list[Declared]:
 
 def seeded(ports: Sequence[Declared], source: Path, notes: list[str]) -> dict[str, Value]:
     for port in ports:
-        if _numpy_type(port.dtype) is None:
+        if numpy_type(port.dtype) is None:
             raise UsageError(f"{source}: its input {port.name} is a {port.dtype}: give --inputs")
         if port.shape is None or not all(isinstance(side, int) for side in port.shape[1:]):
             raise UsageError(
@@ -142,7 +136,7 @@ def seeded(ports: Sequence[Declared], source: Path, notes: list[str]) -> dict[st
 
 
 def _draw(port: Declared) -> Value:
-    dtype = _numpy_type(port.dtype)
+    dtype = numpy_type(port.dtype)
     shape = tuple(side if isinstance(side, int) else 1 for side in port.shape or ())
     random = np.random.RandomState(zlib.crc32(port.name.encode()))
     drawn: Any
@@ -150,8 +144,8 @@ def _draw(port: Declared) -> Value:
         drawn = random.standard_normal(shape)
     elif port.dtype == "bool":
         drawn = random.randint(0, 2, shape)
-    elif (limits := ml_dtypes.iinfo(dtype)).bits <= 8:
-        drawn = random.randint(limits.min, limits.max + 1, shape)
+    elif np.dtype(dtype).itemsize == 1:
+        drawn = random.randint(0, 256, shape)  # It wraps round to fill the type's range.
     else:  # Wide integers are mostly indices or divisors.
         drawn = random.randint(1, 10, shape)
     return as_value(np.asarray(drawn).astype(dtype))

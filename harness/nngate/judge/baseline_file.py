@@ -1,7 +1,7 @@
 """A baseline as text: five lines that say what it is of, then a sorted line for each test."""
 
 import json
-import shlex
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -18,6 +18,8 @@ from nngate.results import Signature, Stage, Status, WrongOutput
 
 FORMAT = 1
 _HEAD = ("format", "toolchain", "precision", "target", "options")
+# A word is bare, or ends in a JSON string.
+_WORD = re.compile(r"""(?=\S)(?P<bare>[^\s"]*)(?:(?P<quoted>"(?:[^"\\]|\\.)*")|(?P<stray>"))?""")
 _UNSTABLE = "unstable"
 _LISTED = [s.value for s in Status if s not in (Status.LOST, Status.INVALID, Status.SLOW)]
 _FIELDS = ("opset", "batch", "def", "stage", "cause", "seen-in", "reason")
@@ -128,14 +130,20 @@ def _read_head(path: Path, lines: Iterator[tuple[int, str]], comments: list[str]
 
 def _split(line: str) -> tuple[list[str], list[str]]:
     """A line's words, and the comment at its end."""
-    if not any(mark in line for mark in "'\"\\#"):
+    if '"' not in line and "#" not in line:
         return line.split(), []
-    lexer = shlex.shlex(line, posix=True)
-    lexer.whitespace_split, lexer.commenters = True, ""
     words = []
-    while not (rest := line[lexer.instream.tell() :].lstrip()).startswith("#") and rest:  # type: ignore[attr-defined]
-        words.append(lexer.get_token() or "")
-    return words, [rest] if rest else []
+    for match in _WORD.finditer(line):
+        if match[0].startswith("#"):
+            return words, [line[match.start() :]]
+        if match["stray"]:
+            raise ValueError("a quotation is not closed")
+        words.append(match["bare"] + (json.loads(match["quoted"]) if match["quoted"] else ""))
+    return words, []
+
+
+def _quote(text: str) -> str:
+    return text if re.fullmatch(r"[\w/.:=+-]+", text) else json.dumps(text, ensure_ascii=False)
 
 
 def _parse(words: list[str]) -> tuple[Key, Entry]:
@@ -143,7 +151,9 @@ def _parse(words: list[str]) -> tuple[Key, Entry]:
     outputs: list[dict[str, Any]] = []
     statuses = [word.lower() for word in words[2:] if "=" not in word]
     if len(statuses) != 1:
-        raise ValueError("expected CASE FRAMEWORK def=... STATUS, with any spaces inside quotes")
+        raise ValueError(
+            "expected CASE FRAMEWORK def=... STATUS, with any spaces inside double quotes"
+        )
     if statuses[0] not in (*_LISTED, _UNSTABLE):
         raise ValueError(unknown("status", statuses[0], (*_LISTED, _UNSTABLE)))
     for name, _, value in (word.partition("=") for word in words[2:] if "=" in word):
@@ -182,12 +192,12 @@ def _parse(words: list[str]) -> tuple[Key, Entry]:
 def _show(key: Key, entry: Entry) -> str:
     def pairs(*items: tuple[str, object]) -> list[str]:
         texts = ((k, f"{v:.3g}" if isinstance(v, float) else str(v)) for k, v in items if v)
-        return [f"{name}={shlex.quote(text)}" for name, text in texts]
+        return [f"{name}={_quote(text)}" for name, text in texts]
 
     outputs = [item for fault in entry.signature.outputs for item in asdict(fault).items()]
     return " ".join(
         [
-            shlex.quote(key.case),
+            _quote(key.case),
             key.framework,
             *pairs(("opset", key.opset), ("batch", key.batch), ("def", entry.definition)),
             entry.status or _UNSTABLE,

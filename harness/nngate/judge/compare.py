@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from nngate.cases.built import Range, Tensors, show_shape
+from nngate.cases.dtypes import numpy_type
 from nngate.errors import one_line
 from nngate.judge.bounds import Bounds
 from nngate.results import Outcome, Signature, Stage, Status, WrongOutput
@@ -99,7 +99,7 @@ def _form(value: Value) -> tuple[str, ...]:
 def _numbers(tensor: Any) -> Array:
     """Floats as float64, complex numbers as pairs of them, and the rest as NumPy holds it."""
     if isinstance(tensor, Narrow):
-        values = tensor.codes.view(getattr(ml_dtypes, tensor.dtype))
+        values = tensor.codes.view(numpy_type(tensor.dtype))
         return np.asarray(values.astype(np.float64 if "float" in tensor.dtype else np.int64))
     if tensor.dtype.kind == "c":
         tensor = np.stack([tensor.real, tensor.imag], axis=-1)
