@@ -54,7 +54,7 @@ def test_it_is_read_as_people_save_it(tmp_path, saved):
         (TEXT.replace(" pass", " pas"), "line 8: unknown status 'pas': did you mean 'pass'"),
         (TEXT.replace(" pass", " lost"), "line 8: unknown status"),
         (TEXT.replace(" pass", " unstable"), "line 8: .* needs reason="),
-        (TEXT.replace("worst=0.5", "worst=inf"), "line 7: worst must be a finite number"),
+        (TEXT.replace("worst=0.5", "worst=inf"), "line 7: inf is not a finite number"),
         (TEXT.replace("def=cd ", ""), "line 8: .* needs def="),
         (TEXT + TEXT.splitlines()[-1], "line 9: spec/test_abs is listed twice"),
         (TEXT + "<<<<<<< HEAD\n", "line 9: expected CASE"),

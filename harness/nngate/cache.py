@@ -8,6 +8,7 @@ import shutil
 import sys
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -63,6 +64,7 @@ def folder(
     draft = final.with_name(f"{final.name}.partial")
     whole = sound or _seal_holds
     if whole(final):
+        mark_used(final)
         return final
     try:
         final.parent.mkdir(parents=True, exist_ok=True)
@@ -87,6 +89,12 @@ def folder(
     except OSError as error:
         raise Lost(f"cannot write the cache at {final} (see NNGATE_CACHE_DIR): {error}") from error
     return final
+
+
+def mark_used(entry: Path) -> None:
+    """So that pruning spares it."""
+    with suppress(OSError):
+        entry.touch()
 
 
 def _seal_holds(path: Path) -> bool:

@@ -54,10 +54,11 @@ class WrongOutput:
 
 @dataclass(frozen=True)
 class Signature:
-    """What makes two failures of one status and stage the same."""
+    """What makes two results of one status and stage the same."""
 
     cause: str = ""  # A signal, an exit code, or the refused operator.
     outputs: tuple[WrongOutput, ...] = ()
+    snr_db: float | None = None  # Of a quantised model, kept for a pass too.
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ class Result:
     detail: str = ""
     signal: str | None = None
     ops: tuple[str, ...] = ()
+    cpu_ops: tuple[str, ...] | None = None
     framework: str
     toolchain: str
     opset: int | None
@@ -114,7 +116,7 @@ class Result:
     def fails_gate(self, strict: bool) -> bool:
         """Whether this result alone makes the exit code 1. `untested` makes it 6."""
         if self.verdict is Verdict.FLAKY:
-            return strict or self.status in (Status.CRASH, Status.MISMATCH)
+            return strict or self.status in (Status.CRASH, Status.MISMATCH, Status.PASS)
         if self.verdict is Verdict.FIXED:
             return strict
         return self.verdict in (Verdict.REGRESSION, Verdict.NEW)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from numpy.typing import NDArray
 
 from nngate.config.tolerance import Tolerance
+from nngate.worker.adapter import Normalise
 from nngate.worker.values import Value
 
 Tensors = Mapping[str, Value]
@@ -21,6 +22,8 @@ class Declared:
     name: str
     dtype: str
     shape: list[int | str | None] | None
+    tensor: str = ""  # Its name in the file's graph, where that differs.
+    quantisation: tuple[float, int] | None = None  # The scale and zero point of an integer one.
 
     def admits(self, shape: tuple[int, ...]) -> bool:
         if self.shape is None:
@@ -50,48 +53,81 @@ class Model:
     ops: tuple[str, ...]
     opset: int | None
     types: tuple[str, ...]
+    quantised: bool
     random: Mapping[str, Range | None]  # None where the range is unknown.
     sidecars: tuple[str, ...]  # Files that belong to it, relative to its folder.
     doubt: str | None  # A complaint of the framework that counts only if the toolchain refuses too.
 
     @classmethod
-    def from_facts(cls, path: Path, facts: Mapping[str, Any]) -> "Model":
+    def from_facts(cls, facts: Mapping[str, Any]) -> "Model":
+        """From what a framework's worker says of it."""
         return cls(
-            path=path,
+            path=Path(facts["path"]),
             format=facts["format"],
             inputs=tuple(Declared(**port) for port in facts["inputs"]),
             outputs=tuple(Declared(**port) for port in facts["outputs"]),
             ops=tuple(facts["ops"]),
-            opset=facts["opset"],
+            opset=facts.get("opset"),
             types=tuple(facts["types"]),
-            random={name: rule and Range(**rule) for name, rule in facts["random"].items()},
+            quantised=facts.get("quantised", False),
+            random={name: rule and Range(**rule) for name, rule in facts.get("random", {}).items()},
             sidecars=tuple(facts.get("sidecars", ())),
             doubt=facts.get("doubt"),
         )
 
     def copy_to(self, folder: Path) -> Path:
         """Copy it, with the files that belong to it, and return the copy."""
-        copy = folder / f"model.{self.format}"
-        for source, destination in (
-            (self.path, copy),
-            *((self.path.parent / n, folder / n) for n in self.sidecars),
-        ):
+        if self.path.is_dir():
+            return Path(shutil.copytree(self.path, folder / "model", copy_function=shutil.copyfile))
+        # OpenVINO finds the weights by the name of the .xml.
+        copy = folder / (self.path.name if self.format == "openvino" else f"model.{self.format}")
+        others = [(self.path.parent / name, folder / name) for name in self.sidecars]
+        for source, destination in [(self.path, copy), *others]:
             destination.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, destination)
         return copy
 
 
 @dataclass(frozen=True)
-class Trial:
-    """All that an attempt needs. `inputs` and `expected` are in the model's order."""
+class Sample:
+    """One run of a model: its inputs and its expected outputs, each in the model's order."""
 
-    model: Model
     inputs: Tensors
     expected: Tensors = field(default_factory=dict)
+    name: str = ""  # Tells it from the trial's other samples.
+
+    def in_order_of(self, model: Model) -> "Sample":
+        inputs = {port.name: self.inputs[port.name] for port in model.inputs}
+        expected = {p.name: self.expected[p.name] for p in model.outputs if p.name in self.expected}
+        return Sample(inputs, expected, self.name)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """All that an attempt needs."""
+
+    model: Model
+    samples: tuple[Sample, ...]
     reference: str | None = None
     definition: str = ""
+    deep: bool = False  # Whether int8 is judged by signal-to-noise ratio, rather than in steps.
+    calibration: tuple[Tensors, ...] = ()  # For int8. By default, the samples' inputs.
+    normalise: Mapping[str, Normalise] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     tolerances: tuple[Tolerance, ...] = ()
+
+    @property
+    def expected(self) -> list[tuple[str, Declared, Value]]:
+        """Every output of every sample in turn, under a name that tells them apart."""
+        return [
+            (
+                f"{port.name} for {sample.name}" if sample.name else port.name,
+                port,
+                sample.expected[port.name],
+            )
+            for sample in self.samples
+            for port in self.model.outputs
+        ]
 
 
 def show_shape(shape: Any) -> str:

@@ -5,11 +5,16 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 from nngate.cache import digest
+from nngate.cases.formats import ModelFile
 from nngate.cases.graph import Graph, Layer
+from nngate.cases.images import Preprocessing
 from nngate.cases.photos import photos_digest
 from nngate.cases.weights import RECIPE
 from nngate.config.tolerance import Tolerance
+from nngate.config.tools import Tool
 from nngate.errors import UsageError, one_line
 
 
@@ -19,12 +24,21 @@ class Case:
     suite: str
     tier: str = "smoke"
     tolerances: tuple[Tolerance, ...] = ()
+    invalid_in: tuple[Requirement, ...] = ()
+
+    def declared_invalid(self, framework: Tool) -> bool:
+        return any(
+            each.name.lower() == framework.name
+            and each.specifier.contains(framework.version or "0", True)
+            for each in self.invalid_in
+        )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class NodeCases(Case):
     """All of ONNX's node cases. Which those are is known once the onnx version is."""
 
+    int8_ops: frozenset[str] = frozenset()
     unlisted: str = ""  # Why they could not be listed. It then stands for them all, and is lost.
 
 
@@ -34,6 +48,7 @@ class NodeCase(Case):
 
     ops: tuple[str, ...]
     opset: int | None
+    int8: bool  # Whether it means anything in int8.
     pack: Path
     offset: int
     size: int
@@ -66,7 +81,17 @@ class ModelCase(Case):
 class FileCase(Case):
     """A user's own model."""
 
-    path: Path
+    file: ModelFile
     inputs: Path | None = None
     expected: Path | None = None
-    shapes: tuple[str, ...] = field(default=())
+    calibration: Path | None = None
+    shapes: tuple[str, ...] = ()
+    input_names: tuple[str, ...] = ()
+    output_names: tuple[str, ...] = ()
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
+    trusted: bool = False
+
+    @property
+    def paths(self) -> list[Path]:
+        """What it reads."""
+        return [self.file.path, *filter(None, [self.inputs, self.expected, self.calibration])]

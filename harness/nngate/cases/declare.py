@@ -4,13 +4,14 @@ import importlib
 import re
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from types import ModuleType
 from typing import TypeVar
 
+from packaging.requirements import Requirement
 from pydantic import ValidationError
 
 from nngate.cache import digest
@@ -28,21 +29,47 @@ _PART = r"\w[\w.+-]*"
 
 
 def model(
-    name: str, *, suite: str = "models", tier: str = "smoke", tolerances: Sequence[Tolerance] = ()
+    name: str,
+    *,
+    suite: str = "models",
+    tier: str = "smoke",
+    tolerances: Sequence[Tolerance] = (),
+    invalid_in: Sequence[str] = (),
 ) -> Callable[[_Writer], _Writer]:
-    """Declare the case `suite/name`, whose layers the decorated function adds to a Graph."""
+    """Declare the case `suite/name`, whose layers the decorated function adds to a Graph.
+
+    `invalid_in` lists the framework versions that are known not to build it: `tensorflow<1.14`.
+    """
 
     def declare(write: _Writer) -> _Writer:
-        case_id = f"{suite}/{name}"
-        _add(ModelCase(id=case_id, suite=suite, tier=tier, tolerances=(*tolerances,), write=write))
+        known = tuple(map(Requirement, [invalid_in] if isinstance(invalid_in, str) else invalid_in))
+        _add(
+            ModelCase(
+                id=f"{suite}/{name}",
+                suite=suite,
+                tier=tier,
+                tolerances=(*tolerances,),
+                invalid_in=known,
+                write=write,
+            )
+        )
         return write
 
     return declare
 
 
-def node_cases(*, suite: str = "spec", tolerances: Sequence[Tolerance] = ()) -> None:
-    """Declare all the node cases of whichever onnx version is the framework."""
-    _add(NodeCases(id=f"{suite}/all", suite=suite, tolerances=(*tolerances,)))
+def node_cases(
+    *, suite: str = "spec", tolerances: Sequence[Tolerance] = (), int8_ops: Iterable[str] = ()
+) -> None:
+    """Declare all the node cases of whichever onnx version is the framework.
+
+    In int8 only those are run that hold nothing but `int8_ops`, on float32 data.
+    """
+    _add(
+        NodeCases(
+            id=f"{suite}/all", suite=suite, tolerances=(*tolerances,), int8_ops=frozenset(int8_ops)
+        )
+    )
 
 
 def _add(case: Case) -> None:

@@ -25,9 +25,11 @@ RECIPE = 1
 Floats = NDArray[Any]
 
 
-def inputs_for(layers: Sequence[Layer], batch: int) -> dict[str, Floats]:
+def inputs_for(layers: Sequence[Layer], batch: int, shift: int = 0) -> dict[str, Floats]:
     ports = [layer for layer in layers if layer.port == "input"]
-    return {port.name: photos.views(port.shape[-1], n, batch) for n, port in enumerate(ports)}
+    return {
+        port.name: photos.views(port.shape[-1], n + shift, batch) for n, port in enumerate(ports)
+    }
 
 
 def materialise(layers: Sequence[Layer]) -> list[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """nngate golden"""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -45,7 +46,8 @@ def _examine(request: Request, *, record: bool, force: bool) -> int:
     project = Project.find(Path.cwd())
     codes = set()
     with Lab() as lab:
-        planner = Planner(project, request, lab)
+        # Goldens are the same for every framework, and the references read ONNX.
+        planner = Planner(project, replace(request, toolchain=("onnxruntime",)), lab)
         tests = {
             (t.case.id, t.batch): t
             for name in planner.suites_with_goldens

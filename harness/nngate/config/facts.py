@@ -19,6 +19,7 @@ from nngate.errors import UsageError
 from nngate.files import read_text
 
 WORKER = Path(worker.__file__).parent
+FRAMEWORKS = ("onnx", "tensorflow")
 PRECISIONS = ("fp32", "fp16", "int8")  # From the most exact to the least.
 
 
@@ -32,7 +33,7 @@ def _compiles(pattern: str) -> str:
 
 Lower = BeforeValidator(lambda given: given.lower() if isinstance(given, str) else given)
 Precision = Annotated[Literal["fp32", "fp16", "int8"], Lower]
-Format = Annotated[Literal["onnx"], Lower]
+Format = Annotated[Literal["onnx", "pb", "saved_model", "tflite", "openvino", "rknn"], Lower]
 Pattern = Annotated[str, AfterValidator(_compiles)]
 _Range = Annotated[str, AfterValidator(lambda text: str(SpecifierSet(text)))]
 
@@ -41,6 +42,9 @@ class Pin(Table):
     """What some releases of a package need beside them."""
 
     versions: _Range = ""
+    precisions: tuple[Precision, ...] = ()
+    marker: str = ""
+    package: str = ""
     install: tuple[str, ...] = ()
     python: _Range = ""
 
@@ -52,7 +56,12 @@ class Facts(Table):
     default_version: str | None = None
     formats: Annotated[OneOrMore[Format], Field(min_length=1)]
     precisions: Annotated[OneOrMore[Precision], Field(min_length=1)] = ("fp32",)
+    converters: dict[str, Literal["tensorflow", "tf2onnx"]] = Field(default_factory=dict)
+    channels_last: bool = False
+    normalises: bool = False
     preload: bool = False
+    no_deps: bool = False
+    notice: str = ""
     pins: tuple[Pin, ...] = ()
     options: dict[str, Any] = Field(default_factory=dict)
     choices: dict[str, tuple[str, ...]] = Field(default_factory=dict)
@@ -83,8 +92,8 @@ def read_adapter(path: Path) -> AdapterFile:
     raise UsageError(f"{path}: an adapter needs a top-level FACTS = {{...}}")
 
 
-def framework_files() -> dict[str, Path]:
-    return {"onnx": WORKER / "frameworks" / "onnx.py"}
+def worker_adapter(role: Literal["frameworks", "converters"], name: str) -> AdapterFile:
+    return read_adapter(WORKER / role / f"{name}.py")
 
 
 def toolchain_names() -> set[str]:

@@ -1,27 +1,37 @@
 """The combinations that each case is run in."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import product
 
 from nngate.config import tools
-from nngate.config.facts import PRECISIONS
+from nngate.config.facts import FRAMEWORKS, PRECISIONS
 from nngate.config.project import BUILT_IN, SETTINGS, Project
 from nngate.config.request import Request
 from nngate.config.settings import MatrixRow, read_settings
-from nngate.config.tools import Tool
+from nngate.config.tools import Tool, split_label
 from nngate.errors import UsageError, unknown
 
 SIM = "sim"
+
+
+class NothingFits(UsageError):
+    """Every combination that was asked for is left out."""
 
 
 @dataclass(frozen=True)
 class Cell:
     framework: Tool
     toolchain: Tool
+    format: str  # In which the model passes from the one to the other.
     target: str
     precision: str
     opset: int | None
     batch: int | None
+
+    @property
+    def converter(self) -> Tool | None:
+        return tools.converter(self.toolchain, self.framework, self.format)
 
 
 @dataclass(frozen=True)
@@ -30,24 +40,34 @@ class Matrix:
     left_out: tuple[str, ...]
 
 
-def resolve(project: Project, request: Request) -> Matrix:
+@dataclass(frozen=True)
+class Source:
+    """A kind of model file, as far as the matrix cares."""
+
+    reader: str
+    formats: tuple[str, ...]  # What it can be given as, the most faithful first.
+    toolchain: str  # Where neither the request nor the project names one.
+    rows: str = ""  # The framework whose rows apply to it, where that is not its reader.
+
+
+def resolve(project: Project, request: Request, source: Source | None = None) -> Matrix:
     """The project's rows, each with the axes that the request names replaced.
 
     Naming a toolchain asks for a run of its own, so the rows are then set aside.
     """
     for name, table in project.settings.toolchains.items():
         tools.configured(name, None, table, project)  # A fault there is reported, used or not.
-    rows = project.settings.matrix or read_settings(BUILT_IN / SETTINGS).matrix
-    asked = {axis.name: value for axis in fields(Cell) if (value := getattr(request, axis.name))}
+    asked = {axis: value for axis in MatrixRow.model_fields if (value := getattr(request, axis))}
+    rows = (MatrixRow(),) if request.toolchain else _rows(project, request, source)
     cells: list[Cell] = []
     left_out: list[str] = []
-    for row in (MatrixRow(),) if request.toolchain else rows:
-        for cell in _multiply(row.model_copy(update=asked), project):
-            reason = _misfit(cell)
+    for row in rows:
+        for cell in _multiply(row.model_copy(update=asked), project, source):
+            reason = _misfit(cell, source)
             left_out += [reason] if reason else []
             cells += [] if reason else [cell]
     if not cells:
-        raise UsageError(left_out[0])
+        raise NothingFits(left_out[0])
     return Matrix(tuple(dict.fromkeys(cells)), tuple(dict.fromkeys(left_out)))
 
 
@@ -55,27 +75,82 @@ def default_precision(toolchain: Tool) -> str:
     return min(toolchain.facts.precisions, key=PRECISIONS.index)
 
 
-def _multiply(row: MatrixRow, project: Project) -> list[Cell]:
+def default_framework(toolchain: Tool) -> Tool:
+    """The first that has a format in common with it."""
+    every = [tools.reader(name, toolchain.root) for name in FRAMEWORKS]
+    return next((each for each in every if _format(each, toolchain, None)), every[0])
+
+
+def _rows(project: Project, request: Request, source: Source | None) -> Sequence[MatrixRow]:
+    """Those that are for the frameworks in question, where there are any."""
+    rows = project.settings.matrix or read_settings(BUILT_IN / SETTINGS).matrix
+    wanted = {source.rows or source.reader} if source else _names(request.framework)
+    fitting = [row for row in rows if not row.framework or _names(row.framework) & wanted]
+    if source:
+        return fitting or [MatrixRow(toolchain=(source.toolchain,))]
+    return fitting if wanted and fitting else rows
+
+
+def _names(labels: Sequence[str]) -> set[str]:
+    return {split_label(label)[0] for label in labels}
+
+
+def _multiply(row: MatrixRow, project: Project, source: Source | None) -> list[Cell]:
     for target in row.target:
         if target != SIM:
             raise UsageError(unknown("target", target, [SIM]))
     for precision in row.precision:
         if precision.lower() not in PRECISIONS:
             raise UsageError(unknown("precision", precision, PRECISIONS))
-    frameworks = [tools.framework(text, project) for text in row.framework or ("onnx",)]
-    toolchains = [tools.toolchain(text, project) for text in row.toolchain or ("onnxruntime",)]
+    frameworks = [tools.framework(text, project) for text in row.framework]
+    if source:
+        own = [framework for framework in frameworks if framework.name == source.reader]
+        frameworks = own or [tools.reader(source.reader, project.root)]
+    unnamed = source.toolchain if source else "onnxruntime"
+    toolchains = [tools.toolchain(text, project) for text in row.toolchain or (unnamed,)]
+    # Framework by framework, since a framework's worker takes the longest to start.
+    pairs = list(product(frameworks, toolchains)) or [(default_framework(t), t) for t in toolchains]
     return [
-        Cell(framework, toolchain, target, precision.lower(), opset, batch)
-        for toolchain in toolchains
+        Cell(
+            framework,
+            toolchain,
+            _format(framework, toolchain, source),
+            target,
+            precision.lower(),
+            opset,
+            batch,
+        )
+        for framework, toolchain in pairs
         for precision in row.precision or (default_precision(toolchain),)
-        for framework, target, opset, batch in product(
-            frameworks, row.target or (SIM,), row.opset or (None,), row.batch or (None,)
+        for target, opset, batch in product(
+            row.target or (SIM,), row.opset or (None,), row.batch or (None,)
         )
     ]
 
 
-def _misfit(cell: Cell) -> str | None:
-    offered = cell.toolchain.facts.precisions
-    if cell.precision not in offered:
-        return f"{cell.toolchain.name} has no {cell.precision}, only {', '.join(offered)}"
+def _taken(toolchain: Tool) -> Sequence[str]:
+    chosen = toolchain.options.get("format")
+    return (chosen,) if chosen else toolchain.facts.formats
+
+
+def _format(framework: Tool, toolchain: Tool, source: Source | None) -> str:
+    if source:
+        return next((name for name in source.formats if name in _taken(toolchain)), "")
+    return next((name for name in _taken(toolchain) if name in framework.facts.formats), "")
+
+
+def _misfit(cell: Cell, source: Source | None) -> str | None:
+    toolchain = cell.toolchain
+    if not cell.format:
+        giver, given = (
+            ("the file", source.formats)
+            if source
+            else (cell.framework.name, cell.framework.facts.formats)
+        )
+        return (
+            f"{giver} and {toolchain.name} have no format in common: "
+            f"the one gives {', '.join(given)}, and the other takes {', '.join(_taken(toolchain))}"
+        )
+    if cell.precision not in toolchain.facts.precisions:
+        return f"{toolchain.name} has no {cell.precision}, only {', '.join(toolchain.facts.precisions)}"
     return None

@@ -15,7 +15,7 @@ from nngate.errors import UsageError
 from nngate.files import check_format, read_text
 
 FORMAT = 1
-PLACEHOLDERS = ("model", "artifact", "inputs", "outputs", "precision")
+PLACEHOLDERS = ("model", "artifact", "inputs", "outputs", "precision", "calibration")
 _COMMAND_KEYS = {"accepts", "convert", "run", "unsupported", "precisions", "tensors"}
 _ADAPTER_KEYS = {"adapter", "install", "python"}
 

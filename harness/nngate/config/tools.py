@@ -16,6 +16,9 @@ from nngate.config.settings import ToolchainTable
 from nngate.errors import UsageError, unknown
 
 COMMAND = "command"
+COMPILED = "compiled"  # Stands where a framework would, for an artifact that is already compiled.
+# The options that every toolchain has, and that the host acts on.
+_COMMON: dict[str, Any] = {"env": {}, "format": "", "converter": "", "cpu_fallback": "allow"}
 
 
 @dataclass(frozen=True)
@@ -69,11 +72,31 @@ def split_label(text: str) -> tuple[str, str | None]:
 
 def framework(text: str, project: Project) -> Tool:
     name, version = split_label(text)
-    files = adapters.framework_files()
-    if name not in files:
-        raise UsageError(unknown("framework", name, files))
-    facts = adapters.read_adapter(files[name]).facts
-    return Tool(name, name, _release(name, version, facts), facts, files[name], project.root)
+    if name not in adapters.FRAMEWORKS:
+        raise UsageError(unknown("framework", name, adapters.FRAMEWORKS))
+    return reader(name, project.root, version)
+
+
+def reader(name: str, root: Path, version: str | None = None) -> Tool:
+    """A framework, or what stands in for one with a file that no framework reads."""
+    if name == COMPILED:
+        return Tool(name, name, None, Facts(formats=("openvino", "rknn")), None, root)
+    file = adapters.worker_adapter("frameworks", name)
+    return Tool(name, name, _release(name, version, file.facts), file.facts, file.path, root)
+
+
+def converter(toolchain: Tool, source: Tool, format: str) -> Tool | None:
+    """What runs before the toolchain, where that does not read `format` itself."""
+    name = toolchain.facts.converters.get(format)
+    if name is None:
+        return None
+    file = adapters.worker_adapter("converters", name)
+    facts, version = file.facts, toolchain.options.get("converter")
+    if name in adapters.FRAMEWORKS:  # It ships with the framework, by default the model's own.
+        home = adapters.worker_adapter("frameworks", name).facts
+        facts = home.model_copy(update={"unsupported": facts.unsupported})
+        version = version or (source.version if source.name == name else None)
+    return Tool(name, "converter", _release(name, version, facts), facts, file.path, toolchain.root)
 
 
 def toolchain(text: str, project: Project) -> Tool:
@@ -105,6 +128,10 @@ def configured(name: str, version: str | None, table: ToolchainTable, project: P
             raise UsageError(f"{name} is one fixed build, so it takes no version: use plain {name}")
     else:
         version = _release(name, version, facts)
+    if kind == COMMAND and "cpu_fallback" in table.options:
+        raise UsageError(
+            f"{where}: a command does not tell what runs where, so cpu_fallback does not apply"
+        )
     changed = json.dumps(_changed_options(table.options, facts, where), sort_keys=True, default=str)
     return Tool(name, kind, version, facts, adapter, project.root, table, changed)
 
@@ -118,7 +145,8 @@ def _release(name: str, version: str | None, facts: Facts) -> str | None:
 
 
 def _changed_options(given: dict[str, Any], facts: Facts, where: str) -> dict[str, Any]:
-    defaults = {**facts.options, "env": {}}
+    defaults = {**facts.options, **_COMMON}
+    choices = {**facts.choices, "format": facts.formats, "cpu_fallback": ("allow", "fail")}
     changed = {}
     for key, value in given.items():
         if key not in defaults:
@@ -129,10 +157,10 @@ def _changed_options(given: dict[str, Any], facts: Facts, where: str) -> dict[st
         if type(value) is not type(default) and (type(value), type(default)) != (int, float):
             names = {dict: "a table", list: "a list", str: "a string", bool: "true or false"}
             raise UsageError(f"{where}: {key} must be {names.get(type(default), 'a number')}")
-        if key in facts.choices:
+        if key in choices:
             value = value.lower()
-            if value not in facts.choices[key]:
-                raise UsageError(f"{where}: {unknown(key, value, facts.choices[key])}")
+            if value not in choices[key]:
+                raise UsageError(f"{where}: {unknown(key, value, choices[key])}")
         if value != default:
             changed[key] = value
     return changed

@@ -1,21 +1,20 @@
 """The interpreter that a framework or a toolchain runs in."""
 
-import importlib.metadata
 import os
-import platform
 import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
-
 from nngate import cache
 from nngate.config.tools import Tool
-from nngate.envs.install import create
-from nngate.envs.interpreters import find_python
+from nngate.envs import install
+from nngate.envs.interpreters import obtain_python
+from nngate.envs.recipe import Recipe, recipe_for
 from nngate.errors import Lost
+
+# Workers write the bytecode of what they import, which is far less than an install would compile.
+_NOT_INHERITED = ("PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE")
 
 
 @dataclass(frozen=True)
@@ -25,47 +24,47 @@ class Environment:
 
     def variables(self) -> dict[str, str]:
         """For a process in it. nngate's own are shielded from the caller's packages."""
-        inherited = {**os.environ, "PYTHONUNBUFFERED": "1"}
-        if self.managed:
-            inherited.pop("PYTHONPATH", None)
-            inherited.pop("PYTHONHOME", None)
-        return {**inherited, "PATH": f"{self.python.parent}{os.pathsep}{inherited.get('PATH', '')}"}
+        kept = {k: v for k, v in os.environ.items() if not (self.managed and k in _NOT_INHERITED)}
+        # TensorFlow 1 finds its converter on PATH.
+        path = f"{self.python.parent}{os.pathsep}{kept.get('PATH', '')}"
+        return {**kept, "PYTHONUNBUFFERED": "1", "PATH": path}
 
 
-def environment_for(tool: Tool) -> Environment:
+def existing(tool: Tool, precision: str | None) -> Environment | Recipe:
+    """The environment if there is one, or else what it would be made of."""
     if tool.table.python:
         return Environment(_own_python(tool, tool.table.python))
-    if tool.facts.package is None and not tool.table.install:
+    recipe = recipe_for(tool, precision)
+    if recipe is None or recipe.met_here():
         return Environment(Path(sys.executable))
-    pins = [
-        pin
-        for pin in tool.facts.pins
-        if not pin.versions
-        or (tool.version and SpecifierSet(pin.versions).contains(tool.version, True))
-    ]
-    beside = ["numpy", *(requirement for pin in pins for requirement in pin.install)]
-    python = SpecifierSet(",".join(pin.python for pin in pins))
-    if tool.table.install:
-        wanted, identity = zip(
-            *(_located(tool, entry) for entry in tool.table.install), strict=True
-        )
-    else:
-        wanted = identity = (f"{tool.facts.package}{f'=={tool.version}' if tool.version else ''}",)
-        if all(map(_installed, (*wanted, *beside))):
-            return Environment(Path(sys.executable))
-    key = cache.digest(identity, beside, str(python), sys.version_info[:2], platform.machine())
-    title = tool.label if tool.table.install else wanted[0]
-    folder = cache.folder(
-        "envs",
-        f"{title}-{key}",
-        lambda draft: create(draft, title, find_python(python), [*wanted, *beside]),
-        sound=_usable,
-    )
-    return Environment(folder / "bin" / "python", managed=True)
+    folder = cache.root() / "envs" / recipe.name
+    if not _usable(folder):
+        return recipe
+    cache.mark_used(folder)
+    return Environment(_python(folder), managed=True)
+
+
+def environment_for(tool: Tool, precision: str | None) -> Environment:
+    recipe = existing(tool, precision)
+    if isinstance(recipe, Environment):
+        return recipe
+
+    def create(folder: Path) -> None:
+        try:
+            python = obtain_python(recipe.python)
+        except Lost as error:
+            raise Lost(f"{recipe.title} cannot be installed: {error}") from error
+        install.create(folder, recipe, python)
+
+    return Environment(_python(cache.folder("envs", recipe.name, create, _usable)), managed=True)
+
+
+def _python(folder: Path) -> Path:
+    return folder / "bin" / "python"
 
 
 def _usable(folder: Path) -> bool:
-    return (folder / "bin" / "python").exists()  # A link, which dies with the Python it came from.
+    return _python(folder).exists()  # A link, which dies with the Python that it came from.
 
 
 def _own_python(tool: Tool, typed: str) -> Path:
@@ -73,22 +72,3 @@ def _own_python(tool: Tool, typed: str) -> Path:
     if found is None:
         raise Lost(f"the Python of {tool.name}, {typed}, does not exist or cannot be run")
     return Path(found)
-
-
-def _located(tool: Tool, entry: str) -> tuple[str, str]:
-    """An `install` entry as uv takes it, and what identifies it: for a local file, its content."""
-    local = entry.startswith((".", "/", "~")) or entry.endswith((".whl", ".tar.gz", ".zip"))
-    if "://" in entry or not (local or os.sep in entry):
-        return entry, entry
-    path = tool.located(entry)
-    if not path.exists():
-        raise Lost(f"{tool.name} cannot be installed: {entry} does not exist")
-    return str(path), cache.content_digest(path)
-
-
-def _installed(text: str) -> bool:
-    requirement = Requirement(text)
-    try:
-        return requirement.specifier.contains(importlib.metadata.version(requirement.name), True)
-    except importlib.metadata.PackageNotFoundError:
-        return False

@@ -3,13 +3,13 @@
 import os
 import re
 import time
-from collections.abc import Sequence
 from pathlib import Path
 
 from uv import find_uv_bin
 
 from nngate.cache import progress
 from nngate.envs.mirrors import uv_settings
+from nngate.envs.recipe import Recipe
 from nngate.errors import Lost, one_line
 from nngate.targets.log import Log
 from nngate.targets.process import Ended, Launch, Limits, Process
@@ -18,20 +18,41 @@ _LIMITS = Limits(3600)
 _STEP = re.compile(r"^ *((?:Resolved|Downloading|Building|Installed) .*)\n", re.MULTILINE)
 
 
-def create(folder: Path, title: str, python: str, requirements: Sequence[str]) -> None:
-    progress(f"installing {title}, once")
+def create(folder: Path, recipe: Recipe, python: str) -> None:
+    progress(f"installing {recipe.title}, once")
+    if recipe.notice:
+        progress(f"  {recipe.notice}")
     began = time.monotonic()
     flags, variables = uv_settings()
+    uv = find_uv_bin()
     # The folder is renamed when it is whole, so it has to be relocatable.
-    _uv(["venv", "--relocatable", "--allow-existing", "--python", python, "."], {}, folder, title)
+    venv = [uv, "venv", "--relocatable", "--allow-existing", "--python", python, "."]
+    run_installer(venv, {}, folder, recipe.title)
     # uv would trust its own copy of a local wheel whose path and time stamp it has seen before.
-    flags += ["--refresh"] * any(map(os.path.isabs, requirements))
-    install = ["pip", "install", "--python", "bin/python", "--compile-bytecode", *flags]
-    _uv([*install, "--", *requirements], variables, folder, title)
-    progress(f"installed {title} in {time.monotonic() - began:.0f} s")
+    flags += ["--refresh"] * any(map(os.path.isabs, recipe.main))
+    for step in _steps(recipe):
+        command = [uv, "pip", "install", "--python", "bin/python", *flags, *step]
+        run_installer(command, variables, folder, recipe.title)
+    progress(f"installed {recipe.title} in {time.monotonic() - began:.0f} s")
 
 
-def _uv(arguments: list[str], variables: dict[str, str], folder: Path, title: str) -> None:
+def rehearse(folder: Path, recipe: Recipe, python: str) -> None:
+    """Raise Lost if the packages cannot be had. Nothing is installed."""
+    flags, variables = uv_settings()
+    for step in _steps(recipe):
+        command = [find_uv_bin(), "pip", "install", "--dry-run", "--quiet", "--target", "."]
+        run_installer(
+            [*command, "--python", python, *flags, *step], variables, folder, recipe.title
+        )
+
+
+def _steps(recipe: Recipe) -> list[list[str]]:
+    if recipe.main_alone:
+        return [["--no-deps", "--", *recipe.main], ["--", *recipe.beside]]
+    return [["--", *recipe.main, *recipe.beside]]
+
+
+def run_installer(command: list[str], variables: dict[str, str], folder: Path, title: str) -> None:
     log = Log(folder / "install.log")
     log.clear()
     shown = 0
@@ -45,7 +66,7 @@ def _uv(arguments: list[str], variables: dict[str, str], folder: Path, title: st
 
     env = {**os.environ, **variables, "NO_COLOR": "1"}
     try:
-        with Process(Launch([find_uv_bin(), *arguments], env, folder), log) as process:
+        with Process(Launch(command, env, folder), log) as process:
             process.on_glance = show_steps
             process.limit(_LIMITS)
             if process.wait():

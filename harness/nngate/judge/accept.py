@@ -11,6 +11,8 @@ from nngate.judge import baseline_file, shelf
 from nngate.judge.baseline import Baseline, Entry, Key, Subject
 from nngate.results import Result, Status, Verdict
 
+_NEVER_LISTED = (Status.SLOW, Status.INVALID)
+
 
 @dataclass(frozen=True)
 class Update:
@@ -65,9 +67,9 @@ def _update(
         old = start.entry(key, result.definition)
         if _named(result, unstable):
             new = Entry(result.definition, None, reason=reason)
-        elif result.verdict in (Verdict.FLAKY, Verdict.UNTESTED) or result.status is Status.SLOW:
+        elif result.verdict in (Verdict.FLAKY, Verdict.UNTESTED) or result.status in _NEVER_LISTED:
             counts[
-                f"{Status.SLOW if result.status is Status.SLOW else result.verdict} and not taken"
+                f"{result.status if result.status in _NEVER_LISTED else result.verdict} and not taken"
             ] += 1
             continue
         else:
@@ -75,7 +77,7 @@ def _update(
             # Taking each small drift would let a mismatch creep up, a tenth at a time.
             if old and old.covers(new) and (old.status is None or new.covers(old)):
                 new = replace(old, seen_in="")
-            elif result.status is not Status.PASS:
+            elif result.status is not Status.PASS or result.verdict is Verdict.REGRESSION:
                 new = replace(new, reason=reason)
                 if Status.PASS in (result.listed, old and old.status):
                     broken.append(result.case)
@@ -87,7 +89,7 @@ def _update(
     if broken and not reason:
         more = f" and {len(broken) - 1} more" if len(broken) > 1 else ""
         raise UsageError(
-            f"{broken[0]}{more} passed before, and {subject.toolchain} fails: "
+            f"{broken[0]}{more} passed before, and {subject.toolchain} does worse: "
             "accepting that needs --reason"
         )
     counts.update(

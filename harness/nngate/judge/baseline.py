@@ -9,6 +9,7 @@ from nngate.config.tools import split_label
 from nngate.results import Outcome, Result, Signature, Stage, Status, WrongOutput
 
 MARGIN = 1.1  # A known mismatch may grow by a tenth, since rounding differs between CPUs.
+MARGIN_DB = 3.0  # The same for the noise of a quantised model.
 
 
 class Key(NamedTuple):
@@ -36,8 +37,10 @@ class Entry:
         if self.status is None:
             return True
         listed = {fault.output: fault for fault in self.signature.outputs}
+        before, now = self.signature.snr_db, found.signature.snr_db
         return (
-            (found.status, found.stage) == (self.status, self.stage)
+            (before is None or now is None or now >= before - MARGIN_DB)
+            and (found.status, found.stage) == (self.status, self.stage)
             and found.signature.cause == self.signature.cause
             and all(_no_worse(f, listed.get(f.output)) for f in found.signature.outputs)
         )

@@ -22,13 +22,21 @@ _HEAD = ("format", "toolchain", "precision", "target", "options")
 _WORD = re.compile(r"""(?=\S)(?P<bare>[^\s"]*)(?:(?P<quoted>"(?:[^"\\]|\\.)*")|(?P<stray>"))?""")
 _UNSTABLE = "unstable"
 _LISTED = [s.value for s in Status if s not in (Status.LOST, Status.INVALID, Status.SLOW)]
-_FIELDS = ("opset", "batch", "def", "stage", "cause", "seen-in", "reason")
+_FIELDS = ("opset", "batch", "def", "stage", "cause", "snr-db", "seen-in", "reason")
+
+
+def _finite(text: str) -> float:
+    if not isfinite(float(text)):
+        raise ValueError(f"{text} is not a finite number")
+    return float(text)
+
+
 _OUTPUT_FIELDS: dict[str, Callable[[str], Any]] = {
     "got": str,
     "wrong": int,
     "nonfinite": int,
-    "worst": float,
-    "total": float,
+    "worst": _finite,
+    "total": _finite,
 }
 
 
@@ -132,7 +140,7 @@ def _split(line: str) -> tuple[list[str], list[str]]:
     """A line's words, and the comment at its end."""
     if '"' not in line and "#" not in line:
         return line.split(), []
-    words = []
+    words: list[str] = []
     for match in _WORD.finditer(line):
         if match[0].startswith("#"):
             return words, [line[match.start() :]]
@@ -162,8 +170,6 @@ def _parse(words: list[str]) -> tuple[Key, Entry]:
             outputs.append({name: value})
         elif name in _OUTPUT_FIELDS and outputs:
             outputs[-1][name] = _OUTPUT_FIELDS[name](value)
-            if name != "got" and not isfinite(outputs[-1][name]):
-                raise ValueError(f"{name} must be a finite number")
         elif name in _FIELDS:
             fields[name] = value
         else:
@@ -183,7 +189,11 @@ def _parse(words: list[str]) -> tuple[Key, Entry]:
         fields["def"].lower(),
         status,
         Stage(fields["stage"].lower()) if "stage" in fields else None,
-        Signature(fields.get("cause", ""), tuple(WrongOutput(**output) for output in outputs)),
+        Signature(
+            fields.get("cause", ""),
+            tuple(WrongOutput(**output) for output in outputs),
+            _finite(fields["snr-db"]) if "snr-db" in fields else None,
+        ),
         fields.get("reason", ""),
         fields.get("seen-in", ""),
     )
@@ -194,6 +204,7 @@ def _show(key: Key, entry: Entry) -> str:
         texts = ((k, f"{v:.3g}" if isinstance(v, float) else str(v)) for k, v in items if v)
         return [f"{name}={_quote(text)}" for name, text in texts]
 
+    snr = entry.signature.snr_db
     outputs = [item for fault in entry.signature.outputs for item in asdict(fault).items()]
     return " ".join(
         [
@@ -202,6 +213,7 @@ def _show(key: Key, entry: Entry) -> str:
             *pairs(("opset", key.opset), ("batch", key.batch), ("def", entry.definition)),
             entry.status or _UNSTABLE,
             *pairs(("stage", entry.stage), ("cause", entry.signature.cause), *outputs),
+            *pairs(("snr-db", None if snr is None else f"{snr:.1f}")),
             *pairs(("seen-in", entry.seen_in), ("reason", entry.reason)),
         ]
     )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nngate.cases.built import Trial
 from nngate.config.tolerance import Tolerance
 
 _LARGEST_SCALE = 1000.0
@@ -14,15 +15,22 @@ _LARGEST_SCALE = 1000.0
 
 @dataclass(frozen=True)
 class Bounds:
-    """Allows `atol + rtol·|expected|`. Unless given, `atol` is `floor` × the output's scale."""
+    """Allows `atol + rtol·|expected|`. Unless given, `atol` is `floor` × the output's scale.
 
-    rtol: float
-    floor: float
+    In int8 it allows some `steps` instead or, for a deep model, asks for `snr_db`.
+    """
+
+    rtol: float = 0.0
+    floor: float = 0.0
     atol: float | None = None
+    steps: float | None = None
+    snr_db: float | None = None
     reason: str | None = None
 
     def absolute(self, expected: NDArray[Any]) -> float:
-        return self.floor * scale(expected) if self.atol is None else self.atol
+        if self.atol is not None:
+            return self.atol
+        return self.floor * scale(expected) if self.steps is None else self.steps * step(expected)
 
 
 # From the most exact to the least.
@@ -30,21 +38,36 @@ TABLE = {
     "fp32": Bounds(rtol=1e-4, floor=1e-4),
     "fp16": Bounds(rtol=1e-2, floor=2e-2),
     "bf16": Bounds(rtol=4e-2, floor=8e-2),
-    "int8": Bounds(rtol=1e-1, floor=1e-1),
+    "int8": Bounds(steps=8, snr_db=10),
 }
 _ROW_OF_TYPE = {"float16": "fp16", "bfloat16": "bf16"}
 
 
-def bounds_for(precision: str, types: Iterable[str], overrides: Iterable[Tolerance] = ()) -> Bounds:
+def bounds_for(precision: str, trial: Trial, overrides: Iterable[Tolerance] = ()) -> Bounds:
     """The coarser row of the run's precision and the model's types; the last override wins."""
-    rows = [precision, *(_ROW_OF_TYPE[name] for name in types if name in _ROW_OF_TYPE)]
+    model = trial.model
+    rows = [
+        precision,
+        *filter(None, map(_ROW_OF_TYPE.get, model.types)),
+        *["int8"] * model.quantised,
+    ]
     bounds = TABLE[max(rows, key=list(TABLE).index)]
+    quantised = bounds.steps is not None
+    bounds = bounds if trial.deep else replace(bounds, snr_db=None)
     for override in overrides:
-        given = {"rtol": override.rtol, "atol": override.atol}
-        bounds = replace(
-            bounds, reason=override.reason, **{k: v for k, v in given.items() if v is not None}
+        given = override.model_dump(
+            include={"rtol", "atol", *["steps", "snr_db"] * quantised}, exclude_none=True
         )
+        if given:  # A bound for each value takes the place of one for the whole.
+            given.setdefault("snr_db", None)
+            bounds = replace(bounds, **given, reason=override.reason)
     return bounds
+
+
+def step(expected: NDArray[Any]) -> float:
+    """One of the 255 steps that int8 has for an output's range, which always takes in zero."""
+    finite = expected[np.isfinite(expected)]
+    return float(finite.max(initial=0) - finite.min(initial=0)) / 255
 
 
 def scale(expected: NDArray[Any]) -> float:

@@ -1,21 +1,23 @@
 """Holds a toolchain's outputs against the expected ones: count, shape, type, then each value."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nngate.cases.built import Range, Tensors, show_shape
+from nngate.cases.built import Range, Tensors, Trial, show_shape
 from nngate.cases.dtypes import numpy_type
 from nngate.errors import one_line
-from nngate.judge.bounds import Bounds
+from nngate.judge.bounds import Bounds, step
 from nngate.results import Outcome, Signature, Stage, Status, WrongOutput
 from nngate.worker.values import Narrow, Value, type_name
 
 Array = NDArray[Any]
 _HUGE = 1e300  # Figures are capped, since JSON has no infinity.
+_NOISELESS_DB = 60.0  # Past int8's reach. Above it, a figure would only follow the CPU's rounding.
+_ENOUGH_FOR_A_MEAN = 8
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,21 @@ class _Finding:
     note: str = ""
     error: float = 0.0
     share: float = 0.0  # The largest error, as a share of what is allowed there.
+    figures: Mapping[str, float] = field(default_factory=dict)
+
+
+def compare_trial(trial: Trial, actual: Sequence[Value], bounds: Bounds) -> Outcome:
+    expected, random, found = {}, {}, list(actual)
+    for n, (name, port, want) in enumerate(trial.expected):
+        expected[name], random[name] = want, trial.model.random.get(port.name)
+        got = found[n] if n < len(found) else None
+        # Such integers stand for real numbers, and kernels may round them differently.
+        if port.quantisation and isinstance(want, np.ndarray) and type_name(got) == port.dtype:
+            size, zero = port.quantisation
+            expected[name], found[n] = (
+                np.asarray((np.asarray(x, np.float64) - zero) * size) for x in (want, got)
+            )
+    return compare(expected, found, bounds, random)
 
 
 def compare(
@@ -53,14 +70,18 @@ def compare(
         "tolerance_used": max((finding.share for finding in findings), default=0.0),
         "wrong_values": float(sum(fault.wrong for fault in faults)),
     }
+    for figure, worst in (("snr_db", min), ("steps", max)):
+        if values := [finding.figures[figure] for finding in findings if figure in finding.figures]:
+            metrics[figure] = worst(values)
+    signature = Signature(outputs=faults, snr_db=metrics.get("snr_db"))
     if not faulty:
-        return Outcome(Status.PASS, metrics=metrics, notes=tuple(notes))
+        return Outcome(Status.PASS, signature=signature, metrics=metrics, notes=tuple(notes))
     more = f" (and {len(faulty) - 1} more)" if len(faulty) > 1 else ""
     return Outcome(
         Status.MISMATCH,
         Stage.COMPARE,
         one_line(faulty[0].detail + more),
-        signature=Signature(outputs=faults),
+        signature=signature,
         metrics={} if any(fault.got for fault in faults) else metrics,
         notes=tuple(filter(None, [one_line(faulty[0].note), *notes])),
     )
@@ -83,7 +104,8 @@ def _value(
     elif rule:
         yield _in_range(name, _numbers(got).astype(np.float64), rule, bounds)
     elif type_name(want).startswith(("float16", "bfloat16", "float32", "float64", "complex")):
-        yield _close(name, _numbers(want), _numbers(got), bounds)
+        judge = _close if bounds.snr_db is None else _clear_of_noise
+        yield judge(name, _numbers(want), _numbers(got), bounds)
     else:  # Floats of 8 bits or fewer are codes, like integers: one step is a large error.
         yield _equal(name, _numbers(want), _numbers(got))
 
@@ -116,7 +138,35 @@ def _close(name: str, want: Array, got: Array, bounds: Bounds) -> _Finding:
     if wrong.any() and finite[wrong].all():
         rule += f"; atol={1.01 * float((error - allowed).max() + atol):.3g} would pass"
     share = _capped(np.where(error > 0, error / allowed, 0).max())
-    return _tally(name, want, got, wrong, error, rule, share)
+    if bounds.steps is None or bounds.atol is not None:
+        return _tally(name, want, got, wrong, error, rule, share)
+    finding = _tally(
+        name, want, got, wrong, error, f"allowed: {bounds.steps:g} steps of {step(want):.3g}", share
+    )
+    return replace(finding, figures={"steps": _capped(share * bounds.steps)})
+
+
+def _clear_of_noise(name: str, want: Array, got: Array, bounds: Bounds) -> _Finding:
+    finite = np.isfinite(want) & np.isfinite(got)
+    misplaced = ~finite & _differ(want, got)
+    if misplaced.any() or not finite.any():
+        return _tally(
+            name, want, got, misplaced, np.zeros(want.shape), "NaN and infinity go by position"
+        )
+    signal, error = want[finite], np.abs(got - want)[finite]
+    # An offset is no signal: with it, one constant would pass for outputs that all lie near it.
+    if signal.size >= _ENOUGH_FOR_A_MEAN and np.ptp(signal):
+        signal = signal - signal.mean()
+    ratio = np.sum(signal**2) / np.sum(error**2) if error.any() else np.inf
+    snr = float(
+        np.clip(np.nan_to_num(10 * np.log10(ratio), nan=-np.inf), -_NOISELESS_DB, _NOISELESS_DB)
+    )
+    finding = _Finding(error=_capped(error.max()), figures={"snr_db": round(snr, 2)})
+    if snr >= (bounds.snr_db or 0):
+        return finding
+    detail = f"output {name} is {snr:.1f} dB above its noise, and needs {bounds.snr_db:g}"
+    note = f"the largest error is {finding.error:.3g}"
+    return replace(finding, fault=WrongOutput(name), detail=detail, note=note)
 
 
 def _equal(name: str, want: Array, got: Array) -> _Finding:

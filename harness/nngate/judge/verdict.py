@@ -12,7 +12,9 @@ def verdict_of(outcome: Outcome, entry: Entry | None) -> Verdict:
     if outcome.status in (Status.LOST, Status.INVALID):
         return Verdict.UNTESTED
     if outcome.status is Status.PASS:
-        return Verdict.FIXED if entry and not entry.covers(outcome) else Verdict.OK
+        if entry is None or entry.covers(outcome):
+            return Verdict.OK
+        return Verdict.REGRESSION if entry.status is Status.PASS else Verdict.FIXED  # Noisier.
     if entry is None:
         return Verdict.NEW
     return Verdict.KNOWN if entry.covers(outcome) else Verdict.REGRESSION
@@ -39,7 +41,7 @@ def never_passed(results: Sequence[Result]) -> list[str]:
     """Each toolchain and target that was really tried, and got nothing right."""
     tried: dict[tuple[str, str], list[Result]] = defaultdict(list)
     for result in results:
-        if result.verdict is not Verdict.UNTESTED:
+        if result.status not in (Status.LOST, Status.INVALID):
             tried[result.toolchain, result.target].append(result)
     return [
         " on ".join(group)
@@ -53,6 +55,7 @@ def exit_code(results: Sequence[Result], strict: bool) -> Exit:
         return Exit.NOTHING_SELECTED
     if any(result.fails_gate(strict) for result in results) or never_passed(results):
         return Exit.FAILED
-    if any(result.verdict is Verdict.UNTESTED for result in results):
+    tried = any(result.status is not Status.INVALID for result in results)
+    if not tried or any(result.verdict is Verdict.UNTESTED for result in results):
         return Exit.INCOMPLETE
     return Exit.PASSED

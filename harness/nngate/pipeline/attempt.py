@@ -10,6 +10,7 @@ from nngate.cases.built import Trial
 from nngate.config.facts import Facts
 from nngate.errors import one_line
 from nngate.results import Outcome, Signature, Stage, Status
+from nngate.targets.log import last_words
 from nngate.targets.process import Ended, Launch
 from nngate.worker.values import Value
 
@@ -23,6 +24,8 @@ class Attempt:
     log: bytes = b""
     preceded_by: Sequence[str] = ()  # The cases that the same worker had been given before.
     again: Callable[[], Launch] | None = None  # A command that repeats a crash, for a debugger.
+    cpu_ops: Sequence[str] | None = None
+    folder: Path | None = None  # Where its `artifact*` files lie.
 
 
 class Runner(Protocol):
@@ -34,8 +37,11 @@ class Runner(Protocol):
         """Leave nothing of earlier cases for the next attempt to meet."""
 
 
-def ended(stage: Stage, how: Ended) -> Outcome:
-    return Outcome(how.status, stage, how.detail, how.signal, Signature(how.cause))
+def ended(stage: Stage, how: Ended, log: str) -> Outcome:
+    # A signal's last words are only faulthandler's; those before an exit mostly say why.
+    words = last_words(log) if how.status is Status.CRASH and not how.signal else ""
+    detail = ": ".join(filter(None, [how.detail, words]))
+    return Outcome(how.status, stage, detail, how.signal, Signature(how.cause))
 
 
 def reported(stage: Stage, words: str, summary: str, facts: Facts) -> Outcome:

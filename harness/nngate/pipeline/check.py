@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from nngate.cases.case import FileCase
-from nngate.config import matrix
+from nngate.config import matrix, tools
+from nngate.config.matrix import Matrix
 from nngate.config.project import Project
 from nngate.config.request import Request
-from nngate.errors import Exit, Invalid, Lost
+from nngate.errors import Exit, Invalid, Lost, UsageError
 from nngate.pipeline.judges import Judges
 from nngate.pipeline.lab import Lab
 from nngate.pipeline.plan import Test
@@ -23,17 +24,16 @@ def check_files(
     cases: Sequence[FileCase],
     on_result: Callable[[Result], None],
 ) -> Summary:
-    cells = matrix.resolve(project, request)
+    tests, cells = _plan(project, request, cases)
     judges = Judges(project, request, cells.cells, only_named=True)
-    tests = {test.id: test for cell in cells.cells for case in cases if (test := Test(case, cell))}
     with Lab() as lab:
         pipeline = Pipeline(project, request, lab, judges, lab.new_folder())
         # An unreadable file stops the command here, while the earlier run's folder is still whole.
-        for framework in dict.fromkeys(cell.framework for cell in cells.cells):
-            for case in cases:
-                with suppress(Lost, Invalid):
-                    pipeline.user_models.given(case, framework)
-        files = [path for case in cases for path in (case.path, case.inputs, case.expected) if path]
+        for case, framework in dict.fromkeys((t.case, t.cell.framework) for t in tests.values()):
+            with suppress(Lost, Invalid):
+                assert isinstance(case, FileCase)
+                pipeline.user_models.given(case, framework)
+        files = [path for case in cases for path in case.paths]
         session = Session(pipeline, request, cells, keep=files)
         try:
             session.plan(tests.values())
@@ -44,3 +44,29 @@ def check_files(
         except KeyboardInterrupt:
             return session.finish(stopped="it was interrupted", override=(Exit.INTERRUPTED, ""))
         return session.finish()
+
+
+def _plan(
+    project: Project, request: Request, cases: Sequence[FileCase]
+) -> tuple[dict[str, Test], Matrix]:
+    for label in request.framework:
+        if tools.framework(label, project).name not in {case.file.source.reader for case in cases}:
+            raise UsageError(f"--framework {label} reads none of these files")
+    tests: dict[str, Test] = {}
+    left_out: list[str] = []
+    for case in cases:
+        try:
+            own = matrix.resolve(project, request, case.file.source)
+        except matrix.NothingFits as error:
+            raise UsageError(f"{case.id}: {error}") from error
+        left_out += [f"{case.id}: {reason}" for reason in own.left_out]
+        for cell in own.cells:
+            if case.preprocessing.by_converter and (
+                not cell.toolchain.facts.normalises or cell.framework.adapter is None
+            ):
+                raise UsageError(
+                    f"{cell.toolchain.name} cannot build mean and scale into {case.id}: use --preprocess host"
+                )
+            test = Test(case, cell)
+            tests.setdefault(test.id, test)
+    return tests, Matrix(tuple(test.cell for test in tests.values()), tuple(left_out))

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import signal
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from nngate.cases import tensorfile
-from nngate.cases.built import Trial, show_shape
+from nngate.cases.built import Sample, Tensors, Trial, show_shape
 from nngate.config.settings import PLACEHOLDERS
 from nngate.config.tools import Tool
 from nngate.errors import Lost, UsageError, one_line
@@ -72,30 +73,37 @@ class CommandRunner:
         paths = {
             "model": model,
             "artifact": artifact,
-            "inputs": folder / "inputs",
-            "outputs": folder / "outputs",
+            **{name: folder / name for name in ("inputs", "outputs", "calibration")},
         }
         work = _Work(
             folder, {**{k: str(v) for k, v in paths.items()}, "precision": self._precision}
         )
-        outputs: Sequence[Value] = ()
+        outputs: list[Value] = []
         failure = None
         try:
             self._check_types(trial)
             if table.convert:
+                if "{calibration}" in " ".join(table.convert):
+                    for n, inputs in enumerate(
+                        trial.calibration or [s.inputs for s in trial.samples]
+                    ):
+                        self._write(inputs, paths["calibration"] / str(n))
                 self._execute(Stage.CONVERT, table.convert, work)
                 if "{artifact}" in " ".join(table.convert) and not any(folder.glob("artifact*")):
                     raise self._silent(Stage.CONVERT, "wrote no artifact", work)
-            self._write_inputs(trial, paths["inputs"])
-            paths["outputs"].mkdir()
-            self._execute(Stage.RUN, table.run, work)
-            outputs = self._read_outputs(trial, paths["outputs"], work)
+            for sample in trial.samples:
+                self._write(sample.inputs, paths["inputs"])
+                self._write({}, paths["outputs"])
+                self._execute(Stage.RUN, table.run, work)
+                outputs += self._read_outputs(sample, paths["outputs"], work)
         except _Failed as failed:
             failure = failed.outcome
-        return Attempt(outputs, failure, work.transcript, again=lambda: work.launches[-1])
+        return Attempt(
+            outputs, failure, work.transcript, again=lambda: work.launches[-1], folder=folder
+        )
 
     def _check_types(self, trial: Trial) -> None:
-        for value in (*trial.inputs.values(), *trial.expected.values()):
+        for value in (*trial.samples[0].inputs.values(), *trial.samples[0].expected.values()):
             kind = type_name(value)
             if not isinstance(value, np.ndarray) or (self._raw and kind == "string"):
                 detail = f"a command's {self._tool.table.tensors} files cannot carry a {kind}"
@@ -114,7 +122,7 @@ class CommandRunner:
                     if code < 0 or code - 128 in _FATAL:
                         raise process.death(code if code < 0 else 128 - code)
             except Ended as how:
-                raise _Failed(ended(stage, how)) from how
+                raise _Failed(ended(stage, how, log.text())) from how
             except Lost as error:
                 raise _Failed(Outcome(Status.LOST, stage, str(error))) from error
             finally:
@@ -133,15 +141,18 @@ class CommandRunner:
             reported(stage, work.said, f"exited with code 0, and {fault}", self._tool.facts)
         )
 
-    def _write_inputs(self, trial: Trial, folder: Path) -> None:
-        folder.mkdir()
-        for n, value in enumerate(trial.inputs.values()):
+    def _write(self, tensors: Tensors, folder: Path) -> None:
+        """Leave the folder with these tensors, and nothing of the sample before."""
+        if folder.exists():
+            shutil.rmtree(folder)
+        folder.mkdir(parents=True)
+        for n, value in enumerate(tensors.values()):
             if self._raw:
                 tensorfile.plain(value).tofile(folder / f"{n}.bin")
             else:
                 np.save(folder / f"{n}.npy", tensorfile.plain(value), allow_pickle=False)
 
-    def _read_outputs(self, trial: Trial, folder: Path, work: _Work) -> list[Value]:
+    def _read_outputs(self, sample: Sample, folder: Path, work: _Work) -> list[Value]:
         suffix = ".bin" if self._raw else ".npy"
         count = sum(file.stem.isdecimal() for file in folder.glob(f"*{suffix}"))
         files = [folder / f"{n}{suffix}" for n in range(max(count, 1))]
@@ -149,7 +160,7 @@ class CommandRunner:
             if not file.is_file():
                 raise self._silent(Stage.RUN, f"wrote no {file.name}", work)
         if self._raw:
-            return _read_raw(files, trial.expected)
+            return _read_raw(files, sample.expected)
         try:
             return [tensorfile.read(file)[0][""] for file in files]
         except (UsageError, KeyError) as error:

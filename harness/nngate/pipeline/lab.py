@@ -18,7 +18,7 @@ from nngate.targets.log import Log
 from nngate.targets.process import Ended, Launch, Limits
 from nngate.targets.worker import Refused, Worker
 
-_LIVE_WORKERS = 4
+_LIVE_WORKERS = 6
 # --timeout and --memory are for the toolchain under test, not for its witnesses.
 FRAMEWORK_LIMITS = Limits(1800)
 
@@ -73,6 +73,14 @@ class Lab:
             raise
         return self._workers[slot]
 
+    def prepare(self, tool: Tool, precision: str | None = None) -> None:
+        """Make its environment now, where the progress shows. A failure is kept for its tests."""
+        try:
+            if (tool, precision) not in self._hopeless:
+                environment_for(tool, precision)
+        except Lost as error:
+            self._hopeless[tool, precision] = str(error)
+
     def ask(self, framework: Tool, method: str, **arguments: Any) -> Any:
         """Call a framework. Its failure is the model's fault or the lab's, never a toolchain's."""
         try:
@@ -93,9 +101,11 @@ class Lab:
 
     def _new_worker(self, tool: Tool, precision: str | None) -> Worker:
         assert tool.adapter is not None
-        environment = environment_for(tool)
+        environment = environment_for(tool, precision)
         folder = self.new_folder()
-        launch = Launch([str(environment.python)], {**environment.variables(), **tool.env}, folder)
+        # What a vendor leaves in the temporary folder, as it crashes, goes with the lab's scratch.
+        variables = {**environment.variables(), "TMPDIR": str(folder), **tool.env}
+        launch = Launch([str(environment.python)], variables, folder)
         arguments = {"options": _located_options(tool), "precision": precision} if precision else {}
         adapter = AdapterFile(tool.adapter, tool.facts)
         return Worker(tool.label, launch, adapter, arguments, Log(folder / "worker.log"))

@@ -6,7 +6,7 @@ from functools import cache as remembered
 from pathlib import Path
 
 from nngate import cache
-from nngate.cases.built import Model, Trial
+from nngate.cases.built import Model, Sample, Trial
 from nngate.cases.case import NodeCase, NodeCases
 from nngate.config.facts import WORKER
 from nngate.config.tolerance import Tolerance
@@ -21,10 +21,10 @@ _RELATIVE_ONLY = Tolerance(
 
 
 @remembered
-def builder_digest() -> str:
-    """Names the code that fills the caches of cases, so that a new nngate fills its own."""
-    sources = [*(WORKER / "frameworks").glob("*.py"), WORKER / "wire.py", WORKER / "values.py"]
-    return cache.content_digest(*sorted(sources))
+def code_digest(*globs: str) -> str:
+    """Names the worker's code that fills a cache, so that a new nngate fills its own."""
+    files = [file for glob in (*globs, "wire.py", "values.py") for file in WORKER.glob(glob)]
+    return cache.content_digest(*sorted(files))
 
 
 def listed(lab: Lab, declared: NodeCases, framework: Tool) -> Iterator[NodeCase]:
@@ -36,7 +36,8 @@ def listed(lab: Lab, declared: NodeCases, framework: Tool) -> Iterator[NodeCase]
         except Invalid as error:
             raise Lost(f"the node cases cannot be generated: {error}") from error
 
-    folder = cache.folder("spec", f"{framework.label}-{builder_digest()}", generate)
+    code = code_digest("frameworks/onnx_spec.py", "frameworks/onnx_read.py")
+    folder = cache.folder("spec", f"{framework.label}-{code}", generate)
     pack = folder / "cases.bin"
     for entry in json.loads((folder / "index.json").read_bytes()):
         yield NodeCase(
@@ -45,6 +46,7 @@ def listed(lab: Lab, declared: NodeCases, framework: Tool) -> Iterator[NodeCase]
             tolerances=declared.tolerances,
             ops=tuple(entry["ops"]),
             opset=entry["opset"],
+            int8=entry["floats"] and declared.int8_ops.issuperset(entry["ops"]),
             pack=pack,
             offset=entry["offset"],
             size=entry["size"],
@@ -60,9 +62,8 @@ def trial(case: NodeCase, framework: Tool, scratch: Path) -> Trial:
     path = scratch / "model.onnx"
     path.write_bytes(record["model"])
     return Trial(
-        Model.from_facts(path, record["facts"]),
-        record["inputs"],
-        record["expected"],
+        Model.from_facts({**record["facts"], "path": path}),
+        (Sample(record["inputs"], record["expected"]),),
         reference=f"the node case of {framework.label}",
         # A release fixes its generators, while the bytes that they compute depend on the CPU.
         definition=cache.digest(case.id, framework.label),

@@ -70,7 +70,7 @@ class Planner:
             raise UsageError(unknown("suite", suite, self.all_suites))
 
     def tests(self, suite: str) -> list[Test]:
-        """A suite's selected tests, each toolchain's together, so that its worker stays warm."""
+        """A suite's selected tests, cell by cell, so that the workers stay warm."""
         if suite not in self._tests:
             part, parts = self._request.shard_numbers
             every = (
@@ -93,10 +93,17 @@ class Planner:
         for cell in self.matrix.cells:
             for case in self._cases_of(suite, cell.framework):
                 if isinstance(case, ModelCase):
-                    test = Test(case, cell, cell.opset or DEFAULT_OPSET, cell.batch or 1)
+                    test = Test(
+                        case,
+                        cell,
+                        (cell.opset or DEFAULT_OPSET) if cell.format == "onnx" else None,
+                        cell.batch or 1,
+                    )
                 elif isinstance(case, NodeCase):
                     test = Test(case, cell, case.opset)
-                    if cell.opset not in (None, case.opset):
+                    if cell.opset not in (None, case.opset) or (
+                        cell.precision == "int8" and not case.int8
+                    ):
                         continue
                 else:
                     test = Test(case, cell)
@@ -119,7 +126,7 @@ class Planner:
             first = glob.partition("/")[0]
             return first == declared.suite or any(mark in first for mark in "*?[")
 
-        if not any(map(may_match, self._request.case or ["*"])):
+        if framework.name != "onnx" or not any(map(may_match, self._request.case or ["*"])):
             return []
         try:
             return list(node_cases.listed(self._lab, declared, framework))

@@ -32,15 +32,15 @@ def examine(
             return Finding(Exit.FAILED, str(error))
         golden = None
     try:
-        trial = models.built(lab, case, test)
-        outputs, names = reference.compute(lab, project, test.cell.framework, trial, seconded=True)
+        trial = models.without_golden(lab, case, test)
+        (outputs,), names = reference.of_onnx(
+            lab, project, test.cell.framework, trial, seconded=True
+        )
     except (Lost, Invalid) as error:
         return Finding(Exit.INCOMPLETE, str(error))
     witnesses = " and ".join(names)
     if golden:
-        outcome = compare(
-            golden.outputs, list(outputs.values()), bounds_for("fp32", trial.model.types)
-        )
+        outcome = compare(golden.outputs, list(outputs.values()), bounds_for("fp32", trial))
         if outcome.status is Status.PASS:
             return Finding(Exit.PASSED, f"the golden is confirmed by {witnesses}")
         if not force:

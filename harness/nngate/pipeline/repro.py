@@ -4,8 +4,9 @@ import shlex
 from collections.abc import Sequence
 
 from nngate.cases.case import FileCase, ModelCase, NodeCases
-from nngate.config.matrix import default_precision
+from nngate.config.matrix import default_framework, default_precision
 from nngate.config.request import DEFAULT_TIMEOUT, Request
+from nngate.config.tools import reader
 from nngate.pipeline.plan import DEFAULT_OPSET, Test
 
 _EARLIER_CASES = 20
@@ -17,16 +18,17 @@ def repro(test: Test, request: Request, preceded_by: Sequence[str] = ()) -> str:
     options: list[tuple[str, object]]
     if isinstance(case, FileCase):
         words = ["check", *(f"./{path}" if path.startswith("-") else path for path in cases)]
-        options = [
-            ("inputs", case.inputs),
-            ("expected", case.expected),
-            *(("shape", s) for s in case.shapes),
-        ]
+        options = _file_options(case)
     elif isinstance(case, NodeCases):
         words, options = ["run", case.suite], []
     else:
         words, options = ["run"], [("case", name) for name in cases]
-    if cell.framework.version != cell.framework.facts.default_version:
+    usual = (
+        reader(cell.framework.name, cell.framework.root)
+        if isinstance(case, FileCase)
+        else default_framework(cell.toolchain)
+    )
+    if cell.framework != usual:
         options.append(("framework", cell.framework.label))
     options.append(("toolchain", cell.toolchain.label))
     if cell.precision != default_precision(cell.toolchain):
@@ -41,5 +43,31 @@ def repro(test: Test, request: Request, preceded_by: Sequence[str] = ()) -> str:
         ("memory", request.memory),
         *(("baseline", label) for label in request.baseline),
     ]
-    words += [word for name, value in options if value for word in (f"--{name}", str(value))]
-    return shlex.join(["nngate", *words, *["--strict"] * request.strict])
+    for name, value in [*options, ("strict", request.strict)]:
+        if value:  # With =, a value may begin with a minus sign.
+            flag = f"--{name}"
+            words += (
+                [flag]
+                if value is True
+                else [f"{flag}={value}"]
+                if str(value).startswith("-")
+                else [flag, str(value)]
+            )
+    return shlex.join(["nngate", *words])
+
+
+def _file_options(case: FileCase) -> list[tuple[str, object]]:
+    how = case.preprocessing
+    return [
+        ("inputs", case.inputs),
+        ("expected", case.expected),
+        ("calibration", case.calibration),
+        *(("shape", shape) for shape in case.shapes),
+        ("input-names", ",".join(case.input_names)),
+        ("output-names", ",".join(case.output_names)),
+        ("mean", ",".join(map(str, how.mean))),
+        ("scale", ",".join(map(str, how.scale))),
+        ("channel-order", how.bgr and "bgr"),
+        ("preprocess", how.by_converter and "converter"),
+        ("trust", case.trusted),
+    ]

@@ -31,10 +31,16 @@ class Session:
         cells = dict.fromkeys(test.cell for test in self._planned.values())
         frameworks = sorted({cell.framework.label for cell in cells})
         self._folder.note(
-            planned=len(self._planned), frameworks=frameworks, strict=self._request.strict
+            planned=len(self._planned),
+            frameworks=frameworks,
+            converters=sorted({c.converter.label for c in cells if c.converter}),
+            strict=self._request.strict,
         )
         toolchains = {}
         for cell in cells:
+            self._pipeline.lab.prepare(cell.framework)
+            if cell.converter:
+                self._pipeline.lab.prepare(cell.converter, cell.precision)
             try:
                 label, versions = self._pipeline.identify(cell)
             except Lost:
@@ -46,7 +52,7 @@ class Session:
                 "precision": cell.precision,
                 "target": cell.target,
                 "options": cell.toolchain.options,
-                "versions": versions,
+                "versions": {k: v for k, v in versions.items() if k != "converter"},
                 "baseline": baseline and baseline.subject.toolchain,
             }
         self._folder.note(toolchains=list(toolchains.values()))

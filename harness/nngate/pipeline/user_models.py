@@ -1,132 +1,138 @@
-"""Makes a trial of a user's model file, with their data or with seeded inputs and the reference."""
+"""Makes a trial of a user's model file."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from nngate import cache
-from nngate.cases import tensorfile, userdata
-from nngate.cases.built import Declared, Model, Tensors, Trial
+from nngate.cases import compiled
+from nngate.cases.built import Model, Sample, Tensors, Trial
 from nngate.cases.case import FileCase
 from nngate.config.matrix import Cell
 from nngate.config.project import Project
-from nngate.config.tools import Tool
+from nngate.config.tools import COMPILED, Tool
 from nngate.errors import Invalid, Lost, UsageError, one_line
-from nngate.files import check_readable
-from nngate.pipeline import reference
+from nngate.pipeline import export, reference
 from nngate.pipeline.lab import Lab
+from nngate.pipeline.user_data import UserData
 from nngate.worker.values import Value
+
+
+@dataclass(frozen=True)
+class _Given:
+    facts: export.Facts
+    trial: Trial  # As the model itself takes its inputs.
+    fed: Trial  # As the toolchain does, which differs where the converter normalises.
 
 
 class UserModels:
     def __init__(self, lab: Lab, project: Project) -> None:
         self._lab, self._project = lab, project
-        self._given: dict[tuple[FileCase, Tool], Trial] = {}
-        self._completed: dict[tuple[FileCase, Tool, bool], Trial] = {}
+        self._given: dict[tuple[FileCase, Tool], _Given] = {}
+        self._references: dict[object, tuple[list[Tensors], list[str]]] = {}
+        self._exports: dict[object, Model] = {}
 
-    def given(self, case: FileCase, framework: Tool) -> Trial:
+    def given(self, case: FileCase, framework: Tool) -> _Given:
         """What the files themselves hold. Every fault of theirs shows here, before any run."""
         if (case, framework) not in self._given:
-            self._given[case, framework] = _read(self._lab, case, framework)
+            facts = self._open(case, framework)
+            model = Model.from_facts(facts)
+            if not model.outputs:
+                raise Invalid("the model has no outputs")
+            data = UserData(self._lab, framework, case, model)
+            trial = data.trial()
+            fed = data.trial(raw=True) if case.preprocessing.by_converter else trial
+            files = [*case.paths, *(model.path.parent / name for name in model.sidecars)]
+            settings = (case.shapes, case.input_names, case.output_names, repr(case.preprocessing))
+            fed = replace(fed, definition=cache.digest(cache.content_digest(*files), settings))
+            self._given[case, framework] = _Given(facts, trial, fed)
         return self._given[case, framework]
 
     def trial(self, case: FileCase, cell: Cell) -> Trial:
-        trial = self.given(case, cell.framework)
-        if case.expected:
-            return trial
-        seconded = cell.toolchain.kind == reference.RUNTIME
-        key = (case, cell.framework, seconded)
-        if key not in self._completed:
+        given = self.given(case, cell.framework)
+        trial = given.fed
+        # TensorFlow runs it even where the outputs are given, to show that the model is valid.
+        if not case.expected or cell.framework.name == "tensorflow":
+            outputs, names = self._reference(case, cell, given.trial)
+            if not case.expected:
+                samples = (
+                    replace(s, expected=o) for s, o in zip(trial.samples, outputs, strict=True)
+                )
+                trial = replace(trial, samples=tuple(samples), reference=" and ".join(names))
+        model = self._exported(case, cell, given)
+        return replace(
+            trial,
+            model=model,
+            samples=tuple(sample.in_order_of(model) for sample in trial.samples),
+            calibration=tuple(
+                Sample(inputs).in_order_of(model).inputs for inputs in trial.calibration
+            ),
+        )
+
+    def _open(self, case: FileCase, framework: Tool) -> export.Facts:
+        if (case.input_names or case.output_names) and framework.name not in ("onnx", "tensorflow"):
+            raise UsageError(f"{case.id}: only ONNX and TensorFlow graphs can be cut by name")
+        if framework.name == COMPILED:
+            return compiled.facts_of(case)
+        facts: export.Facts = self._lab.ask(
+            framework,
+            "open",
+            path=str(case.file.path.absolute()),
+            kind=case.file.kind,
+            folder=str(self._lab.new_folder()),
+            inputs=case.input_names,
+            outputs=case.output_names,
+            trusted=case.trusted,
+        )
+        if "unreadable" in facts:
+            raise UsageError(f"{Path(case.id)}: {one_line(facts['unreadable'])}")
+        if "invalid" in facts:
+            raise Invalid(f"{framework.label}: {one_line(facts['invalid'])}")
+        return facts
+
+    def _reference(
+        self, case: FileCase, cell: Cell, trial: Trial
+    ) -> tuple[list[Tensors], list[str]]:
+        # Who may vouch depends on who is under test.
+        key = (case, cell.framework, cell.toolchain.kind, cell.toolchain.changed_json)
+        if key not in self._references:
             for name, known in trial.model.random.items():
                 if known is None:
                     raise Lost(
                         f"output {name} depends on a random draw, so no reference can judge it"
                     )
             try:
-                outputs, names = reference.compute(
-                    self._lab, self._project, cell.framework, trial, seconded
-                )
+                outputs, names = reference.compute(self._lab, self._project, cell, trial)
             except Lost as error:
-                advice = "--expected" if case.inputs else "--inputs and --expected"
-                raise Lost(f"{error}; give {advice}") from error
-            if not case.inputs and not all(map(_tells_something, outputs.values())):
+                raise Lost(
+                    f"{error}; give {'--inputs and ' * (not case.inputs)}--expected"
+                ) from error
+            if not case.inputs and not all(map(_tells_something, outputs[0].values())):
                 raise Lost(
                     "with seeded inputs an output has no finite value to compare; give --inputs"
                 )
-            self._completed[key] = replace(trial, expected=outputs, reference=" and ".join(names))
-        return self._completed[key]
+            self._references[key] = outputs, names
+        return self._references[key]
+
+    def _exported(self, case: FileCase, cell: Cell, given: _Given) -> Model:
+        if cell.format == given.facts["format"]:
+            return given.trial.model
+        key = (case, cell.framework, cell.format)
+        if key not in self._exports:
+            fed = given.trial.samples[0].inputs
+            ports = [
+                {**port, "shape": getattr(fed[port["name"]], "shape", None)} for port in given.facts["inputs"]
+            ]
+            facts = {**given.facts, "inputs": ports}
+            made = export.exported(
+                self._lab, cell.framework, facts, cell.format, self._lab.new_folder()
+            )
+            self._exports[key] = Model.from_facts(made)
+        return self._exports[key]
 
 
 def _tells_something(value: Value) -> bool:
     if isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.size:
         return bool(np.isfinite(value).any())
     return True
-
-
-def _read(lab: Lab, case: FileCase, framework: Tool) -> Trial:
-    check_readable(case.path)
-    path = case.path.absolute()
-    facts = lab.ask(framework, "inspect", path=str(path))
-    if "unreadable" in facts:
-        raise UsageError(f"{case.path}: {one_line(facts['unreadable'])}")
-    if "invalid" in facts:
-        raise Invalid(f"{framework.label}: {one_line(facts['invalid'])}")
-    model = Model.from_facts(path, facts)
-    if not model.outputs:
-        raise Invalid("the model has no outputs")
-    if case.expected and model.inputs and not case.inputs:
-        raise UsageError("--expected needs the --inputs that those outputs were computed from")
-    notes: list[str] = []
-
-    def values(source: Path, side: str, ports: list[Declared]) -> Tensors:
-        found = (
-            _test_data(lab, framework, source, side, ports)
-            if source.is_dir()
-            else tensorfile.read(source)[0]
-        )
-        return userdata.fit(found, ports, source, notes)
-
-    ports = userdata.narrowed(model.inputs, case.shapes)
-    inputs = (
-        values(case.inputs, "input", ports)
-        if case.inputs
-        else userdata.seeded(ports, case.path, notes)
-    )
-    # Runtimes treat a declared output shape as a hint, and a stale one is common.
-    outputs = [replace(port, shape=None) if model.doubt else port for port in model.outputs]
-    expected = values(case.expected, "output", outputs) if case.expected else {}
-    files = [
-        path,
-        *(path.parent / name for name in model.sidecars),
-        *filter(None, [case.inputs, case.expected]),
-    ]
-    definition = cache.digest(cache.content_digest(*files), case.shapes)
-    return Trial(
-        model,
-        inputs,
-        expected,
-        str(case.expected) if case.expected else None,
-        definition,
-        tuple(notes),
-    )
-
-
-def _test_data(
-    lab: Lab, framework: Tool, folder: Path, side: str, ports: list[Declared]
-) -> Tensors:
-    """The `input_N.pb` or `output_N.pb` of an ONNX test_data_set folder."""
-    files = [folder / f"{side}_{n}.pb" for n in range(len(ports))]
-    found = len(list(folder.glob(f"{side}_*.pb")))
-    if found != len(files):
-        raise UsageError(
-            f"{folder}: it holds {found} {side}_N.pb files, and the model has {len(files)} {side}s"
-        )
-    for file in files:
-        check_readable(file)
-    try:
-        paths, kinds = [str(file.absolute()) for file in files], [port.dtype for port in ports]
-        found_values = lab.ask(framework, "read_test_data", files=paths, kinds=kinds)
-    except Invalid as error:
-        raise UsageError(f"{folder}: {error}") from error
-    return {port.name: value for port, value in zip(ports, found_values, strict=True)}

@@ -15,7 +15,7 @@ from nngate.config.request import Request
 from nngate.errors import Invalid, Lost, UsageError, one_line
 from nngate.judge.baseline import Entry, Key
 from nngate.judge.bounds import bounds_for
-from nngate.judge.compare import compare
+from nngate.judge.compare import compare_trial
 from nngate.judge.verdict import settle, unexpected, verdict_of
 from nngate.pipeline import evidence, models, node_cases
 from nngate.pipeline.adapter_runner import AdapterRunner
@@ -64,6 +64,10 @@ class Pipeline:
                 result = self._judge(test, trial, folder, found)
         except Invalid as error:
             result = self.untested(test, str(error), stage, Status.INVALID, **found)
+            if test.case.declared_invalid(test.cell.framework):
+                result = replace(
+                    result, verdict=Verdict.KNOWN, notes=("the fixture declares this",)
+                )
         except (Lost, UsageError) as error:
             result = self.untested(test, str(error), stage, **found)
         except OSError as error:  # A full disk, say.
@@ -85,7 +89,7 @@ class Pipeline:
     def _runner(self, cell: Cell) -> Runner:
         if cell.toolchain.adapter is None:
             return CommandRunner(cell.toolchain, cell.precision, self._limits)
-        return AdapterRunner(self.lab, cell.toolchain, cell.precision, self._limits)
+        return AdapterRunner(self.lab, cell.toolchain, cell.precision, self._limits, cell.converter)
 
     def _trial(self, test: Test, folder: Path) -> Trial:
         match test.case:
@@ -120,7 +124,7 @@ class Pipeline:
                 outcome = replace(outcome, detail=_flaky_detail(outcome, second, preceded_by))
             if baseline:
                 notes += _baseline_notes(entry, key in baseline.entries, baseline.subject.toolchain)
-        failed = outcome.status is not Status.PASS and verdict is not Verdict.UNTESTED
+        failed = verdict not in (Verdict.OK, Verdict.FIXED, Verdict.UNTESTED)
         return self._result(
             test,
             replace(outcome, notes=(*outcome.notes, *notes)),
@@ -133,6 +137,7 @@ class Pipeline:
             baseline=baseline and baseline.subject.toolchain,
             listed=entry and entry.status,
             unstable=entry is not None and entry.status is None,
+            cpu_ops=None if attempt.cpu_ops is None else tuple(attempt.cpu_ops),
             attempts=tuple(statuses),
             preceded_by=tuple(preceded_by),
             evidence=str(self._evidence(trial, outcome, attempt, folder)) if failed else None,
@@ -150,8 +155,9 @@ class Pipeline:
             overrides = [
                 t for t in tolerances if t.applies(case.id, cell.toolchain.name, cell.precision)
             ]
-            bounds = bounds_for(cell.precision, trial.model.types, overrides)
-            return compare(trial.expected, attempt.outputs, bounds, trial.model.random), attempt
+            return compare_trial(
+                trial, attempt.outputs, bounds_for(cell.precision, trial, overrides)
+            ), attempt
         if trial.model.doubt and attempt.failure.status in (Status.ERROR, Status.UNSUPPORTED):
             detail = one_line(f"{test.cell.framework.label}: {trial.model.doubt}")
             notes = (f"the toolchain refused it too: {attempt.failure.detail}",)
@@ -159,16 +165,12 @@ class Pipeline:
         return attempt.failure, attempt
 
     def _evidence(self, trial: Trial, outcome: Outcome, attempt: Attempt, scratch: Path) -> Path:
-        frames = None
-        if (
-            outcome.status is Status.CRASH
-            and attempt.again
-            and self._request.backtrace
-            and backtrace.available()
-        ):
-            frames = backtrace.backtrace(attempt.again(), self._limits, scratch)
         folder = self._outbox / f"{scratch.parent.name}-{scratch.name}"
-        evidence.gather(folder, trial, attempt, frames)
+        evidence.gather(folder, trial, attempt)
+        wanted = outcome.status is Status.CRASH and self._request.backtrace
+        if wanted and attempt.again and backtrace.available():
+            frames = backtrace.backtrace(attempt.again(), self._limits, scratch)
+            (folder / "backtrace.txt").write_text(frames, encoding="utf-8")
         return folder
 
     def _result(self, test: Test, outcome: Outcome, verdict: Verdict, **found: Any) -> Result:
@@ -184,7 +186,7 @@ class Pipeline:
             batch=test.batch,
             precision=cell.precision,
             target=cell.target,
-            options=cell.toolchain.options,
+            options={**cell.toolchain.options, "format": cell.format},
             changed_options=cell.toolchain.changed_options,
             verdict=verdict,
             **vars(outcome),
@@ -205,7 +207,8 @@ def _baseline_notes(entry: Entry | None, listed: bool, toolchain: str) -> list[s
         return ["the case has changed, so its baseline entry is void"] * listed
     where = entry.seen_in or toolchain
     if entry.status is Status.PASS:
-        return [f"passed in {where}"]
+        figure = entry.signature.snr_db
+        return [f"passed in {where}" + ("" if figure is None else f", at {figure:.1f} dB")]
     sizes = [
         f"{f.output}: {f.got or f'{f.wrong} values, by up to {f.worst:.3g}'}"
         for f in entry.signature.outputs

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nngate.errors import Exit
-from nngate.results import Result, Status
+from nngate.results import Result, Status, Verdict
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ def subject(result: Result) -> str:
 
 
 def headline(result: Result) -> str:
+    if result.status is Status.PASS and result.verdict in (Verdict.REGRESSION, Verdict.FLAKY):
+        return f"within its tolerance, but noisier than before: {result.signature.snr_db:.1f} dB"
     if result.status is Status.PASS:
         return (
             f"passed, where the baseline lists {result.listed}"

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from nngate.errors import Exit, one_line
+from nngate.report import compatibility
 from nngate.report.summary import Summary, account, subject
 from nngate.results import Result, Status, Verdict
 
@@ -26,6 +27,9 @@ _ENDINGS = {
 def lines(summary: Summary) -> Iterator[str]:
     if summary.results:
         yield from table(_by_toolchain(summary.results))
+    if versions := compatibility.rows(summary.results):
+        yield ""
+        yield from table(versions)
     groups = _by_cause(summary.results)
     for group in groups[:_GROUPS_SHOWN]:
         yield ""
@@ -91,19 +95,29 @@ def _cause(result: Result) -> object:
     return result.signature.cause or re.sub(r"'[^']*'|\"[^\"]*\"|\S*[\d/]\S*", "", result.detail)
 
 
+def _made_by(result: Result) -> str:
+    """With the framework, where that is TensorFlow, whose version shapes the graph."""
+    return f"{result.framework} → " * result.framework.startswith("tensorflow") + subject(result)
+
+
 def _group(group: list[Result], summary: Summary) -> Iterator[str]:
     first, *others = group
-    yield f"{first.verdict.upper()} {one_line(first.case)}  {subject(first)}"
+    yield f"{first.verdict.upper()} {one_line(first.case)}  {_made_by(first)}"
     yield from (f"  {line}" for line in account(first))
     if first.evidence:
         yield f"  evidence: {summary.folder / first.evidence}"
     if others:
-        names = ", ".join(one_line(other.case) for other in others[:_NAMES_SHOWN])
+        names = ", ".join(
+            one_line(other.case) + f" ({other.framework})" * (other.framework != first.framework)
+            for other in others[:_NAMES_SHOWN]
+        )
         yield f"  and {len(others)} more like it: {names}{', …' * (len(others) > _NAMES_SHOWN)}"
 
 
 def progress(result: Result) -> Iterator[str]:
     """A line for a result as it comes. Those that the summary passes over bring their notes."""
-    yield f"{result.status:<11} {one_line(result.case)}  {subject(result)}"
+    yield f"{result.status:<11} {one_line(result.case)}  {_made_by(result)}"
+    if result.cpu_ops:
+        yield f"  on the CPU: {', '.join(result.cpu_ops)}"
     if result.verdict not in _ORDER:
         yield from (f"  note: {note}" for note in result.notes)

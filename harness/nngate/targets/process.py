@@ -24,7 +24,12 @@ from nngate.targets.log import Log
 from nngate.worker import supervise
 
 _GLANCE = 0.05
-_TELEMETRY_OFF = {"ORT_DISABLE_TELEMETRY": "1", "OPENVINO_TELEMETRY_OPTOUT": "1", "CI": "true"}
+_TELEMETRY_OFF = {
+    "ORT_DISABLE_TELEMETRY": "1",
+    "OPENVINO_TELEMETRY_OPTOUT": "1",
+    "NNCF_CI": "1",
+    "CI": "true",
+}
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,7 @@ class Worker:
         self.log.close()
 
     def _launch(self, mode: str, *more: str) -> Launch:
-        script = ["-B", str(WORKER / "boot.py"), mode, str(self._adapter.path), *more]
+        script = [str(WORKER / "boot.py"), mode, str(self._adapter.path), *more]
         return replace(self._python, command=[*self._python.command, *script])
 
     def _ask(self, request: bytes, limits: Limits) -> Any:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
-from typing import Any, Mapping, Sequence
+from typing import Any, Iterable, Mapping, Sequence
 
-from nngate.worker.values import Value, as_value
+from nngate.worker.values import Value
 
 
 class Unsupported(Exception):
@@ -27,6 +28,16 @@ class Port:
     name: str
     dtype: str
     shape: Sequence[int | None] | None
+    tensor: str  # Its name in the file's graph, which a SavedModel's signature may rename.
+
+
+@dataclass(frozen=True)
+class Normalise:
+    """Asks the converter to build `(x - mean) / scale`, along `axis`, into the artifact."""
+
+    mean: Sequence[float]
+    scale: Sequence[float]
+    axis: int
 
 
 @dataclass(frozen=True)
@@ -37,7 +48,54 @@ class Job:
     format: str
     inputs: Sequence[Port]
     outputs: Sequence[Port]
-    folder: str  # Empty, for the adapter's own files, and deleted afterwards.
+    dynamic: bool  # Whether the file leaves open some of the input shapes that `inputs` gives.
+    ordered: bool  # Whether the ports have an order that a runtime keeps. TensorFlow's have none.
+    calibration: Sequence[Mapping[str, Value]]  # For int8.
+    normalise: Mapping[str, Normalise]  # By input.
+    folder: str  # For the adapter's own files, and deleted afterwards.
+
+    def artifact(self, suffix: str) -> str:
+        """Where to write the converted model, so that it joins the evidence of a failure."""
+        return os.path.join(self.folder, f"artifact{suffix}")
+
+    def place(self, ports: Sequence[Port], slots: Sequence[Iterable[str]]) -> list[int | None]:
+        """Which of a runtime's `slots`, each known by some names, is each port. None: dropped."""
+        return place([(port.name, port.tensor) for port in ports], slots, self.ordered)
+
+
+def place(
+    wanted: Sequence[Sequence[str]], slots: Sequence[Iterable[str]], ordered: bool
+) -> list[int | None]:
+    """Pair tensors by name, however a converter has dressed it, and only then by position."""
+    exact = [set(names) for names in slots]
+    bare = [set(map(_bare, names)) for names in exact]
+
+    def find(names: Sequence[str]) -> int | None:
+        matches = [n for name in names for n, known in enumerate(exact) if name in known]
+        matches += [n for name in names for n, known in enumerate(bare) if _bare(name) in known]
+        return matches[0] if matches else None
+
+    found = list(map(find, wanted))
+    named = {n for n in found if n is not None}
+    if len(wanted) != len(slots) or len(named) == len(slots):
+        return found
+    if ordered or len(slots) == 1:
+        return list(range(len(slots)))
+    names = sorted(name for known in exact for name in known)
+    raise Unavailable(f"cannot tell which of the tensors {names} are {[w[0] for w in wanted]}")
+
+
+def _bare(name: str) -> str:
+    name = name[: -len(":0")] if name.endswith(":0") else name
+    return name[len("serving_default_") :] if name.startswith("serving_default_") else name
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What an adapter can tell of its artifact. None is for what it cannot tell."""
+
+    precisions: Sequence[str] | None = None  # Which of fp16 and int8 the artifact really holds.
+    cpu_ops: Sequence[str] | None = None  # The operators that fell back to the CPU.
 
 
 class Toolchain:
@@ -59,32 +117,9 @@ class Toolchain:
         """Whatever `run` needs."""
         return artifact
 
+    def examine(self, artifact: Any, loaded: Any, job: Job) -> Findings:
+        return Findings()
+
     def run(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Sequence[Any]:
         """The outputs, in the order of `job.outputs`."""
         raise NotImplementedError
-
-
-class Stages:
-    """Serves a Toolchain stage by stage, holding what one stage hands to the next."""
-
-    def __init__(self, toolchain: Toolchain) -> None:
-        self._toolchain = toolchain
-        self._held: list[Any] = []
-        self.describe = toolchain.describe
-
-    def convert(self, job: dict[str, Any]) -> None:
-        ports = {side: [Port(**port) for port in job[side]] for side in ("inputs", "outputs")}
-        self._job = Job(**{**job, **ports})
-        self._held = [self._toolchain.convert(self._job)]
-
-    def load(self) -> None:
-        held, self._held = self._held, []
-        self._held = [*held, self._toolchain.load(held[-1], self._job)]
-
-    def run(self, inputs: dict[str, Value]) -> list[Value]:
-        # The vendor's objects die on return, so a crash in a destructor is charged to this case.
-        held, self._held = self._held, []
-        outputs = self._toolchain.run(held[-1], inputs, self._job)
-        if not isinstance(outputs, (list, tuple)):
-            raise TypeError(f"run returned {type(outputs).__name__}, not a list of outputs")
-        return [as_value(output) for output in outputs]

@@ -7,12 +7,23 @@ that nngate is installed in, which hold other releases of the vendor's package.
 import os
 import sys
 import types
+from importlib.machinery import FileFinder, SourceFileLoader
+
+
+class TracelessLoader(SourceFileLoader):
+    """Writes no bytecode, which would land in the installed package."""
+
+    def set_data(self, *_: object, **__: object) -> None:
+        pass
+
 
 if __name__ == "__main__":
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
     package = sys.modules["nngate"] = types.ModuleType("nngate")
     package.__path__ = [os.path.dirname(here)]
+    for folder in (*package.__path__, *(found[0] for found in os.walk(here))):
+        sys.path_importer_cache[folder] = FileFinder(folder, (TracelessLoader, [".py"]))
 
     from nngate.worker.serve import main
 

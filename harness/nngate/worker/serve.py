@@ -5,16 +5,17 @@ from __future__ import annotations
 import contextlib
 import faulthandler
 import functools
-import importlib.util
 import os
 import platform
 import sys
 import traceback
+import types
 from typing import Any, BinaryIO
 
 from nngate.worker import wire
-from nngate.worker.adapter import Stages, Toolchain, Unavailable, Unsupported
+from nngate.worker.adapter import Toolchain, Unavailable, Unsupported
 from nngate.worker.relay import GREETING, frames, relay
+from nngate.worker.stages import Stages
 
 
 def main(mode: str, adapter_file: str, requests_file: str = "") -> None:
@@ -45,11 +46,10 @@ def _private_channel() -> tuple[Any, Any]:
 
 @functools.lru_cache(maxsize=None)
 def _adapter_class(file: str) -> Any:
-    spec = importlib.util.spec_from_file_location("nngate_adapter", file)
-    if spec is None or spec.loader is None:
-        raise ImportError(f"{file} is not a Python file")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    module = sys.modules["nngate_adapter"] = types.ModuleType("nngate_adapter")
+    module.__file__ = file
+    with open(file, "rb") as source:  # Not imported, so that no bytecode is left beside it.
+        exec(compile(source.read(), file, "exec", dont_inherit=True), vars(module))
     return module.Adapter
 
 

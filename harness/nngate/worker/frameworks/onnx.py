@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import difflib
+import os
 from typing import Any
 
 import onnx
@@ -26,20 +28,58 @@ FACTS = {
 
 class Adapter:
     node_cases = staticmethod(onnx_spec.write_node_cases)
-    build = staticmethod(onnx_emit.write_model)
     operators = staticmethod(onnx_emit.operators)
-    inspect = staticmethod(onnx_read.inspect_file)
     read_test_data = staticmethod(onnx_read.read_test_data)
 
     def describe(self) -> dict[str, str]:
         return {"version": onnx.__version__}
 
-    def evaluate(self, model: str, inputs: dict[str, Value]) -> list[Value]:
+    def build(
+        self, network: str, folder: str, format: str, batch: int, opset: int
+    ) -> dict[str, Any]:
+        path = os.path.join(folder, "model.onnx")
+        onnx_emit.write_model(network, path, opset, batch)
+        return onnx_read.inspect_file(path)
+
+    def open(
+        self,
+        path: str,
+        kind: str,
+        folder: str,
+        inputs: list[str],
+        outputs: list[str],
+        trusted: bool,
+    ) -> dict[str, Any]:
+        facts = onnx_read.inspect_file(path)
+        if "unreadable" in facts or not (inputs or outputs):
+            return facts
+        from onnx.utils import Extractor
+
+        model = onnx.shape_inference.infer_shapes(onnx.load(path, format="protobuf"))
+        graph = model.graph
+        typed = {info.name for info in (*graph.input, *graph.value_info, *graph.output)}
+        for name in (*inputs, *outputs):
+            if name not in typed:
+                near = "".join(
+                    f": did you mean {n!r}?" for n in difflib.get_close_matches(name, typed, 1)
+                )
+                return {"unreadable": f"it has no tensor {name!r} of a known type{near}"}
+        outputs = outputs or [port["name"] for port in facts["outputs"]]
+        ends = [*inputs, *(port["name"] for port in facts["inputs"] if port["name"] not in inputs)]
+        part = Extractor(model).extract_model(ends, outputs)
+        read = onnx_read.names_read(part)
+        for position in reversed(range(len(ends))):
+            if ends[position] not in read:
+                del part.graph.input[position]
+        onnx.save(part, os.path.join(folder, "model.onnx"))
+        return onnx_read.inspect_file(os.path.join(folder, "model.onnx"))
+
+    def evaluate(self, model: str, inputs: dict[str, Value], outputs: list[str]) -> list[Value]:
         from onnx.reference import ReferenceEvaluator
 
         feeds = {name: _native(value) for name, value in inputs.items()}
-        outputs = ReferenceEvaluator(onnx.load(model, format="protobuf")).run(None, feeds)
-        return [as_value(output) for output in outputs]
+        evaluator = ReferenceEvaluator(onnx.load(model, format="protobuf"))
+        return list(map(as_value, evaluator.run(outputs, feeds)))
 
 
 def _native(value: Value) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,8 @@ from nngate.worker import wire
 _PLAIN = {"relu": "Relu", "add": "Add"}
 
 
-def write_model(network: str, folder: str, opset: int, batch: int) -> str:
-    """Build the network stored in the file `network`; return the model's name in `folder`."""
+def write_model(network: str, path: str, opset: int, batch: int) -> None:
+    """Build the network stored in the file `network`."""
     newest = onnx.defs.onnx_opset_version()
     if opset > newest:
         raise ValueError(f"onnx {onnx.__version__} has no opset above {newest}")
@@ -40,9 +39,8 @@ def write_model(network: str, folder: str, opset: int, batch: int) -> str:
     model = helper.make_model(
         graph, opset_imports=imports, ir_version=ir_version, producer_name="nngate"
     )
-    with open(os.path.join(folder, "model.onnx"), "wb") as out:
+    with open(path, "wb") as out:
         out.write(model.SerializeToString())
-    return "model.onnx"
 
 
 def operators(layers: list[dict[str, Any]]) -> list[str]:

@@ -38,7 +38,10 @@ def inspect_file(path: str) -> dict[str, Any]:
             return {"unreadable": f"its external data {location} is missing"}
         if os.path.getsize(data) < size:
             return {"unreadable": f"its external data {location} is cut short of {size} bytes"}
-    facts = {**describe(model, {}), "sidecars": sorted(sidecars)}
+    facts = {**describe(model, {}), "path": path, "sidecars": sorted(sidecars)}
+    facts["quantised"] = any(
+        op.startswith(("QuantizeL", "DynamicQuantize", "QLinear")) for op in facts["ops"]
+    )
     # The full check also rejects stale shape annotations, which many working exports carry.
     for verdict, full_check in (("invalid", False), ("doubt", True)):
         try:
@@ -126,6 +129,10 @@ def _within(nodes: Any) -> Iterator[Any]:
 def _nodes(model: Any) -> Iterator[Any]:
     for body in (model.graph, *model.functions):
         yield from _within(body.node)
+
+
+def names_read(model: Any) -> set[str]:
+    return {name for node in _nodes(model) for name in node.input}
 
 
 def _tensors(model: Any) -> Iterator[Any]:

@@ -23,6 +23,9 @@ def write_node_cases(folder: str) -> None:
             facts = describe(case.model, {})
             frame = wire.encode(_record(case, facts))
             entry = {"name": case.name, "ops": facts["ops"], "opset": facts["opset"]}
+            entry["floats"] = all(
+                port["dtype"] == "float32" for port in facts["inputs"][:1] + facts["outputs"]
+            )
             index.append({**entry, "offset": pack.tell(), "size": len(frame)})
             pack.write(frame)
     with open(os.path.join(folder, "index.json"), "w") as file:

@@ -1,27 +1,32 @@
-"""ONNX Runtime. It has no converter: the graph optimisers run when the session loads."""
+"""ONNX Runtime. In fp32 there is nothing to convert: its optimisers run as the session loads."""
 
 from __future__ import annotations
 
 import ctypes
+import os
+import types
 from typing import Any, Mapping, Sequence
 
 import numpy as np
 import onnxruntime as ort
 
 from nngate.worker import onnx_types
-from nngate.worker.adapter import Job, Toolchain, Unavailable, Unsupported
+from nngate.worker.adapter import Findings, Job, Toolchain, Unavailable, Unsupported
 from nngate.worker.values import NARROW_BITS, Narrow, Value, type_name
 
 FACTS = {
     "package": "onnxruntime",
     "default_version": "1.32.0",
-    "formats": ["onnx"],
-    "precisions": ["fp32"],
+    "formats": ["onnx", "pb", "saved_model", "tflite"],
+    "converters": {"pb": "tf2onnx", "saved_model": "tf2onnx", "tflite": "tf2onnx"},
+    "precisions": ["fp32", "fp16", "int8"],
     "preload": True,
     "pins": [
         {"versions": "<1.19", "install": ["numpy<2"]},
         {"versions": "<1.17", "python": "<3.12"},
         {"versions": "<1.20", "python": "<3.13"},
+        {"precisions": ["fp16", "int8"], "install": ["onnx"]},
+        {"precisions": ["fp16", "int8"], "versions": "<1.24", "install": ["onnx<1.18", "sympy"]},
     ],
     "options": {
         "provider": "CPUExecutionProvider",
@@ -47,6 +52,7 @@ FACTS = {
     "out_of_memory": [r"Failed to allocate memory"],
 }
 
+_CPU = "CPUExecutionProvider"
 _LEVELS = {
     "none": "ORT_DISABLE_ALL",
     "basic": "ORT_ENABLE_BASIC",
@@ -64,6 +70,23 @@ class Adapter(Toolchain):
         self._session_options()  # A library that does not load is the set-up's fault.
         return {"version": ort.__version__}
 
+    def convert(self, job: Job) -> Any:
+        if self.precision == "fp32":
+            return job.model
+        (_to_fp16 if self.precision == "fp16" else _to_int8)(job, job.artifact(".onnx"))
+        return job.artifact(".onnx")
+
+    def examine(self, artifact: Any, loaded: Any, job: Job) -> Findings:
+        precisions = cpu_ops = None
+        if self.precision != "fp32":
+            precisions = _precisions(artifact)
+        if self.options["provider"] != _CPU and hasattr(
+            loaded, "get_provider_graph_assignment_info"
+        ):
+            parts = [p for p in loaded.get_provider_graph_assignment_info() if p.ep_name == _CPU]
+            cpu_ops = sorted({node.op_type for part in parts for node in part.get_nodes()})
+        return Findings(precisions, cpu_ops)
+
     def load(self, artifact: Any, job: Job) -> Any:
         provider = self.options["provider"]
         session = ort.InferenceSession(
@@ -79,7 +102,9 @@ class Adapter(Toolchain):
         return session
 
     def run(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Sequence[Any]:
-        names = [port.name for port in job.outputs]
+        inputs = _feeds(loaded, inputs, job)
+        slots = [slot.name for slot in loaded.get_outputs()]
+        names = [slots[n] for n in job.place(job.outputs, [[s] for s in slots]) if n is not None]
         narrow = [port.dtype for port in (*job.inputs, *job.outputs) if port.dtype in NARROW_BITS]
         if not narrow:
             return list(loaded.run(names, dict(inputs)))
@@ -93,11 +118,50 @@ class Adapter(Toolchain):
         level = _LEVELS[self.options["optimization"]]
         options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level)
         options.intra_op_num_threads = self.options["threads"]
+        if self.options["provider"] != _CPU:
+            options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         for key, value in self.options["session_config"].items():
             options.add_session_config_entry(key, str(value))
         for library in self.options["custom_ops"]:
             options.register_custom_ops_library(library)
         return options
+
+
+def _feeds(session: Any, inputs: Mapping[str, Value], job: Job) -> dict[str, Value]:
+    slots = [slot.name for slot in session.get_inputs()]
+    into = job.place(job.inputs, [[slot] for slot in slots])
+    return {slots[n]: value for n, value in zip(into, inputs.values()) if n is not None}
+
+
+def _to_fp16(job: Job, path: str) -> None:
+    import onnx
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+
+    onnx.save(convert_float_to_float16(onnx.load(job.model), keep_io_types=True), path)
+
+
+def _to_int8(job: Job, path: str) -> None:
+    from onnxruntime import quantization
+
+    # As its manual asks: fold BatchNormalization and the constants first.
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = folded = os.path.join(job.folder, "folded.onnx")
+    session = ort.InferenceSession(job.model, options, providers=[_CPU])
+    samples = iter([_feeds(session, sample, job) for sample in job.calibration])
+    reader = types.SimpleNamespace(get_next=lambda: next(samples, None))
+    quantization.quantize_static(folded, path, reader, per_channel=True)
+
+
+def _precisions(path: str) -> list[str]:
+    import onnx
+
+    nodes = onnx.load(path, load_external_data=False).graph.node
+    casts = [
+        a.i for node in nodes if node.op_type == "Cast" for a in node.attribute if a.name == "to"
+    ]
+    quantised = any(node.op_type in ("QuantizeLinear", "DequantizeLinear") for node in nodes)
+    return ["fp16"] * (onnx_types.NUMBERS["float16"] in casts) + ["int8"] * quantised
 
 
 def _to_ort(value: Any) -> Any:

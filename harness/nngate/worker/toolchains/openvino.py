@@ -6,17 +6,25 @@ from typing import Any, Mapping, Sequence
 
 import numpy as np
 import openvino as ov
+import openvino.preprocess
 
-from nngate.worker.adapter import Job, Toolchain, Unavailable, Unsupported
+from nngate.worker.adapter import Findings, Job, Toolchain, Unavailable, Unsupported
 from nngate.worker.values import Narrow, Value, type_name
 
 FACTS = {
     "package": "openvino",
     "default_version": "2026.5.1",
-    "formats": ["onnx"],
-    "precisions": ["fp32"],
+    "formats": ["onnx", "pb", "saved_model", "tflite", "openvino"],
+    "precisions": ["fp32", "fp16", "int8"],
+    "normalises": True,
     "preload": True,
-    "pins": [{"versions": "<2025", "python": "<3.13"}],
+    "pins": [
+        {"versions": "<2025", "python": "<3.13"},
+        {"precisions": ["int8"], "versions": "<2025", "install": ["nncf==2.14.1"]},
+        {"precisions": ["int8"], "versions": ">=2025,<2026", "install": ["nncf==2.19.0"]},
+        {"precisions": ["int8"], "versions": ">=2026", "install": ["nncf==3.4.0"]},
+        {"precisions": ["int8"], "install": ["nncf"]},
+    ],
     "options": {"device": "CPU", "config": {}, "threads": 0, "custom_ops": []},
     "paths": ["custom_ops"],
     "unsupported": [
@@ -51,8 +59,8 @@ class Adapter(Toolchain):
             self._core.add_extension(library)
         device = self.options["device"]
         try:
-            self._core.get_versions(device)
-            name = self._core.get_property(device, "FULL_DEVICE_NAME")
+            parts = device.rpartition(":")[2].split(",")  # HETERO:NPU,CPU names two.
+            name = ", ".join(self._core.get_property(part, "FULL_DEVICE_NAME") for part in parts)
         except RuntimeError as error:
             found = ", ".join(self._core.available_devices)
             raise Unavailable(f"there is no device {device}, only {found}") from error
@@ -60,31 +68,84 @@ class Adapter(Toolchain):
         return {"version": build.split("-")[0], "build": build, "device": name}
 
     def convert(self, job: Job) -> Any:
-        return self._core.read_model(job.model)
+        model = self._core.read_model(job.model)
+        if job.normalise:
+            model = _normalised(model, job)
+        if self.precision == "fp32" or job.format == "openvino":
+            return model
+        if self.precision == "int8":
+            import nncf
+
+            if job.dynamic:  # NNCF has to know each tensor's rank.
+                model.reshape(
+                    {
+                        n: list(port.shape or ())
+                        for n, port in _by_slot(model, job.inputs, job).items()
+                    }
+                )
+            slots = [_by_slot(model, list(sample.values()), job) for sample in job.calibration]
+            model = nncf.quantize(model, nncf.Dataset(slots), subset_size=len(slots))
+        ov.save_model(model, job.artifact(".xml"), compress_to_fp16=self.precision == "fp16")
+        return self._core.read_model(job.artifact(".xml"))
 
     def load(self, artifact: Any, job: Job) -> Any:
-        # Without the hint it computes in bf16 on every CPU that has it, and says nothing.
-        config = {_HINT: "f32", **self.options["config"]}
+        # Without the hint it computes in bf16 on every CPU that has it, and says nothing. Few
+        # CPUs compute in f16, so there fp16 means the weights alone, the same on all of them.
+        half = self.precision != "fp32" and not self.options["device"].endswith("CPU")
+        config = {_HINT: "f16" if half else "f32", **self.options["config"]}
         if self.options["threads"]:
             config["INFERENCE_NUM_THREADS"] = self.options["threads"]
         compiled = self._core.compile_model(artifact, self.options["device"], config)
-        if _HINT in compiled.get_property("SUPPORTED_PROPERTIES"):
+        if self.precision == "fp32" and _HINT in compiled.get_property("SUPPORTED_PROPERTIES"):
             used = compiled.get_property(_HINT).get_type_name()
             if used in ("bf16", "f16"):
-                raise Unavailable(f"the device is set to compute in {used}, not {self.precision}")
+                raise Unavailable(f"the device is set to compute in {used}, not fp32")
         return compiled
+
+    def examine(self, artifact: Any, loaded: Any, job: Job) -> Findings:
+        precisions = cpu_ops = None
+        if self.precision != "fp32":
+            ops = artifact.get_ops()
+            halves = any(
+                end.get_element_type() == ov.Type.f16 for op in ops for end in op.outputs()
+            )
+            quantised = any(op.get_type_name() == "FakeQuantize" for op in ops)
+            precisions = ["fp16"] * halves + ["int8"] * quantised
+        if self.options["device"].startswith("HETERO"):
+            devices = self._core.query_model(artifact, self.options["device"])
+            on_cpu = {
+                op.get_type_name()
+                for op in artifact.get_ops()
+                if devices.get(op.friendly_name) == "CPU"
+            }
+            cpu_ops = sorted(on_cpu - {"Constant", "Parameter", "Result"})
+        return Findings(precisions, cpu_ops)
 
     def run(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Sequence[Any]:
         request = loaded.create_infer_request()
-        values = list(inputs.values())
-        for index, port in enumerate(loaded.inputs):
-            # It drops inputs that nothing reads, and renames one that is also an output.
-            named = [name for name in inputs if name in port.get_names()]
-            if not named and len(loaded.inputs) != len(values):
-                raise RuntimeError(f"it asks for an input that the model lacks: {port.any_name}")
-            request.set_input_tensor(index, _to_ov(inputs[named[0]] if named else values[index]))
+        feeds = _by_slot(loaded, list(inputs.values()), job)
+        if len(feeds) != len(loaded.inputs):
+            raise RuntimeError("it asks for an input that the model does not have")
+        for slot, value in feeds.items():
+            request.set_input_tensor(slot, _to_ov(value))
         request.infer()
-        return [_from_ov(request.get_output_tensor(i)) for i in range(len(loaded.outputs))]
+        slots = job.place(job.outputs, [slot.get_names() for slot in loaded.outputs])
+        return [_from_ov(request.get_output_tensor(slot)) for slot in slots if slot is not None]
+
+
+def _by_slot(model: Any, items: Sequence[Any], job: Job) -> dict[int, Any]:
+    """One item for each input, by the model's position for it. It drops what nothing reads."""
+    slots = job.place(job.inputs, [slot.get_names() for slot in model.inputs])
+    return {slot: item for slot, item in zip(slots, items) if slot is not None}
+
+
+def _normalised(model: Any, job: Job) -> Any:
+    steps = ov.preprocess.PrePostProcessor(model)
+    for slot, port in _by_slot(model, job.inputs, job).items():
+        how = job.normalise[port.name]
+        steps.input(slot).model().set_layout(ov.Layout("NCHW" if how.axis == 1 else "NHWC"))
+        steps.input(slot).preprocess().mean(list(how.mean)).scale(list(how.scale))
+    return steps.build()
 
 
 def _to_ov(value: Any) -> Any:

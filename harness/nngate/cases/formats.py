@@ -1,0 +1,71 @@
+"""The kinds of model file that users bring, told apart by name."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from nngate.config.matrix import Source
+from nngate.config.tools import COMPILED
+from nngate.errors import UsageError
+from nngate.files import check_readable
+
+_FROZEN = Source("tensorflow", ("pb", "saved_model", "tflite"), "litert")
+_SOURCES = {
+    "onnx": Source("onnx", ("onnx",), "onnxruntime"),
+    "graph": _FROZEN,
+    "checkpoint": _FROZEN,
+    "keras": _FROZEN,
+    "saved_model": Source("tensorflow", ("saved_model", "pb", "tflite"), "litert"),
+    "tflite": Source("litert", ("tflite",), "litert", rows="tensorflow"),
+    "openvino": Source(COMPILED, ("openvino",), "openvino"),
+    "rknn": Source(COMPILED, ("rknn",), "rknn"),
+}
+_KINDS = {
+    ".onnx": "onnx",
+    ".pb": "graph",
+    ".pbtxt": "graph",
+    ".meta": "checkpoint",
+    ".h5": "keras",
+    ".hdf5": "keras",
+    ".keras": "keras",
+    ".tflite": "tflite",
+    ".xml": "openvino",
+    ".rknn": "rknn",
+}
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    kind: str
+    path: Path  # What its reader opens: for a SavedModel the folder, for a checkpoint the .meta.
+
+    @property
+    def source(self) -> Source:
+        return _SOURCES[self.kind]
+
+
+def identify(typed: Path) -> ModelFile:
+    folder = typed.parent if typed.stem == "saved_model" and typed.is_file() else typed
+    for name in ("saved_model.pb", "saved_model.pbtxt"):
+        if (folder / name).exists():
+            check_readable(folder / name)
+            return ModelFile("saved_model", folder)
+    path = _meta_of(typed) or typed
+    check_readable(path)
+    if path.suffix.lower() not in _KINDS:
+        raise UsageError(
+            f"{typed}: a model is a SavedModel folder, or a file that ends in {', '.join(_KINDS)}"
+        )
+    return ModelFile(_KINDS[path.suffix.lower()], path)
+
+
+def _meta_of(typed: Path) -> Path | None:
+    """A checkpoint is also known by its folder, its prefix and its .index."""
+    if not typed.is_dir():
+        meta = Path(f"{str(typed).removesuffix('.index')}.meta")
+        return meta if typed.suffix.lower() not in _KINDS and meta.exists() else None
+    metas = sorted(typed.glob("*.meta"))
+    if len(metas) != 1:
+        raise UsageError(
+            f"{typed}: it holds no saved_model.pb, and {len(metas)} checkpoints: name one file"
+        )
+    return metas[0]

@@ -1,0 +1,66 @@
+"""Stands in for a framework where the model is a .tflite file: LiteRT's reference kernels."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from nngate.worker import tflite
+from nngate.worker.values import Value, as_value, type_name
+
+FACTS = {
+    "package": "ai-edge-litert",
+    "default_version": "2.4.1",
+    "formats": ["tflite"],
+    "preload": True,
+}
+
+
+class Adapter:
+    def describe(self) -> dict[str, str]:
+        return {"version": importlib.import_module("importlib.metadata").version("ai-edge-litert")}
+
+    def open(self, path: str, **_: object) -> dict[str, Any]:
+        try:
+            interpreter = _open(path)
+        except ValueError as error:
+            if "opcode" in str(error).lower() or "registration" in str(error).lower():
+                return {"invalid": str(error)}
+            return {"unreadable": f"it is not a .tflite model, or it is cut short ({error})"}
+        ports = {
+            side: list(map(_port, tflite.slots(interpreter, side), details))
+            for side, details in (
+                ("input", interpreter.get_input_details()),
+                ("output", interpreter.get_output_details()),
+            )
+        }
+        return {
+            "path": path,
+            "format": "tflite",
+            "inputs": ports["input"],
+            "outputs": ports["output"],
+            "ops": sorted({op["op_name"] for op in interpreter._get_ops_details()}),
+            "quantised": "int8" in tflite.precisions(interpreter),
+            "types": ["float16"] * ("fp16" in tflite.precisions(interpreter)),
+        }
+
+    def evaluate(self, model: str, inputs: dict[str, Value], outputs: list[str]) -> list[Value]:
+        return list(map(as_value, tflite.infer(_open(model), dict(enumerate(inputs.values())))))
+
+
+def _open(path: str) -> Any:
+    return Interpreter(path, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+
+
+def _port(names: list[str], detail: dict[str, Any]) -> dict[str, Any]:
+    scale, zero_point = detail["quantization"]
+    return {
+        "name": names[0],
+        "tensor": names[1],
+        "dtype": type_name(np.zeros(0, detail["dtype"])),
+        "shape": [int(side) if side >= 0 else None for side in detail["shape_signature"]],
+        "quantisation": [float(scale), int(zero_point)] if scale else None,
+    }

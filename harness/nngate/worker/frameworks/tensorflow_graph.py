@@ -1,0 +1,196 @@
+"""TensorFlow graphs on disk, frozen or as a SavedModel: opened, described, run and cut."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from dataclasses import dataclass
+from typing import Any, Iterator, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from nngate.worker.values import Value, as_value, type_name
+
+v1 = tf.compat.v1
+SERVING = "serving_default"
+_NOT_OPERATORS = {"Const", "NoOp", "Placeholder"}
+# Nodes that nothing reads, and that are no results: what is left of saving, checks and logging.
+_NOT_OUTPUTS = {
+    *_NOT_OPERATORS,
+    *("Assert", "Assign", "AssignVariableOp", "MergeSummary", "PlaceholderWithDefault"),
+    *(
+        "RestoreV2",
+        "SaveV2",
+        "ScalarSummary",
+        "Switch",
+        "VarIsInitializedOp",
+        "IsVariableInitialized",
+    ),
+}
+
+
+class Unreadable(Exception):
+    """The file, or what the user says of it, is at fault, rather than the model in it."""
+
+
+@dataclass
+class Opened:
+    session: Any
+    inputs: dict[str, str]  # Each port's tensor.
+    outputs: dict[str, str]
+
+
+def node_of(tensor: str) -> str:
+    return tensor.lstrip("^").partition(":")[0]
+
+
+def tensor_of(name: str) -> str:
+    return name if ":" in name else f"{name}:0"
+
+
+def read_graph(path: str) -> Any:
+    from google.protobuf import text_format
+
+    graph = v1.GraphDef()
+    with open(path, "rb") as file:
+        data = file.read()
+    try:
+        if path.lower().endswith(".pbtxt"):
+            text_format.Parse(data.decode("utf-8-sig"), graph)
+        else:
+            graph.ParseFromString(data)
+    except Exception as error:
+        raise Unreadable(f"it is not a TensorFlow graph, or it is cut short ({error})") from error
+    if not graph.node or not all(node.op for node in graph.node):
+        raise Unreadable("it is not a TensorFlow graph: it holds no operators")
+    return graph
+
+
+def leaves(graph: Any) -> list[str]:
+    """The nodes that nothing reads and that compute something from an input."""
+    read = {node_of(name) for node in graph.node for name in node.input}
+    readers: dict[str, list[str]] = {}
+    for node in graph.node:
+        for name in node.input:
+            readers.setdefault(node_of(name), []).append(node.name)
+    fed = _reach([node.name for node in graph.node if node.op == "Placeholder"], readers)
+    by_name = {node.name: node for node in graph.node}
+
+    def is_output(node: Any) -> bool:
+        # An untaken branch of tf.cond ends in an Identity of a Switch.
+        branch = node.op == "Identity" and by_name[node_of(node.input[0])].op == "Switch"
+        return node.name not in read and node.op not in _NOT_OUTPUTS and not branch
+
+    found = [node.name for node in graph.node if is_output(node)]
+    return [name for name in found if name in fed] or found
+
+
+def _reach(starts: Sequence[str], edges: dict[str, list[str]]) -> set[str]:
+    seen, stack = set(starts), list(starts)
+    while stack:
+        fresh = set(edges.get(stack.pop(), ())) - seen
+        seen |= fresh
+        stack += fresh
+    return seen
+
+
+def needed(graph: Any, outputs: Sequence[str]) -> list[Any]:
+    edges = {node.name: list(map(node_of, node.input)) for node in graph.node}
+    kept = _reach(list(map(node_of, outputs)), edges)
+    return [node for node in graph.node if node.name in kept]
+
+
+@contextlib.contextmanager
+def opened(path: str, outputs: Sequence[str] = ()) -> Iterator[Opened]:
+    """A frozen graph or a SavedModel in a session, which both TensorFlow 1 and 2 offer."""
+    with tf.Graph().as_default(), v1.Session() as session:
+        if os.path.isdir(path):
+            signatures = v1.saved_model.loader.load(session, ["serve"], path).signature_def
+            signature = signatures[signature_key(signatures)]
+            sides = (signature.inputs, signature.outputs)
+            yield Opened(session, *({k: side[k].name for k in sorted(side)} for side in sides))
+            return
+        graph = read_graph(path)
+        tf.import_graph_def(graph, name="")
+        outputs = outputs or leaves(graph)
+        inputs = [node.name for node in needed(graph, outputs) if node.op == "Placeholder"]
+        yield Opened(session, *({n: tensor_of(n) for n in names} for names in (inputs, outputs)))
+
+
+def signature_key(signatures: Any) -> str:
+    keys = [key for key in signatures if not key.startswith("__")]
+    if SERVING not in keys and len(keys) != 1:
+        raise Unreadable(f"it has no {SERVING} signature, but {sorted(keys)}")
+    return SERVING if SERVING in keys else str(keys[0])
+
+
+def describe(model: Opened) -> dict[str, Any]:
+    graph = model.session.graph
+
+    def port(name: str, tensor: str) -> dict[str, Any]:
+        found = graph.get_tensor_by_name(tensor)
+        shape = None if found.shape.dims is None else found.shape.as_list()
+        dtype = type_name(as_value(np.zeros(0, found.dtype.as_numpy_dtype)))
+        return {"name": name, "tensor": tensor, "dtype": dtype, "shape": shape}
+
+    definition = graph.as_graph_def()
+    nodes = list(_with_functions(definition, needed(definition, list(model.outputs.values()))))
+    ops = {node.op for node in nodes}
+    numbers = {node.attr[key].type for node in nodes for key in ("T", "dtype") if key in node.attr}
+    return {
+        "inputs": [port(*item) for item in model.inputs.items()],
+        "outputs": [port(*item) for item in model.outputs.items()],
+        "ops": sorted(ops - _NOT_OPERATORS),
+        "types": sorted(tf.as_dtype(number).name for number in numbers if number),
+        "quantised": any(op.startswith(("FakeQuant", "Quantize")) for op in ops),
+    }
+
+
+def _with_functions(graph: Any, nodes: list[Any]) -> Iterator[Any]:
+    functions = {function.signature.name: function for function in graph.library.function}
+    while nodes:
+        node = nodes.pop()
+        yield node
+        for name in (node.op, *(attribute.func.name for attribute in node.attr.values())):
+            if name in functions:
+                nodes += functions.pop(name).node_def
+
+
+def run(model: Opened, inputs: Sequence[Value]) -> list[Value]:
+    feeds = dict(zip(model.inputs.values(), inputs))
+    return list(map(as_value, model.session.run(list(model.outputs.values()), feeds)))
+
+
+def cut(graph: Any, inputs: Sequence[str], outputs: Sequence[str]) -> Any:
+    """The part of a graph that computes `outputs`, with placeholders for the nodes `inputs`."""
+    import difflib
+
+    names = [node.name for node in graph.node]
+    for name in map(node_of, (*inputs, *outputs)):
+        if name not in names:
+            near = "".join(
+                f": did you mean {n!r}?" for n in difflib.get_close_matches(name, names, 1)
+            )
+            raise Unreadable(f"it has no node {name!r}{near}")
+    part = v1.GraphDef()
+    part.CopyFrom(graph)
+    if inputs:
+        with tf.Graph().as_default() as whole:
+            tf.import_graph_def(graph, name="")
+        nodes = {node.name: node for node in part.node}
+        for name in inputs:
+            tensor = whole.get_tensor_by_name(tensor_of(name))
+            if tensor.value_index:
+                raise Unreadable(f"it can be cut only at a node's first output, not at {name}")
+            with tf.Graph().as_default():
+                stand_in = v1.placeholder(tensor.dtype, tensor.shape, name=node_of(name))
+            nodes[node_of(name)].CopyFrom(stand_in.op.node_def)
+    kept = {node.name for node in needed(part, outputs)}
+    for name in inputs:
+        if node_of(name) not in kept:
+            raise Unreadable(f"its outputs do not depend on {name}")
+    for position in reversed(range(len(part.node))):
+        if part.node[position].name not in kept:
+            del part.node[position]
+    return part

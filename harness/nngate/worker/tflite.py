@@ -1,0 +1,46 @@
+"""Reads and runs .tflite models, through LiteRT's interpreter or the one inside TensorFlow."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping
+
+import numpy as np
+
+from nngate.worker.values import Value
+
+
+def slots(interpreter: Any, side: str) -> list[list[str]]:
+    """The names of each of the `input` or `output` tensors: the signature's, then its own."""
+    keys = {}
+    # TensorFlow 1 has no signatures, and the public call for them gives no tensor numbers.
+    signatures: Any = getattr(interpreter, "_get_full_signature_list", dict)()
+    for signature in list(signatures.values())[:1]:
+        keys = {index: key for key, index in signature[f"{side}s"].items()}
+    details = getattr(interpreter, f"get_{side}_details")()
+    return [[keys.get(detail["index"], detail["name"]), detail["name"]] for detail in details]
+
+
+def infer(interpreter: Any, feeds: Mapping[int, Any]) -> list[Value]:
+    """Run on `feeds`, which are by input position. The outputs are in the file's order."""
+    details = interpreter.get_input_details()
+    for position, value in feeds.items():
+        if tuple(details[position]["shape"]) != value.shape:
+            interpreter.resize_tensor_input(
+                details[position]["index"], np.array(value.shape, np.int32)
+            )
+    interpreter.allocate_tensors()
+    for position, value in feeds.items():
+        interpreter.set_tensor(details[position]["index"], value)
+    interpreter.invoke()
+    return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
+
+
+def precisions(interpreter: Any) -> list[str]:
+    found = set()
+    for detail in interpreter.get_tensor_details():
+        scales = detail.get("quantization_parameters", {}).get("scales", ())
+        if detail["dtype"] == np.float16:
+            found.add("fp16")
+        elif np.dtype(detail["dtype"]).itemsize == 1 and (len(scales) or detail["quantization"][0]):
+            found.add("int8")
+    return sorted(found)

@@ -1,0 +1,65 @@
+"""The LiteRT interpreter. TensorFlow's converter runs before it, in a worker of its own."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any, Mapping, Sequence
+
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from nngate.worker import tflite
+from nngate.worker.adapter import Findings, Job, Toolchain
+from nngate.worker.values import Value
+
+FACTS = {
+    "package": "ai-edge-litert",
+    "default_version": "2.4.1",
+    "formats": ["saved_model", "pb", "tflite"],
+    "converters": {"saved_model": "tensorflow", "pb": "tensorflow"},
+    "precisions": ["fp32", "fp16", "int8"],
+    "preload": True,
+    "pins": [{"versions": "<1.1", "install": ["numpy<2"], "python": "<3.12"}],
+    "options": {"kernels": "default", "threads": 0},
+    "choices": {"kernels": ["default", "builtin", "reference"]},
+    "unsupported": [
+        r"Didn't find op for builtin opcode '(?P<op>\w+)'",
+        r"Encountered unresolved custom op: (?P<op>\w+)",
+        r"(?P<op>Select TensorFlow op)\(s\), included in the given model",
+    ],
+}
+
+_KERNELS = {
+    "default": "AUTO",  # The optimised ones, behind the XNNPACK delegate.
+    "builtin": "BUILTIN_WITHOUT_DEFAULT_DELEGATES",
+    "reference": "BUILTIN_REF",
+}
+
+
+class Adapter(Toolchain):
+    def describe(self) -> Mapping[str, str]:
+        return {"version": importlib.import_module("importlib.metadata").version("ai-edge-litert")}
+
+    def load(self, artifact: Any, job: Job) -> Any:
+        interpreter = Interpreter(
+            artifact,
+            num_threads=self.options["threads"] or None,
+            experimental_op_resolver_type=getattr(
+                OpResolverType, _KERNELS[self.options["kernels"]]
+            ),
+        )
+        interpreter.allocate_tensors()
+        return interpreter
+
+    def examine(self, artifact: Any, loaded: Any, job: Job) -> Findings:
+        return Findings(precisions=tflite.precisions(loaded))
+
+    def run(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Sequence[Any]:
+        into = job.place(job.inputs, tflite.slots(loaded, "input"))
+        outputs = tflite.infer(
+            loaded, {n: v for n, v in zip(into, inputs.values()) if n is not None}
+        )
+        return [
+            outputs[n]
+            for n in job.place(job.outputs, tflite.slots(loaded, "output"))
+            if n is not None
+        ]

@@ -1,0 +1,210 @@
+"""Rockchip's rknn-toolkit2 and its simulator, which runs only the build that is in memory."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import importlib
+import os
+import re
+import sys
+from dataclasses import dataclass
+from typing import Any, Iterator, Mapping, Sequence
+
+import numpy as np
+import onnxruntime  # noqa: F401 (the toolkit imports it for each fresh worker, unless it is preloaded)
+from rknn.api import RKNN
+
+from nngate.worker.adapter import Findings, Job, Toolchain, Unavailable, Unsupported
+from nngate.worker.values import Value, type_name
+
+FACTS = {
+    "package": "rknn-toolkit2",
+    "default_version": "2.5.0",
+    "formats": ["onnx", "pb", "tflite", "rknn"],
+    "precisions": ["fp16", "int8"],
+    "normalises": True,
+    "preload": True,
+    "notice": "rknn-toolkit2 is proprietary: Rockchip's licence covers work with its products only",
+    # What it declares would not resolve, or would bring a 5 GB CUDA build of torch.
+    "no_deps": True,
+    "pins": [
+        {
+            "python": "<3.12",
+            "install": [
+                "numpy==1.26.4",
+                "protobuf==4.25.4",
+                "onnx==1.18.0",
+                "onnxruntime==1.22.1",
+                "setuptools==80.9.0",
+                "torch==2.13.0",
+                "opencv-python-headless",
+                "psutil",
+                "ruamel.yaml",
+                "scipy",
+                "tqdm",
+                "fast-histogram",
+                "tensorflow-cpu==2.15.1",
+            ],
+        }
+    ],
+    "options": {"platform": "rk3588", "config": {}},
+    "unsupported": [
+        r"No lowering found for: .*node type = (?P<op>\w+)",
+    ],
+}
+
+# A row of the compiler's "Network Layer Information Table".
+_LAYER = re.compile(r"\] \d+ +(?P<op>\w+) +(?P<type>[A-Z]+\d*) +(?P<target>NPU|CPU|GPU) ")
+_NO_LOWERING = re.compile(r"No lowering found.*")
+_ENDS = ("InputOperator", "OutputOperator")
+
+
+@dataclass
+class _Build:
+    toolkit: Any
+    layers: list[tuple[str, str, str]]
+
+
+class Adapter(Toolchain):
+    def describe(self) -> Mapping[str, str]:
+        try:
+            self._configure(RKNN(), {})
+        except (TypeError, ValueError) as error:
+            raise Unavailable(f"its options are refused: {error}") from error
+        return {"version": importlib.import_module("importlib.metadata").version("rknn-toolkit2")}
+
+    def convert(self, job: Job) -> Any:
+        if job.format == "rknn":
+            raise Unavailable("the simulator cannot run an exported .rknn: that needs a board")
+        for port in job.inputs:
+            if port.dtype not in np.sctypeDict:
+                raise Unsupported(f"it takes only NumPy's tensors, not a {port.dtype}", port.dtype)
+        os.chdir(job.folder)  # It drops its intermediate graphs in the working directory.
+        toolkit = RKNN(verbose=True)
+        self._configure(toolkit, _normalisation(job))
+        with _checked("loading") as call:
+            call.code = _load(toolkit, job)
+        with _checked("build") as call:
+            quantise = self.precision == "int8"
+            call.code = toolkit.build(
+                do_quantization=quantise, dataset=_dataset(job) if quantise else None
+            )
+        layers = _LAYER.findall(call.log)
+        with _checked("export_rknn") as call:
+            call.code = toolkit.export_rknn(job.artifact(".rknn"))
+        if not os.path.isfile(job.artifact(".rknn")):
+            raise RuntimeError("export_rknn returned 0, and wrote no file")
+        return _Build(toolkit, layers or _LAYER.findall(call.log))
+
+    def load(self, artifact: Any, job: Job) -> Any:
+        with _checked("init_runtime") as call:
+            call.code = artifact.toolkit.init_runtime()  # Given a target, it would seek devices.
+        return artifact.toolkit
+
+    def examine(self, artifact: Any, loaded: Any, job: Job) -> Findings:
+        if not artifact.layers:
+            raise Unavailable("the compiler's log has no table of layers to tell what runs where")
+        types = {kind for _, kind, _ in artifact.layers}
+        # Its float type is fp16 wherever a value is a float, so only int8 can be left undone.
+        precisions = ["fp16", *["int8"] * ("INT8" in types)]
+        on_cpu = {op for op, _, target in artifact.layers if target == "CPU" and op not in _ENDS}
+        return Findings(precisions, sorted(on_cpu))
+
+    def run(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Sequence[Any]:
+        # Unless told, it takes every 4-D input as NHWC, and gets 1×3×3×3 wrong without a word.
+        layout = "nchw" if job.format == "onnx" else "nhwc"
+        with _checked("inference") as call:
+            outputs = loaded.inference(list(inputs.values()), data_format=[layout] * len(inputs))
+            call.code = None if outputs is None else 0
+        return [
+            _as_declared(output, port.dtype) for output, port in zip(outputs, job.outputs)
+        ] + list(outputs[len(job.outputs) :])
+
+    def _configure(self, toolkit: Any, more: dict[str, Any]) -> None:
+        with _checked("config") as call:
+            call.code = toolkit.config(
+                target_platform=self.options["platform"].lower(),
+                **{**self.options["config"], **more},
+            )
+
+
+@dataclass
+class _Call:
+    code: int | None = 0
+    log: str = ""
+
+
+@contextlib.contextmanager
+def _checked(step: str) -> Iterator[_Call]:
+    """It fails by raising, by returning -1 or None, or only in its log, while it returns 0."""
+    call, start = _Call(), _log_size()
+    yield call
+    end = _log_size()
+    start = start if start <= end else 0
+    call.log = os.pread(2, end - start, start).decode(errors="replace")
+    complaints = [
+        line
+        for line in re.sub(r"\x1b\[[\d;]*m", "", call.log).splitlines()
+        if line.startswith("E ")
+    ]
+    unlowered = _NO_LOWERING.search(call.log)
+    if unlowered:  # The simulator would run it, and the NPU would not.
+        raise RuntimeError(unlowered.group())
+    if call.code != 0:  # Good builds log errors too, so these only explain a failure.
+        raise RuntimeError("\n".join([f"{step} returned {call.code}:", *complaints[-20:]]))
+
+
+def _log_size() -> int:
+    sys.stdout.flush()
+    ctypes.CDLL(None).fflush(None)
+    return os.fstat(2).st_size
+
+
+def _load(toolkit: Any, job: Job) -> Any:
+    def names(ports: Sequence[Any]) -> list[str]:
+        return [
+            re.sub(r":0$", "", port.tensor) if job.format == "pb" else port.tensor for port in ports
+        ]
+
+    shapes = [list(port.shape or ()) for port in job.inputs]
+    if job.format == "tflite":
+        return toolkit.load_tflite(job.model)
+    if job.format == "pb":
+        return toolkit.load_tensorflow(job.model, names(job.inputs), shapes, names(job.outputs))
+    if job.dynamic:
+        return toolkit.load_onnx(job.model, inputs=names(job.inputs), input_size_list=shapes)
+    return toolkit.load_onnx(job.model)
+
+
+def _normalisation(job: Job) -> dict[str, Any]:
+    if not job.normalise:
+        return {}
+    steps = [job.normalise[port.name] for port in job.inputs]
+    return {
+        "mean_values": [list(s.mean) for s in steps],
+        "std_values": [list(s.scale) for s in steps],
+    }
+
+
+def _dataset(job: Job) -> str:
+    lines = []
+    for number, sample in enumerate(job.calibration):
+        files = [f"calibration-{number}-{position}.npy" for position in range(len(sample))]
+        for file, value in zip(files, sample.values()):
+            array = np.asarray(value)
+            # It reads a 4-D .npy as NCHW, whatever the model's own layout is.
+            np.save(
+                file,
+                array.transpose(0, 3, 1, 2) if array.ndim == 4 and job.format != "onnx" else array,
+            )
+        lines.append(" ".join(files))
+    with open("dataset.txt", "w") as listing:
+        listing.write("\n".join(lines))
+    return "dataset.txt"
+
+
+def _as_declared(output: Any, dtype: str) -> Any:
+    """Its interface hands over every float as float32, whatever the model declares."""
+    floats = dtype in ("float16", "float64") and type_name(output) == "float32"
+    return output.astype(dtype) if floats else output
