@@ -11,9 +11,10 @@ from kit import FAULTY, Workspace  # noqa: E402
 
 @pytest.fixture(scope="session")
 def new_workspace(request, tmp_path_factory):
-    """All share one cache, apart from the user's, so that each environment is made once."""
+    """All share one cache, so that each environment is made once."""
     kept = getattr(request.config, "cache", None)
-    cache = kept.mkdir("nngate") if kept else tmp_path_factory.mktemp("cache")
+    own = kept.mkdir("nngate") if kept else tmp_path_factory.mktemp("cache")
+    cache = os.environ.get("NNGATE_CACHE_DIR") or own
 
     def make():
         workspace = Workspace(tmp_path_factory.mktemp("project"), cache)
@@ -29,3 +30,15 @@ def project(new_workspace):
     yield workspace
     for process in workspace.survivors():
         process.kill()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="Fail a test that lacks a tool.")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("no_skips"):
+        report.outcome, report.longrepr = "failed", f"it would be skipped: {report.longrepr[2]}"
+    return report

@@ -97,6 +97,12 @@ class Workspace:
         self.mark = uuid.uuid4().hex
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
         self.env = {**inherited, "NNGATE_CACHE_DIR": str(cache), "NNGATE_TEST_MARK": self.mark}
+        # Each command starts sooner with bytecode, and without a pool of threads for NumPy.
+        self.env |= {
+            "PYTHONDONTWRITEBYTECODE": "",
+            "OPENBLAS_NUM_THREADS": "1",
+            "UV_PYTHON_DOWNLOADS": "never",
+        }
 
     def write(self, name, text):
         path = self.root / name
@@ -105,7 +111,9 @@ class Workspace:
         return path
 
     def settings(self, *parts):
-        self.write("nngate.toml", "\n".join(map(dedent, parts)))
+        """With onnxruntime as the only row of the matrix, so that no test needs TensorFlow."""
+        row = "[[matrix]]\nframework = 'onnx'\ntoolchain = 'onnxruntime'"
+        self.write("nngate.toml", "\n".join(map(dedent, (row, *parts))))
 
     def model(
         self, name, text="(float[2,3] x) => (float[2,3] y) { y = Neg(x) }", opset=17, **saving

@@ -121,6 +121,16 @@ def test_an_unreadable_model_gets_one_line(project, content, cause):
     assert cause in line
 
 
+def test_a_part_of_a_graph_is_cut_out_by_name(project):
+    text = "(float[2,3] x) => (float[2,3] y) { a = Sin(x) b = Neg(a) c = Abs(b) y = Cos(c) }"
+    model = project.model("chain", text)
+    data = project.data({"a": X}, {"b": -X, "c": abs(X)})
+    run = project.nngate("check", model, "--input-names=a", "--output-names=b,c", *data)
+
+    assert (run.only["status"], run.only["ops"]) == ("pass", ["Abs", "Neg"])
+    assert "did you mean 'b'" in project.nngate("check", model, "--output-names=bb").refusal()
+
+
 def test_an_override_in_the_settings_applies_where_it_says(project):
     project.settings(
         FAULTY, "[[tolerance]]\ncase = '*0.01*'\natol = 0.05\nreason = 'a lookup table'"

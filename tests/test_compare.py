@@ -2,7 +2,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from nngate.cases.built import Range
+from nngate.cases.built import Model, Range, Trial
 from nngate.config.tolerance import Tolerance
 from nngate.judge.bounds import TABLE, bounds_for
 from nngate.judge.compare import compare
@@ -20,6 +20,11 @@ def of(dtype):
 f32, i64, f8, i4, text = map(
     of, (np.float32, np.int64, ml_dtypes.float8_e4m3fn, ml_dtypes.int4, str)
 )
+
+
+def trial_of(*types, quantised=False, deep=False):
+    facts = {"path": "", "format": "onnx", "inputs": [], "outputs": [], "ops": [], "types": types}
+    return Trial(Model.from_facts({**facts, "quantised": quantised}), (), deep=deep)
 
 
 def judge(want, got, rule=None):
@@ -97,7 +102,7 @@ def test_a_mismatch_names_its_worst_value_and_a_tolerance_that_would_pass():
     (fault,) = outcome.signature.outputs
     assert (fault.wrong, fault.worst, fault.total) == (2, 2, 2.25)
     atol = float(outcome.notes[0].split("atol=")[1].split()[0])
-    loose = bounds_for("fp32", [], [Tolerance(atol=atol, reason="a test")])
+    loose = bounds_for("fp32", trial_of(), [Tolerance(atol=atol, reason="a test")])
     assert compare({"y": want}, [got], loose).status is Status.PASS
     assert compare({"y": i64(1)}, [i64(2)], loose).status is Status.MISMATCH
 
@@ -118,10 +123,42 @@ def test_random_outputs_are_judged_by_shape_type_and_range(values, got, status):
 
 
 def test_tolerance_follows_the_coarser_of_the_run_and_the_model():
-    assert bounds_for("fp32", ["float32", "float64", "int8"]) == TABLE["fp32"]
-    assert bounds_for("fp32", ["float32", "float16"]) == TABLE["fp16"]
-    assert bounds_for("fp16", ["float32"]) == TABLE["fp16"]
-    assert bounds_for("fp16", ["bfloat16"]) == TABLE["bf16"]
+    assert bounds_for("fp32", trial_of("float32", "float64", "int8")) == TABLE["fp32"]
+    assert bounds_for("fp32", trial_of("float32", "float16")) == TABLE["fp16"]
+    assert bounds_for("fp16", trial_of("float32")) == TABLE["fp16"]
+    assert bounds_for("fp16", trial_of("bfloat16")) == TABLE["bf16"]
+    assert bounds_for("fp32", trial_of(quantised=True, deep=True)) == TABLE["int8"]
+
+
+def test_a_quantised_op_is_judged_in_steps():
+    bounds, want = bounds_for("int8", trial_of()), f32(-55, 0, 200)  # One step is 1.
+    near, far = (
+        compare({"y": want}, [want + f32(0, n, 0)], bounds)
+        for n in (bounds.steps, bounds.steps + 1)
+    )
+
+    assert (near.status, near.metrics["steps"]) == (Status.PASS, bounds.steps)
+    assert far.status is Status.MISMATCH
+
+
+WAVE = np.sin(np.arange(1000, dtype=np.float32))
+
+
+@pytest.mark.parametrize(
+    ("want", "got", "status", "snr"),
+    [
+        (WAVE, WAVE * np.float32(1.1), "pass", 20),
+        (WAVE, WAVE, "pass", 60),
+        (WAVE, WAVE * np.float32(1.5), "mismatch", 6),
+        (WAVE, WAVE * 0, "mismatch", 0),
+        (WAVE + 100, WAVE * 0 + 100, "mismatch", 0),
+        (WAVE * 0, WAVE, "mismatch", -60),
+        (WAVE, np.where(np.arange(1000) == 7, np.float32(NAN), WAVE), "mismatch", None),
+    ],
+)
+def test_a_quantised_model_is_judged_by_its_noise(want, got, status, snr):
+    outcome = compare({"y": want}, [got], bounds_for("int8", trial_of(deep=True)))
+    assert (outcome.status, outcome.signature.snr_db) == (status, pytest.approx(snr, abs=0.1))
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import functools
 import http.server
+import os
 import shutil
 import sys
 import threading
@@ -182,3 +183,43 @@ def test_a_users_own_python_may_be_a_chatty_wrapper(project):
         ("sdk==1.32.0", "pass"),
         ("gone", "lost"),
     ]
+
+
+def test_doctor_says_what_exists_and_what_can_be_made(project, index):
+    asked = ["doctor", "--toolchain=toy", "--toolchain=toy==9.0"]
+    before = project.nngate(*asked)
+    assert "onnx==1.24.0: ready, in nngate's own Python" in before.stdout
+    assert "toy==1.0 fp32: can be made" in before.stdout
+    assert "toy==9.0 fp32: cannot be made" in before.stdout
+    assert (before.code, environments(project)) == (6, [])
+
+    assert "toy==1.0 fp32: ready" in project.nngate(*asked, "--install").stdout
+
+
+def test_with_no_old_python_the_message_says_how_to_get_one(project, index):
+    bare = {"PATH": "/nowhere", "PYENV_ROOT": "/nowhere", "UV_PYTHON_INSTALL_DIR": "/nowhere"}
+    run = project.nngate(
+        "run", "patterns", "--framework=tensorflow==1.15.5", "--toolchain=openvino", env=bare
+    )
+    assert (run.only["status"], run.code) == ("lost", 6)
+    assert (
+        "it needs Python 3.7, and none was found: get one with `pyenv install 3.7`"
+        in run.only["detail"]
+    )
+
+
+def test_prune_removes_only_what_is_ours_and_old_or_unfinished(project, index):
+    project.nngate(*check(project, "toy", "toy==2.0"))
+    recent, old = environments(project)
+    os.utime(project.root / "cache/envs" / old, (0, 0))
+    project.write("cache/envs/killed.partial/file", "")
+    os.utime(project.write("cache/models/mine/resnet.onnx", "mine").parent, (0, 0))
+    assert f"envs/{old}" in project.nngate("cache", "list").stdout
+
+    assert project.nngate("cache", "prune").code == 0
+    assert environments(project) == [recent]
+    assert project.nngate("cache", "prune", "--all").stdout.splitlines()[-1].startswith("0 KiB in ")
+    assert (environments(project), (project.root / "cache/models/mine/resnet.onnx").exists()) == (
+        [],
+        True,
+    )

@@ -106,6 +106,19 @@ def test_a_suite_without_a_file_is_run_all_the_same(project):
     assert (run["mine/big"]["status"], run["models/tiny"]["status"]) == ("lost", "pass")
 
 
+def test_a_fixture_may_declare_where_it_is_invalid(project):
+    project.write(
+        "fixtures/tiny.py", TINY_MODEL.replace('"tiny"', '"tiny", invalid_in=["onnx>=1.24"]')
+    )
+    run = project.nngate("run", *TINY, "--opset=999", "--opset=17")
+    assert (run.column("status"), run.column("verdict"), run.code) == (
+        ["invalid", "pass"],
+        ["known", "ok"],
+        0,
+    )
+    assert project.nngate("run", *TINY, "--opset=999").code == 6, "nothing was tested"
+
+
 def test_an_opset_that_the_framework_lacks_is_invalid(project):
     run = project.nngate("run", *TINY, "--opset=999")
     assert (run.only["status"], run.only["stage"], run.code) == ("invalid", "build", 6)

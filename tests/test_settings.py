@@ -42,6 +42,23 @@ def test_an_option_replaces_its_axis_and_repeats_count_once(tmp_path):
     assert [cell.opset for cell in cells(tmp_path, SETTINGS, opset=(11, 11))] == [11, 11]
 
 
+def test_each_toolchain_meets_a_framework_and_a_format_that_it_takes(tmp_path):
+    text = "[toolchains.rknn]\noptions.format = 'TFLite'"
+    found = cells(tmp_path, text, toolchain=("openvino", "litert", "rknn"))
+    assert [
+        (c.framework.name, c.format, c.precision, c.converter and c.converter.label) for c in found
+    ] == [
+        ("onnx", "onnx", "fp32", None),
+        ("tensorflow", "saved_model", "fp32", "tensorflow==2.22.0"),
+        ("tensorflow", "tflite", "fp16", None),
+    ]
+
+
+def test_a_named_framework_takes_the_rows_that_are_for_it(tmp_path):
+    (cell,) = cells(tmp_path, "", framework=("tensorflow==1.15.5",))
+    assert (cell.toolchain.name, cell.converter.label) == ("litert", "tensorflow==1.15.5")
+
+
 def test_a_named_toolchain_sets_the_rows_aside(tmp_path):
     (cell,) = cells(tmp_path, SETTINGS, toolchain=("openvino", "openvino==2026.5.1"))
     assert (cell.toolchain.label, cell.opset, cell.precision) == (
@@ -83,6 +100,12 @@ def test_a_fault_is_named_with_its_file(tmp_path, text, cause):
         (["run", "--toolchain", "onnxruntim"], "did you mean 'onnxruntime'"),
         (["run", "--toolchain", "onnxruntime>=1.20"], "NAME==VERSION"),
         (["run", "--toolchain", "faulty==2"], "takes no version"),
+        (
+            ["run", "--framework=onnx", "--toolchain=litert"],
+            "onnx and litert have no format in common",
+        ),
+        (["run", "--toolchain=rknn", "--precision=fp32"], "rknn has no fp32, only fp16, int8"),
+        (["check", "nngate.toml"], "a model is a SavedModel folder, or a file that ends in .onnx"),
         (["run", "--target", "board"], "unknown target"),
         (["run", "sepc"], "did you mean 'spec'"),
         (["run", "--memory", "4"], "not a size"),

@@ -8,7 +8,7 @@ import shutil
 import sys
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -16,7 +16,8 @@ from platformdirs import user_cache_path
 
 from nngate.errors import Lost
 
-_SEAL = ".seal.json"
+DRAFT = ".partial"
+SEAL = ".seal.json"
 
 
 def root() -> Path:
@@ -61,34 +62,41 @@ def folder(
     `sound` is given as a cheaper test.
     """
     final = root() / kind / slug(name)
-    draft = final.with_name(f"{final.name}.partial")
+    draft = final.with_name(final.name + DRAFT)
     whole = sound or _seal_holds
     if whole(final):
         mark_used(final)
         return final
     try:
         final.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(final.with_name(f"{final.name}.lock"))
-        try:
-            lock.acquire(timeout=1)
-        except Timeout:
-            progress(f"waiting for another process that is making {final}")
-            lock.acquire()
-        try:
-            if not whole(final):
-                for stale in (final, draft):
-                    shutil.rmtree(stale, ignore_errors=True)
-                draft.mkdir()
-                fill(draft)
-                if sound is None:
-                    (draft / _SEAL).write_text(json.dumps(_checksums(draft)))
-                draft.rename(final)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
-            lock.release()
+        with _waiting(final):
+            try:
+                if not whole(final):
+                    for stale in (final, draft):
+                        shutil.rmtree(stale, ignore_errors=True)
+                    draft.mkdir()
+                    fill(draft)
+                    if sound is None:
+                        (draft / SEAL).write_text(json.dumps(_checksums(draft)))
+                    draft.rename(final)
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
     except OSError as error:
         raise Lost(f"cannot write the cache at {final} (see NNGATE_CACHE_DIR): {error}") from error
     return final
+
+
+def locked(entry: Path, seconds: float = -1) -> AbstractContextManager[object]:
+    """Holds the right to make or remove an entry, or its draft. Raises filelock.Timeout."""
+    return FileLock(entry.with_name(f"{entry.name.removesuffix(DRAFT)}.lock")).acquire(seconds)
+
+
+def _waiting(entry: Path) -> AbstractContextManager[object]:
+    try:
+        return locked(entry, seconds=1)
+    except Timeout:
+        progress(f"waiting for another process that is making {entry}")
+        return locked(entry)
 
 
 def mark_used(entry: Path) -> None:
@@ -99,7 +107,7 @@ def mark_used(entry: Path) -> None:
 
 def _seal_holds(path: Path) -> bool:
     try:
-        return bool(json.loads((path / _SEAL).read_bytes()) == _checksums(path))
+        return bool(json.loads((path / SEAL).read_bytes()) == _checksums(path))
     except (OSError, ValueError):
         return False
 
@@ -107,7 +115,7 @@ def _seal_holds(path: Path) -> bool:
 def _checksums(path: Path) -> dict[str, int]:
     sums = {}
     for file in path.rglob("*"):
-        if file.is_file() and file.name != _SEAL:
+        if file.is_file() and file.name != SEAL:
             crc = 0
             with file.open("rb") as stream:
                 while chunk := stream.read(1 << 20):

@@ -38,6 +38,7 @@ class Case:
 class NodeCases(Case):
     """All of ONNX's node cases. Which those are is known once the onnx version is."""
 
+    beyond_fp16: tuple[str, ...] = ()
     int8_ops: frozenset[str] = frozenset()
     unlisted: str = ""  # Why they could not be listed. It then stands for them all, and is lost.
 
@@ -48,7 +49,7 @@ class NodeCase(Case):
 
     ops: tuple[str, ...]
     opset: int | None
-    int8: bool  # Whether it means anything in int8.
+    precisions: tuple[str, ...]  # Those in which it means something.
     pack: Path
     offset: int
     size: int

@@ -59,15 +59,24 @@ def model(
 
 
 def node_cases(
-    *, suite: str = "spec", tolerances: Sequence[Tolerance] = (), int8_ops: Iterable[str] = ()
+    *,
+    suite: str = "spec",
+    tolerances: Sequence[Tolerance] = (),
+    beyond_fp16: Iterable[str] = (),
+    int8_ops: Iterable[str] = (),
 ) -> None:
     """Declare all the node cases of whichever onnx version is the framework.
 
-    In int8 only those are run that hold nothing but `int8_ops`, on float32 data.
+    Those whose names match a glob in `beyond_fp16` are run in fp32 alone. In int8 only those are
+    run that hold nothing but `int8_ops`, on float32 data.
     """
     _add(
         NodeCases(
-            id=f"{suite}/all", suite=suite, tolerances=(*tolerances,), int8_ops=frozenset(int8_ops)
+            id=f"{suite}/all",
+            suite=suite,
+            tolerances=(*tolerances,),
+            beyond_fp16=tuple(beyond_fp16),
+            int8_ops=frozenset(int8_ops),
         )
     )
 

@@ -17,7 +17,7 @@ _SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", "
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """`(pixel - mean) / scale`, with pixels from 0 to 255, and both in the model's channel order."""
+    """`(pixel - mean) / scale`, on pixels from 0 to 255, in the model's channel order."""
 
     mean: tuple[float, ...] = ()
     scale: tuple[float, ...] = ()
@@ -41,7 +41,7 @@ class ImageInput:
         ]
         if not axes or numpy_type(port.dtype) is None:
             raise UsageError(
-                f"the input {port.name}, {port.dtype} {port.show_shape()}, does not take a picture: "
+                f"the input {port.name}, {port.dtype} {port.show_shape()}, takes no picture: "
                 "fix its shape with --shape, or cut the graph with --input-names"
             )
         self._port, self._how, self._axis = port, how, axes[0]
@@ -49,9 +49,7 @@ class ImageInput:
         self._channels = self._sides[self._axis] or 3
         for flag, values in (("--mean", how.mean), ("--scale", how.scale)):
             if len(values) not in (0, 1, self._channels):
-                raise UsageError(
-                    f"{flag} has {len(values)} values, and {port.name} has {self._channels} channels"
-                )
+                raise UsageError(f"{flag} has {len(values)} values for {self._channels} channels")
         if "float" not in port.dtype and not port.quantisation and (how.mean or how.scale):
             raise UsageError(
                 f"{port.name} takes {port.dtype} pixels, so --mean and --scale do not apply"

@@ -15,7 +15,7 @@ _HELP = {
     "models": ".onnx, .pb, .pbtxt, .meta, .h5, .keras, .tflite, .xml, .rknn, or a SavedModel.",
     "inputs": "An .npz, an .npy, a test_data_set, a picture or a folder of them. Default: seeded.",
     "expected": "An .npz, an .npy or a test_data_set. Default: what the reference computes.",
-    "calibration": "For int8: pictures, or tensors stacked on their first axis. Default: the inputs.",
+    "calibration": "For int8: pictures, or tensors stacked on axis 0. Default: the inputs.",
     "shape": "Fix an input (x=1x3x224x224) or a named dimension (batch=4).",
     "input-names": "Cut the graph so that these tensors are its inputs.",
     "output-names": "Cut the graph so that these tensors are its outputs.",

@@ -152,5 +152,6 @@ def _misfit(cell: Cell, source: Source | None) -> str | None:
             f"the one gives {', '.join(given)}, and the other takes {', '.join(_taken(toolchain))}"
         )
     if cell.precision not in toolchain.facts.precisions:
-        return f"{toolchain.name} has no {cell.precision}, only {', '.join(toolchain.facts.precisions)}"
+        offered = ", ".join(toolchain.facts.precisions)
+        return f"{toolchain.name} has no {cell.precision}, only {offered}"
     return None

@@ -68,9 +68,8 @@ def _update(
         if _named(result, unstable):
             new = Entry(result.definition, None, reason=reason)
         elif result.verdict in (Verdict.FLAKY, Verdict.UNTESTED) or result.status in _NEVER_LISTED:
-            counts[
-                f"{result.status if result.status in _NEVER_LISTED else result.verdict} and not taken"
-            ] += 1
+            why = result.status if result.status in _NEVER_LISTED else result.verdict
+            counts[f"{why} and not taken"] += 1
             continue
         else:
             new = Entry(result.definition, result.status, result.stage, result.signature)

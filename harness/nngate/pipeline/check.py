@@ -65,7 +65,8 @@ def _plan(
                 not cell.toolchain.facts.normalises or cell.framework.adapter is None
             ):
                 raise UsageError(
-                    f"{cell.toolchain.name} cannot build mean and scale into {case.id}: use --preprocess host"
+                    f"{cell.toolchain.name} cannot build mean and scale into {case.id}: "
+                    "use --preprocess host"
                 )
             test = Test(case, cell)
             tests.setdefault(test.id, test)

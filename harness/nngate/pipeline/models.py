@@ -65,7 +65,7 @@ def _inputs(case: ModelCase, test: Test, model: Model, shift: int = 0) -> Tensor
 
 
 def _laid_out(tensors: Any, framework: Tool) -> Tensors:
-    """The one place where layouts meet. Cases and goldens are NCHW; a model keeps its framework's."""
+    """Where layouts meet. Cases and goldens are NCHW, and a model keeps its framework's."""
     last = framework.facts.channels_last
     return {
         name: np.ascontiguousarray(np.moveaxis(x, 1, 3)) if last and x.ndim == 4 else x

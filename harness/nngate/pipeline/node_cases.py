@@ -2,13 +2,15 @@
 
 import json
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from functools import cache as remembered
 from pathlib import Path
+from typing import Any
 
 from nngate import cache
 from nngate.cases.built import Model, Sample, Trial
 from nngate.cases.case import NodeCase, NodeCases
-from nngate.config.facts import WORKER
+from nngate.config.facts import PRECISIONS, WORKER
 from nngate.config.tolerance import Tolerance
 from nngate.config.tools import Tool
 from nngate.errors import Invalid, Lost, one_line
@@ -46,11 +48,21 @@ def listed(lab: Lab, declared: NodeCases, framework: Tool) -> Iterator[NodeCase]
             tolerances=declared.tolerances,
             ops=tuple(entry["ops"]),
             opset=entry["opset"],
-            int8=entry["floats"] and declared.int8_ops.issuperset(entry["ops"]),
+            precisions=_precisions(declared, entry),
             pack=pack,
             offset=entry["offset"],
             size=entry["size"],
         )
+
+
+def _precisions(declared: NodeCases, entry: dict[str, Any]) -> tuple[str, ...]:
+    if any(fnmatchcase(entry["name"], glob) for glob in declared.beyond_fp16):
+        return PRECISIONS[:1]
+    return (
+        PRECISIONS
+        if entry["floats"] and declared.int8_ops.issuperset(entry["ops"])
+        else PRECISIONS[:2]
+    )
 
 
 def trial(case: NodeCase, framework: Tool, scratch: Path) -> Trial:

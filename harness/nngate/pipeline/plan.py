@@ -101,8 +101,9 @@ class Planner:
                     )
                 elif isinstance(case, NodeCase):
                     test = Test(case, cell, case.opset)
-                    if cell.opset not in (None, case.opset) or (
-                        cell.precision == "int8" and not case.int8
+                    if (
+                        cell.opset not in (None, case.opset)
+                        or cell.precision not in case.precisions
                     ):
                         continue
                 else:

@@ -95,7 +95,8 @@ class UserData:
             count = count or rows // (batch if isinstance(batch, int) else 1)
             if not isinstance(stack, np.ndarray) or not rows or not count or rows % count:
                 raise UsageError(
-                    f"{source}: the first axis of {port.name} does not divide into {count or 'whole'} samples"
+                    f"{source}: the first axis of {port.name} does not divide into "
+                    f"{count or 'whole'} samples"
                 )
             parts[port.name] = np.split(stack, count)
         samples = [

@@ -122,7 +122,8 @@ class UserModels:
         if key not in self._exports:
             fed = given.trial.samples[0].inputs
             ports = [
-                {**port, "shape": getattr(fed[port["name"]], "shape", None)} for port in given.facts["inputs"]
+                {**port, "shape": getattr(fed[port["name"]], "shape", None)}
+                for port in given.facts["inputs"]
             ]
             facts = {**given.facts, "inputs": ports}
             made = export.exported(

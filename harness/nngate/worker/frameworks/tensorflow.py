@@ -84,7 +84,10 @@ class Adapter:
         return {"path": os.path.join(folder, "model.tflite")}
 
     def evaluate(self, model: str, inputs: dict[str, Value], outputs: list[str]) -> list[Value]:
-        if os.path.isdir(model) and RELEASE >= (2, 0):  # A session cannot restore Keras 3's variables.
+        if os.path.isdir(model) and RELEASE >= (
+            2,
+            0,
+        ):  # A session cannot restore Keras 3's variables.
             loaded = tf.saved_model.load(model, tags=["serve"])
             function = loaded.signatures[graphs.signature_key(loaded.signatures)]
             results = function(**{name: tf.constant(value) for name, value in inputs.items()})

@@ -27,7 +27,9 @@ def save_keras(model: Any, inputs: Sequence[str], outputs: Sequence[str], path: 
     elif RELEASE >= (2, 16):  # Keras 3 has a way of its own.
         archive = tf.keras.export.ExportArchive()
         archive.track(model)
-        archive.add_endpoint(SERVING, _serving(model, inputs, outputs).python_function, _specs(model, inputs))
+        archive.add_endpoint(
+            SERVING, _serving(model, inputs, outputs).python_function, _specs(model, inputs)
+        )
         archive.write_out(path)
     else:
         tf.saved_model.save(model, path, signatures={SERVING: _serving(model, inputs, outputs)})

@@ -51,6 +51,14 @@ FACTS = {
     "options": {"platform": "rk3588", "config": {}},
     "unsupported": [
         r"No lowering found for: .*node type = (?P<op>\w+)",
+        r"Unsupport onnx (?P<op>opset \d+)",
+        r"Not support input data type '(?P<op>\w+)'",
+        r"Unsupport inputs\[\d+\]\.dtype: (?P<op>\w+)",
+        r"(?P<op>\w+)\('[^']*'\) (?:need to be constant|will cause the graph to be a dynamic)",
+        r"The Op of '(?P<op>\w+)' is not supported",
+        r"of type (?P<op>\w+) is in Training mode",
+        r"The input shape .* is not support",
+        r"Could not find an implementation for (?P<op>\w+)",
     ],
 }
 
@@ -70,7 +78,7 @@ class Adapter(Toolchain):
     def describe(self) -> Mapping[str, str]:
         try:
             self._configure(RKNN(), {})
-        except (TypeError, ValueError) as error:
+        except RuntimeError as error:
             raise Unavailable(f"its options are refused: {error}") from error
         return {"version": importlib.import_module("importlib.metadata").version("rknn-toolkit2")}
 
@@ -139,7 +147,11 @@ class _Call:
 def _checked(step: str) -> Iterator[_Call]:
     """It fails by raising, by returning -1 or None, or only in its log, while it returns 0."""
     call, start = _Call(), _log_size()
-    yield call
+    try:
+        yield call
+    except Exception as error:  # It packs a whole traceback into the message.
+        words = re.split(r"\n(?=[\w.]+(?:Error|Exception|Fail|Implemented)\w*: )", str(error))[-1]
+        raise (MemoryError if isinstance(error, MemoryError) else RuntimeError)(words) from error
     end = _log_size()
     start = start if start <= end else 0
     call.log = os.pread(2, end - start, start).decode(errors="replace")

@@ -1,0 +1,51 @@
+"""nngate doctor"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nngate.cli import options as o
+from nngate.config.request import Request
+from nngate.errors import Exit
+
+
+def doctor(
+    framework: o.Frameworks = None,
+    toolchain: o.Toolchains = None,
+    target: o.Targets = None,
+    precision: o.Precisions = None,
+    install: Annotated[
+        bool, typer.Option("--install", help="Make the environments that the matrix needs.")
+    ] = False,
+) -> int:
+    """Say which environments of the matrix exist, and which can be made."""
+    request = Request.of(locals())
+    from nngate import cache
+    from nngate.config import facts, matrix, tools
+    from nngate.config.project import Project
+    from nngate.envs.health import health
+    from nngate.targets import backtrace
+
+    project = Project.find(Path.cwd())
+    needed: dict[str, tuple[tools.Tool, str | None]] = {}
+    for cell in matrix.resolve(project, request).cells:
+        needed[cell.framework.label] = (cell.framework, None)
+        if cell.converter:
+            needed.setdefault(cell.converter.label, (cell.converter, cell.precision))
+        needed[f"{cell.toolchain.label} {cell.precision}"] = (cell.toolchain, cell.precision)
+    print(f"project: {project.root}\ncache: {cache.root()}")
+    print(f"gdb: {'found' if backtrace.available() else 'not found, so no native backtraces'}")
+    code = Exit.PASSED
+    for label, (tool, its_precision) in needed.items():
+        found = health(tool, its_precision, asked_for=True, make=install)
+        print(f"{label}: {found.words}", flush=True)
+        code = code if found.usable else Exit.INCOMPLETE
+    if not (framework or toolchain or install):
+        print("not in the matrix:")
+        names = {*facts.toolchain_names(), *project.settings.toolchains}
+        for name in sorted(names - {tool.name for tool, _ in needed.values()}):
+            tool = tools.toolchain(name, project)
+            found = health(tool, matrix.default_precision(tool), asked_for=False, make=False)
+            print(f"  {tool.label}: {found.words}", flush=True)
+    return code

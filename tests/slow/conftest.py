@@ -1,0 +1,8 @@
+"""Tests that need TensorFlow or RKNN. `make test-all` runs them."""
+
+import pytest
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_itemcollected(item):
+    item.add_marker("slow")

@@ -1,0 +1,127 @@
+"""`nngate check` on files that TensorFlow 1.15.5 and 2.22.0 really wrote."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from kit import CHECKOUT, TOOLCHAINS
+from nngate.config import tools
+from nngate.envs.environment import environment_for
+
+OLD = "--framework=tensorflow==1.15.5"
+THREE = ["--toolchain=litert", "--toolchain=openvino", "--toolchain=onnxruntime"]
+pytestmark = pytest.mark.xdist_group("tensorflow-files")
+
+
+@pytest.fixture(scope="module")
+def project(new_workspace):
+    workspace = new_workspace()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NNGATE_CACHE_DIR", workspace.env["NNGATE_CACHE_DIR"])
+        for version in ("1.15.5", "2.22.0"):
+            environment = environment_for(tools.reader("tensorflow", workspace.root, version), None)
+            script = [environment.python, TOOLCHAINS / "make_tensorflow_files.py"]
+            subprocess.run(script, cwd=workspace.root, env=environment.variables(), check=True)
+    return workspace
+
+
+def failures(run):
+    assert run.results, run.text
+    return [(r["case"], r["toolchain"], r["detail"]) for r in run.results if r["status"] != "pass"]
+
+
+def test_every_file_of_tensorflow_1_passes(project):
+    files = ["frozen.pb", "text.pbtxt", "old.h5", "checkpoint/model.ckpt.meta", "old_saved"]
+    run = project.nngate("check", *files, OLD, *THREE)
+
+    assert (failures(run), len(run.results)) == ([], 15)
+    assert "FusedBatchNormV3" in run.results[0]["ops"]
+    assert set(run.column("reference")) == {"tensorflow==1.15.5"}
+
+
+def test_every_file_of_tensorflow_2_passes(project):
+    files = ["new.keras", "new_saved", "pair_saved/saved_model.pb", "old_saved", "checkpoint"]
+    run = project.nngate("check", *files, "--toolchain=litert", "--toolchain=openvino")
+    assert (failures(run), len(run.results)) == ([], 10)
+
+
+def test_the_format_is_a_setting_and_tensors_keep_their_places_in_each(project):
+    formats = {
+        "a": ("openvino", "pb"),
+        "b": ("openvino", "tflite"),
+        "c": ("rknn", "pb"),
+        "d": ("rknn", "tflite"),
+    }
+    project.settings(
+        *(
+            f"[toolchains.{n}]\nkind = '{k}'\noptions.format = '{f}'"
+            for n, (k, f) in formats.items()
+        )
+    )
+    run = project.nngate("check", "pair_saved", *(f"--toolchain={name}" for name in formats))
+
+    assert failures(run) == []
+    assert [options["format"] for options in run.column("options")] == ["pb", "tflite"] * 2
+
+
+def test_a_graph_that_its_framework_cannot_import_is_invalid(project):
+    run = project.nngate(
+        "check", "frozen.pb", "--framework=tensorflow==1.13.2", "--toolchain=openvino"
+    )
+    assert (run.only["status"], run.only["stage"], run.code) == ("invalid", "build", 6)
+    assert "FusedBatchNormV3" in run.only["detail"]
+
+
+def test_a_graph_that_runs_and_does_not_convert_is_the_toolchains_failure(project):
+    run = project.nngate("check", "training-branches.pb", OLD, "--toolchain=rknn")
+    assert "Switch" in run.only["ops"]
+    assert (run.only["status"] in ("error", "unsupported"), run.only["stage"]) == (True, "convert")
+
+    refused = project.nngate("check", "lgamma_saved").only
+    assert (refused["status"], refused["signature"]["cause"]) == ("unsupported", "Lgamma")
+    assert refused["versions"]["converter"] == "tensorflow==2.22.0"
+
+
+def test_the_part_after_decode_jpeg_is_cut_out_and_fed_with_a_picture(project):
+    assert "give --inputs" in project.nngate("check", "jpeg.pb", OLD).refusal()
+    assert (
+        "did you mean 'pixels'"
+        in project.nngate("check", "jpeg.pb", OLD, "--input-names=pixel").refusal()
+    )
+
+    shutil.copy(CHECKOUT / "fixtures/images/cat.png", project.root)
+    cut = ["--input-names=pixels:0", "--output-names=colour,scores", "--inputs=cat.png"]
+    run = project.nngate(
+        "check", "jpeg.pb", OLD, *cut, "--toolchain=litert", "--toolchain=openvino"
+    )
+    assert failures(run) == []
+    assert "DecodeJpeg" not in run.results[0]["ops"]
+
+
+def test_a_keras_file_with_code_is_loaded_only_on_trust(project):
+    for file in ("code.keras", "code.h5"):
+        assert "carries code (a Lambda layer)" in project.nngate("check", file).refusal()
+    assert failures(project.nngate("check", "code.keras", "--trust", "--toolchain=openvino")) == []
+
+
+def test_a_quantised_tflite_is_judged_against_the_reference_kernels(project):
+    project.settings(
+        *(
+            f"[toolchains.{k}]\nkind = 'litert'\noptions.kernels = '{k}'"
+            for k in ("builtin", "reference")
+        )
+    )
+    run = project.nngate(
+        "check", "int8.tflite", *(f"--toolchain={t}" for t in ("litert", "builtin", "reference"))
+    )
+
+    assert run.column("status") == ["pass", "pass", "lost"]
+    assert "reference kernels" in run.results[0]["reference"]
+    assert run.results[0]["metrics"]["snr_db"] > 30
+
+
+@pytest.mark.parametrize("name", ["frozen.pb", "new.keras", "int8.tflite"])
+def test_a_file_that_is_cut_short_gets_one_line(project, name):
+    (project.root / f"cut-{name}").write_bytes((project.root / name).read_bytes()[:700])
+    assert f"cut-{name}: " in project.nngate("check", f"cut-{name}").refusal()
