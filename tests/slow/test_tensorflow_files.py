@@ -70,7 +70,7 @@ def test_a_graph_that_its_framework_cannot_import_is_invalid(project):
         "check", "frozen.pb", "--framework=tensorflow==1.13.2", "--toolchain=openvino"
     )
     assert (run.only["status"], run.only["stage"], run.code) == ("invalid", "build", 6)
-    assert "FusedBatchNormV3" in run.only["detail"]
+    assert "explicit_paddings" in run.only["detail"]
 
 
 def test_a_graph_that_runs_and_does_not_convert_is_the_toolchains_failure(project):
@@ -78,8 +78,11 @@ def test_a_graph_that_runs_and_does_not_convert_is_the_toolchains_failure(projec
     assert "Switch" in run.only["ops"]
     assert (run.only["status"] in ("error", "unsupported"), run.only["stage"]) == (True, "convert")
 
-    refused = project.nngate("check", "lgamma_saved").only
-    assert (refused["status"], refused["signature"]["cause"]) == ("unsupported", "Lgamma")
+    refused = project.nngate("check", "det_saved").only
+    assert (refused["status"], refused["signature"]["cause"]) == (
+        "unsupported",
+        "MatrixDeterminant",
+    )
     assert refused["versions"]["converter"] == "tensorflow==2.22.0"
 
 

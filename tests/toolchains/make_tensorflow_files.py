@@ -61,5 +61,7 @@ else:
     pair = tf.Module()
     pair.serve = tf.function(lambda x, y: {"z": x * 2 + y, "a": x - y}, input_signature=[a, b])
     tf.saved_model.save(pair, "pair_saved", pair.serve)
-    pair.serve = tf.function(lambda x: {"y": tf.math.lgamma(tf.abs(x) + 1)}, input_signature=[a])
-    tf.saved_model.save(pair, "lgamma_saved", pair.serve)
+    pair.serve = tf.function(
+        lambda x: {"y": tf.linalg.det(tf.reshape(x, (1, 2, 2)))}, input_signature=[a]
+    )
+    tf.saved_model.save(pair, "det_saved", pair.serve)

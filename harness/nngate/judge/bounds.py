@@ -38,7 +38,7 @@ TABLE = {
     "fp32": Bounds(rtol=1e-4, floor=1e-4),
     "fp16": Bounds(rtol=1e-2, floor=2e-2),
     "bf16": Bounds(rtol=4e-2, floor=8e-2),
-    "int8": Bounds(steps=8, snr_db=10),
+    "int8": Bounds(steps=24, snr_db=12),
 }
 _ROW_OF_TYPE = {"float16": "fp16", "bfloat16": "bf16"}
 

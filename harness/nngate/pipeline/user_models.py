@@ -13,9 +13,12 @@ from nngate.config.matrix import Cell
 from nngate.config.project import Project
 from nngate.config.tools import COMPILED, Tool
 from nngate.errors import Invalid, Lost, UsageError, one_line
+from nngate.judge.bounds import bounds_for
+from nngate.judge.compare import compare_trial
 from nngate.pipeline import export, reference
 from nngate.pipeline.lab import Lab
 from nngate.pipeline.user_data import UserData
+from nngate.results import Status
 from nngate.worker.values import Value
 
 
@@ -60,6 +63,11 @@ class UserModels:
                     replace(s, expected=o) for s, o in zip(trial.samples, outputs, strict=True)
                 )
                 trial = replace(trial, samples=tuple(samples), reference=" and ".join(names))
+            elif _differ(trial, outputs):
+                trial = replace(
+                    trial,
+                    notes=(*trial.notes, f"{names[0]} itself does not compute {case.expected}"),
+                )
         model = self._exported(case, cell, given)
         return replace(
             trial,
@@ -131,6 +139,11 @@ class UserModels:
             )
             self._exports[key] = Model.from_facts(made)
         return self._exports[key]
+
+
+def _differ(trial: Trial, outputs: list[Tensors]) -> bool:
+    values = [value for sample in outputs for value in sample.values()]
+    return compare_trial(trial, values, bounds_for("fp32", trial)).status is not Status.PASS
 
 
 def _tells_something(value: Value) -> bool:

@@ -95,7 +95,14 @@ def to_value(thing: Any) -> Value:
         return to_value(numpy_helper.to_optional(thing))
     if isinstance(thing, list):
         return [to_value(item) for item in thing]
-    return as_value(numpy_helper.to_array(thing) if isinstance(thing, onnx.TensorProto) else thing)
+    if not isinstance(thing, onnx.TensorProto):
+        return as_value(thing)
+    dtype = onnx_types.NAMES.get(thing.data_type, "")
+    if dtype not in NARROW_BITS or NARROW_BITS[dtype] == 6:
+        return as_value(numpy_helper.to_array(thing))
+    # Before onnx 1.19, to_array widens these types.
+    data = thing.raw_data or np.array(thing.int32_data).astype(code_type(dtype)).tobytes()
+    return Narrow.unpacked(dtype, tuple(thing.dims), data)
 
 
 def _port(info: Any) -> dict[str, Any]:

@@ -112,13 +112,12 @@ def _facts(path: str, outputs: Sequence[str] = ()) -> dict[str, Any]:
 def _write_graph(
     graph: Any, outputs: Sequence[str], folder: str, inputs: Sequence[str] = ()
 ) -> dict[str, Any]:
-    outputs = [
-        name[: -len(":0")] if name.endswith(":0") else name
-        for name in outputs or graphs.leaves(graph)
-    ]
+    outputs = [name[: -len(":0")] if name.endswith(":0") else name for name in outputs]
+    part = graphs.cut(graph, inputs, outputs or graphs.leaves(graph))
+    graphs.tap_outputs(part, outputs)
     path = os.path.join(folder, "model.pb")
     with open(path, "wb") as file:
-        file.write(graphs.cut(graph, inputs, outputs).SerializeToString())
+        file.write(part.SerializeToString())
     return _facts(path, outputs)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import difflib
 import os
 from dataclasses import dataclass
 from typing import Any, Iterator, Sequence
@@ -113,9 +114,35 @@ def opened(path: str, outputs: Sequence[str] = ()) -> Iterator[Opened]:
             return
         graph = read_graph(path)
         tf.import_graph_def(graph, name="")
-        outputs = outputs or leaves(graph)
+        outputs = outputs or [
+            name for leaf in leaves(graph) for name in _results(session.graph, leaf)
+        ]
         inputs = [node.name for node in needed(graph, outputs) if node.op == "Placeholder"]
-        yield Opened(session, *({n: tensor_of(n) for n in names} for names in (inputs, outputs)))
+        names = {node.name for node in graph.node}
+        ends = {name: tensor_of(_tap(name) if _tap(name) in names else name) for name in outputs}
+        yield Opened(session, {name: tensor_of(name) for name in inputs}, ends)
+
+
+def _results(graph: Any, leaf: str) -> list[str]:
+    """Both of TopK's, say. The further outputs of a batch normalisation are for training."""
+    op = graph.get_operation_by_name(leaf)
+    return [leaf, *(tensor.name for tensor in op.outputs[1:] if "BatchNorm" not in op.type)]
+
+
+def _tap(output: str) -> str:
+    return f"{output.replace(':', '_')}/as_output"
+
+
+def tap_outputs(graph: Any, outputs: Sequence[str]) -> None:
+    """Give an output that other nodes read a node of its own, since converters look for leaves."""
+    read = {node_of(name) for node in graph.node for name in node.input}
+    inner = [name for name in outputs if node_of(name) in read]
+    if inner:
+        with tf.Graph().as_default() as whole:
+            tf.import_graph_def(graph, name="")
+        for name in inner:
+            node = graph.node.add(name=_tap(name), op="Identity", input=[name])
+            node.attr["T"].type = whole.get_tensor_by_name(tensor_of(name)).dtype.as_datatype_enum
 
 
 def signature_key(signatures: Any) -> str:
@@ -164,8 +191,6 @@ def run(model: Opened, inputs: Sequence[Value]) -> list[Value]:
 
 def cut(graph: Any, inputs: Sequence[str], outputs: Sequence[str]) -> Any:
     """The part of a graph that computes `outputs`, with placeholders for the nodes `inputs`."""
-    import difflib
-
     names = [node.name for node in graph.node]
     for name in map(node_of, (*inputs, *outputs)):
         if name not in names:
