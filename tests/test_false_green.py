@@ -56,6 +56,14 @@ def test_a_filter_that_selects_nothing_exits_with_5(project, selection):
     assert (run.code, red_in_junit(run)) == (5, 1)
 
 
+def test_a_named_toolchain_that_no_case_is_for_is_pointed_out(project):
+    both = project.nngate(
+        "run", "spec", *cases("abs"), "--toolchain=onnxruntime", "--toolchain=litert"
+    )
+    assert "left out: no selected case is for litert==2.4.1" in both.stdout
+    assert project.nngate("run", "spec", "--toolchain=litert").code == 5
+
+
 def test_an_empty_selection_under_plain_pytest_is_not_saved_by_other_tests(project):
     project.write("conftest.py", PLUGIN)
     project.write("suites/test_spec.py", SUITE.format(top="def test_other(): pass", instead="pass"))

@@ -35,8 +35,9 @@ def test_a_model_that_is_left_in_float_does_not_pass_as_int8(project):
 
 
 def test_int8_leaves_out_the_node_cases_that_mean_nothing_in_it(project):
-    assert project.nngate("run", *cases("floor"), "--precision=int8").code == 5
-    assert project.nngate("run", *cases("sigmoid"), "--precision=int8").only["metrics"]["steps"] < 2
+    run = project.nngate("run", *cases("floor", "sigmoid"), "--precision=int8")
+    assert run.only["metrics"]["steps"] < 2
+    assert "left out: 1 selected cases mean nothing in int8" in run.stdout
 
 
 def test_a_release_that_loses_several_db_is_a_regression_that_needs_a_reason(project):

@@ -13,6 +13,7 @@ from nngate.cases.graph import Graph, Layer
 from nngate.cases.images import Preprocessing
 from nngate.cases.photos import photos_digest
 from nngate.cases.weights import RECIPE
+from nngate.config.facts import PRECISIONS
 from nngate.config.tolerance import Tolerance
 from nngate.config.tools import Tool
 from nngate.errors import UsageError, one_line
@@ -23,6 +24,7 @@ class Case:
     id: str
     suite: str
     tier: str = "smoke"
+    precisions: tuple[str, ...] = PRECISIONS  # Those in which it means something.
     tolerances: tuple[Tolerance, ...] = ()
     invalid_in: tuple[Requirement, ...] = ()
 
@@ -49,7 +51,6 @@ class NodeCase(Case):
 
     ops: tuple[str, ...]
     opset: int | None
-    precisions: tuple[str, ...]  # Those in which it means something.
     pack: Path
     offset: int
     size: int

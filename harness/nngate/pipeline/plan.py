@@ -47,6 +47,15 @@ class Test:
         return ",".join(part for part in parts if part)
 
 
+def _test_of(case: Case, cell: Cell) -> Test | None:
+    if isinstance(case, ModelCase):
+        opset = (cell.opset or DEFAULT_OPSET) if cell.format == "onnx" else None
+        return Test(case, cell, opset, cell.batch or 1)
+    if isinstance(case, NodeCase):
+        return Test(case, cell, case.opset) if cell.opset in (None, case.opset) else None
+    return Test(case, cell)
+
+
 class Planner:
     def __init__(self, project: Project, request: Request, lab: Lab) -> None:
         self.matrix = matrix.resolve(project, request)
@@ -54,6 +63,7 @@ class Planner:
         self._declared = load_cases(project)
         self._tests: dict[str, list[Test]] = {}
         self._cases: dict[tuple[str, Tool], list[Case]] = {}
+        self._meaningless: dict[str, set[str]] = {}
         self._filters_met: set[str] = set()
         self.all_suites = tuple(dict.fromkeys(case.suite for case in self._declared))
         for suite in request.suite:
@@ -89,27 +99,28 @@ class Planner:
         given = [*(f"--case {glob}" for glob in request.case), *(f"--op {op}" for op in request.op)]
         return [text for text in given if text not in self._filters_met]
 
+    def left_out(self, planned: Iterable[Test]) -> list[str]:
+        """What was asked for, and is not among the planned tests for a reason that is no fault."""
+        tested = {test.cell.toolchain.label for test in planned}
+        named = {cell.toolchain.label for cell in self.matrix.cells if self._request.toolchain}
+        return [
+            *(f"no selected case is for {label}" for label in sorted(named - tested)),
+            *(
+                f"{len(cases)} selected cases mean nothing in {p}"
+                for p, cases in self._meaningless.items()
+            ),
+        ]
+
     def _multiply(self, suite: str) -> Iterator[Test]:
         for cell in self.matrix.cells:
             for case in self._cases_of(suite, cell.framework):
-                if isinstance(case, ModelCase):
-                    test = Test(
-                        case,
-                        cell,
-                        (cell.opset or DEFAULT_OPSET) if cell.format == "onnx" else None,
-                        cell.batch or 1,
-                    )
-                elif isinstance(case, NodeCase):
-                    test = Test(case, cell, case.opset)
-                    if (
-                        cell.opset not in (None, case.opset)
-                        or cell.precision not in case.precisions
-                    ):
-                        continue
-                else:
-                    test = Test(case, cell)
-                if self._selected(test):
+                test = _test_of(case, cell)
+                if test is None or not self._selected(test):
+                    continue
+                if cell.precision in case.precisions:
                     yield test
+                else:
+                    self._meaningless.setdefault(cell.precision, set()).add(case.id)
 
     def _cases_of(self, suite: str, framework: Tool) -> list[Case]:
         if (suite, framework) not in self._cases:

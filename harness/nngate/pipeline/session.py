@@ -25,9 +25,10 @@ class Session:
         self._results: dict[str, Result] = {}
         self._remarks = [f"left out: {reason}" for reason in matrix.left_out]
 
-    def plan(self, tests: Iterable[Test]) -> None:
+    def plan(self, tests: Iterable[Test], left_out: Iterable[str] = ()) -> None:
         """Note what has to have a result, and bring up each toolchain once."""
         self._planned = {test.id: test for test in tests}
+        self._remarks += (f"left out: {reason}" for reason in left_out)
         cells = dict.fromkeys(test.cell for test in self._planned.values())
         frameworks = sorted({cell.framework.label for cell in cells})
         self._folder.note(

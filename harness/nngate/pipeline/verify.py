@@ -46,10 +46,8 @@ class Pipeline:
         tool, versions = cell.toolchain, self._runner(cell).versions()
         if tool.version or not versions:
             return tool.label, versions
-        return (
-            f"{tool.name}=={re.sub(r'[^a-z0-9_.+!-]+', '-', versions['version'].lower())}",
-            versions,
-        )
+        version = re.sub(r"[^a-z0-9_.+!-]+", "-", versions["version"].lower())
+        return f"{tool.name}=={version}", versions
 
     def verify(self, test: Test) -> Result:
         began = time.monotonic()
@@ -155,9 +153,8 @@ class Pipeline:
             overrides = [
                 t for t in tolerances if t.applies(case.id, cell.toolchain.name, cell.precision)
             ]
-            return compare_trial(
-                trial, attempt.outputs, bounds_for(cell.precision, trial, overrides)
-            ), attempt
+            bounds = bounds_for(cell.precision, trial, overrides)
+            return compare_trial(trial, attempt.outputs, bounds), attempt
         if trial.model.doubt and attempt.failure.status in (Status.ERROR, Status.UNSUPPORTED):
             detail = one_line(f"{test.cell.framework.label}: {trial.model.doubt}")
             notes = (f"the toolchain refused it too: {attempt.failure.detail}",)
@@ -213,11 +210,5 @@ def _baseline_notes(entry: Entry | None, listed: bool, toolchain: str) -> list[s
         f"{f.output}: {f.got or f'{f.wrong} values, by up to {f.worst:.3g}'}"
         for f in entry.signature.outputs
     ]
-    return [
-        ", ".join(
-            filter(
-                None,
-                [f"in {where}: {entry.status} at {entry.stage}", entry.signature.cause, *sizes[:3]],
-            )
-        )
-    ]
+    parts = [f"in {where}: {entry.status} at {entry.stage}", entry.signature.cause, *sizes[:3]]
+    return [", ".join(filter(None, parts))]

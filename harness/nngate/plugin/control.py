@@ -5,6 +5,7 @@ from typing import Any
 
 import pytest
 
+from nngate.config.request import Request
 from nngate.errors import Exit, one_line
 from nngate.pipeline.plan import Test
 from nngate.pipeline.session import Session
@@ -131,7 +132,7 @@ class Controller:
             suites = {*self._skipped_suites, *(test.case.suite for test in self._tests.values())}
             if context.whole_suites:
                 suites = set(planner.suites)
-            asked = context.request != type(context.request)()
+            asked = context.request != Request()
             if not (suites or asked):
                 return True  # An ordinary pytest run, in a project that loads the plugin.
             if idle := planner.idle_filters(suites):
@@ -145,7 +146,7 @@ class Controller:
                 *self._tests.values(),
                 *(test for s in sorted(whole) for test in planner.tests(s)),
             ]
-            self._open().plan(tests)
+            self._open().plan(tests, planner.left_out(tests))
         return True
 
     def _recognise(self, node_ids: Sequence[str]) -> dict[str, Test]:
