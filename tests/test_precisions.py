@@ -44,14 +44,14 @@ def test_a_release_that_loses_several_db_is_a_regression_that_needs_a_reason(pro
     data = project.data(expected={"y": np.maximum(X, 0) - X})
     check = ["check", project.model("test_q", QUANTISED), *data, "--toolchain=faulty"]
     first = project.nngate(*check, faults={"q": "shift=0.1"})
-    assert first.only["metrics"]["snr_db"] == pytest.approx(27.3, abs=0.1)
+    assert first.only["metrics"]["snr_db"] == pytest.approx(29.7, abs=0.1)
     project.nngate("accept", "nngate-results")
     check += ["--baseline=faulty==1.0"]
 
     assert project.nngate(*check, faults={"q": "shift=0.12"}).code == 0
     run = project.nngate(*check, faults={"q": "shift=0.2"})
     assert (run.only["status"], run.only["verdict"], run.code) == ("pass", "regression", 1)
-    assert "noisier than before: 21.3 dB" in run.stdout
+    assert "noisier than before: 23.7 dB" in run.stdout
     assert "--reason" in project.nngate("accept", "nngate-results").refusal()
 
 

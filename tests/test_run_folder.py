@@ -89,3 +89,9 @@ def test_plain_pytest_takes_the_same_options_and_groups_failures(project):
     assert (run["abs"]["verdict"], run.code) == ("new", 1)
     assert run.stdout.count("internal compiler error") == 1
     assert run.stdout.splitlines()[-1].startswith("GATE FAILED")
+
+
+def test_a_terminal_that_knows_only_ascii_still_gets_the_verdict(project):
+    check = ["check", project.model("shift=1"), *project.data(), "--toolchain=faulty"]
+    run = project.nngate(*check, env={"PYTHONIOENCODING": "ascii"})
+    assert (run.code, run.stdout.splitlines()[-1][:11]) == (1, "GATE FAILED")

@@ -57,6 +57,6 @@ def write_atomically(path: Path, data: bytes) -> None:
 def check_format(path: Path, found: object, newest: int) -> None:
     """Refuse a stored file whose format number is absent, or is from a later release."""
     if type(found) is not int or found < 1:
-        raise UsageError(f"{path}: it has no format number")
+        raise UsageError(f"{path}: it needs a format number, such as {newest}, without quotes")
     if found > newest:
         raise UsageError(f"{path}: format {found} needs a newer nngate; this one reads {newest}")

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that --help is quick."""
 
+import io
 import signal
 import sys
 import traceback
@@ -45,6 +46,8 @@ def _options(
 
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # As CI cancels a job.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal's encoding must not cost the verdict.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         code = app(prog_name="nngate", standalone_mode=False)
     except UsageError as error:

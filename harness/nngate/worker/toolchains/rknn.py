@@ -158,13 +158,13 @@ def _checked(step: str) -> Iterator[_Call]:
     complaints = [
         line
         for line in re.sub(r"\x1b\[[\d;]*m", "", call.log).splitlines()
-        if line.startswith("E ")
+        if line.startswith("E ") and 'File "' not in line
     ]
     unlowered = _NO_LOWERING.search(call.log)
     if unlowered:  # The simulator would run it, and the NPU would not.
         raise RuntimeError(unlowered.group())
     if call.code != 0:  # Good builds log errors too, so these only explain a failure.
-        raise RuntimeError("\n".join([f"{step} returned {call.code}:", *complaints[-20:]]))
+        raise RuntimeError("\n".join([f"{step} returned {call.code}:", *complaints[-4:]]))
 
 
 def _log_size() -> int:
