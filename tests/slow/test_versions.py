@@ -58,7 +58,7 @@ def test_a_converter_without_a_precision_refuses_rather_than_writes_fp32(project
 
     assert run.column("status") == ["pass", "unsupported", "unsupported", "unsupported"]
     assert run.results[1]["signature"]["cause"] == "int8"
-    assert run.results[2]["signature"]["cause"] == "FusedBatchNormV3"
+    assert run.results[2]["signature"]["cause"] == "Conv2D"
 
 
 @pytest.mark.parametrize("toolchain", ["litert", "openvino", "rknn"])

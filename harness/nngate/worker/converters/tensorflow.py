@@ -16,8 +16,8 @@ FACTS = {
         r"TF Select ops: (?P<op>\w+)",
         r"for which\s+you will need custom implementations: (?P<op>\w+)",
         r"Op type not registered '(?P<op>\w+)'",
+        r"NodeDef mentions attr '\w+' not in Op<name=(?P<op>\w+)",
         r"Quantization not yet supported for op: '?(?P<op>\w+)",
-        r"Found StridedSlice as non-selected output from (?P<op>Switch)",
     ],
 }
 

@@ -79,9 +79,10 @@ def _steps(k: Any, layer: dict[str, Any], name: str, after: str) -> list[Any]:
             return [pool]
         if after == "relu":
             return [k.ZeroPadding2D(pad), pool]
-        # A zero could be the largest in its window, where a mirrored value is in it already.
-        sides = [[0, 0], [pad, pad], [pad, pad], [0, 0]]
-        return [k.Lambda(lambda x: tf.pad(x, sides, "SYMMETRIC")), pool]
+        # Here a zero could be the largest in its window. At stride 1, "same" pads as asked.
+        everywhere = k.MaxPooling2D(given["kernel"], 1, "same")
+        crop = [k.Cropping2D(((0, 1), (0, 1)))] if given["kernel"] % 2 == 0 else []
+        return [everywhere, *crop, k.MaxPooling2D(1, given["stride"], name=name)]
     if kind == "batch_norm":
         return [k.BatchNormalization(epsilon=given["epsilon"], name=name)]
     if kind == "dense":
