@@ -118,7 +118,7 @@ def test_a_stopped_run_leaves_no_process_and_says_that_it_did_not_finish(project
     env = {"HANGING": str(hanging), "TMPDIR": str(project.root)}
     process = project.start(*arguments, faults={"neg": "hang"}, env=env)
     wait_until(lambda: hanging.exists() and lines.read_text())
-    assert len(project.survivors()) >= 6
+    wait_until(lambda: len(project.survivors()) >= 6)
 
     os.kill(process.pid, number)
     wait_until(lambda: not project.survivors())

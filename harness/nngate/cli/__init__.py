@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that --help is quick."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -48,6 +50,9 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # As CI cancels a job.
     if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal's encoding must not cost the verdict.
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Start-up makes many objects and little garbage, and the end needs no collection.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         code = app(prog_name="nngate", standalone_mode=False)
     except UsageError as error:

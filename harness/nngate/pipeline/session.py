@@ -74,7 +74,10 @@ class Session:
                 self.record_lost(test, "it was planned, and gave no result")
         results = list(self._results.values())
         code = exit_code(results, self._request.strict)
-        faults = [f"nothing passed with {group}" for group in never_passed(results)]
+        explained = any(result.fails_gate(self._request.strict) for result in results)
+        faults = [
+            f"nothing passed with {group}" for group in never_passed(results) if not explained
+        ]
         if stopped:
             faults.append(f"the run did not finish: {stopped}")
             code = Exit.FAILED if code is Exit.FAILED else Exit.INCOMPLETE

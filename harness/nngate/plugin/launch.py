@@ -1,5 +1,6 @@
 """Starts pytest on a project's suites, for `nngate run`."""
 
+import gc
 import os
 import shlex
 import sys
@@ -29,6 +30,7 @@ def launch(project: Project, request: Request, more: Sequence[str]) -> int:
     # pytest would leave its rewritten modules in the installed package, under xdist too.
     sys.dont_write_bytecode = True
     os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
+    gc.freeze()  # Spares pytest's closing collections a walk through every imported module.
     return int(pytest.main(arguments))
 
 

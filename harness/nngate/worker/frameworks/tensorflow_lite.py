@@ -23,7 +23,11 @@ def write_tflite(job: Job, precision: str, path: str) -> None:
     if precision == "fp16":
         converter.target_spec.supported_types = [tf.float16]
     if precision == "int8":
-        converter.target_spec.supported_ops = {tf.lite.OpsSet.TFLITE_BUILTINS_INT8}
+        integers_only = {tf.lite.OpsSet.TFLITE_BUILTINS_INT8}
+        if RELEASE == (1, 14):
+            converter.target_ops = integers_only
+        else:
+            converter.target_spec.supported_ops = integers_only
         converter.representative_dataset = tf.lite.RepresentativeDataset(lambda: _samples(job))
     model = converter.convert()
     with open(path, "wb") as file:
