@@ -110,3 +110,8 @@ def test_a_compiled_openvino_model_is_checked_against_expected(project):
     assert project.nngate("check", xml, *project.data()).only["status"] == "mismatch"
     xml.with_suffix(".bin").unlink()
     assert "artifact.bin" in project.nngate("check", xml, *project.data()).refusal()
+
+
+def test_the_proprietary_toolkit_is_never_installed_unnamed(project):
+    project.write("m.rknn", "RKNN")
+    assert "--toolchain rknn" in project.nngate("check", "m.rknn", *project.data()).refusal()

@@ -30,7 +30,7 @@ def test_what_only_simulates_is_no_pass_and_the_cpus_share_is_recorded(project):
 
     artifact = run.folder / run.results[5]["evidence"] / "artifact.rknn"
     data = project.data({"x": np.ones((1, 3, 3, 3), np.float32)})
-    compiled = project.nngate("check", artifact, *data)
+    compiled = project.nngate("check", artifact, *data, "--toolchain=rknn")
     assert (compiled.only["status"], compiled.code) == ("lost", 6)
     assert "needs a board" in compiled.only["detail"]
 

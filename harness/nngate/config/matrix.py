@@ -86,8 +86,10 @@ def _rows(project: Project, request: Request, source: Source | None) -> Sequence
     rows = project.settings.matrix or read_settings(BUILT_IN / SETTINGS).matrix
     wanted = {source.rows or source.reader} if source else _names(request.framework)
     fitting = [row for row in rows if not row.framework or _names(row.framework) & wanted]
-    if source:
-        return fitting or [MatrixRow(toolchain=(source.toolchain,))]
+    if source and not fitting:
+        if notice := tools.toolchain(source.toolchain, project).facts.notice:
+            raise NothingFits(f"name its toolchain, with --toolchain {source.toolchain} ({notice})")
+        return [MatrixRow(toolchain=(source.toolchain,))]
     return fitting if wanted and fitting else rows
 
 
