@@ -193,7 +193,9 @@ def test_doctor_says_what_exists_and_what_can_be_made(project, index):
     assert "toy==9.0 fp32: cannot be made" in before.stdout
     assert (before.code, environments(project)) == (6, [])
 
-    assert "toy==1.0 fp32: ready" in project.nngate(*asked, "--install").stdout
+    after = project.nngate(*asked, "--toolchain=toy==3.0", "--install").stdout
+    assert "toy==1.0 fp32: ready" in after
+    assert "toy==3.0 fp32: toy==3.0 was asked for, and its worker imported version 1.0" in after
 
 
 def test_with_no_old_python_the_message_says_how_to_get_one(project, index):

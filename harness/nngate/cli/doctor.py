@@ -7,7 +7,7 @@ import typer
 
 from nngate.cli import options as o
 from nngate.config.request import Request
-from nngate.errors import Exit
+from nngate.errors import Exit, Lost
 
 
 def doctor(
@@ -16,7 +16,7 @@ def doctor(
     target: o.Targets = None,
     precision: o.Precisions = None,
     install: Annotated[
-        bool, typer.Option("--install", help="Make the environments that the matrix needs.")
+        bool, typer.Option("--install", help="Make the matrix's environments, and start each.")
     ] = False,
 ) -> int:
     """Say which environments of the matrix exist, and which can be made."""
@@ -24,7 +24,8 @@ def doctor(
     from nngate import cache
     from nngate.config import facts, matrix, tools
     from nngate.config.project import Project
-    from nngate.envs.health import health
+    from nngate.envs.health import Health, health
+    from nngate.pipeline.lab import Lab
     from nngate.targets import backtrace
 
     project = Project.find(Path.cwd())
@@ -38,7 +39,13 @@ def doctor(
     print(f"gdb: {'found' if backtrace.available() else 'not found, so no native backtraces'}")
     code = Exit.PASSED
     for label, (tool, its_precision) in needed.items():
-        found = health(tool, its_precision, asked_for=True, make=install)
+        try:
+            if install and tool.adapter:
+                with Lab() as lab:
+                    lab.worker(tool, its_precision)
+            found = health(tool, its_precision, asked_for=True)
+        except Lost as error:
+            found = Health(False, str(error))
         print(f"{label}: {found.words}", flush=True)
         code = code if found.usable else Exit.INCOMPLETE
     if not (framework or toolchain or install):
@@ -46,6 +53,6 @@ def doctor(
         names = {*facts.toolchain_names(), *project.settings.toolchains}
         for name in sorted(names - {tool.name for tool, _ in needed.values()}):
             tool = tools.toolchain(name, project)
-            found = health(tool, matrix.default_precision(tool), asked_for=False, make=False)
+            found = health(tool, matrix.default_precision(tool), asked_for=False)
             print(f"  {tool.label}: {found.words}", flush=True)
     return code

@@ -47,5 +47,5 @@ def run(
     from nngate.config.project import Project
     from nngate.plugin.launch import launch
 
-    parallel = ["-n", processes] if processes else []
+    parallel = ["-n", processes, "--dist=worksteal"] if processes else []
     return launch(Project.find(Path.cwd()), request, [*parallel, *context.meta["pytest"]])

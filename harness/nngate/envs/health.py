@@ -9,7 +9,7 @@ from pathlib import Path
 
 from nngate.config.tools import Tool
 from nngate.envs import install, interpreters
-from nngate.envs.environment import Environment, environment_for, existing
+from nngate.envs.environment import Environment, existing
 from nngate.errors import Lost
 
 
@@ -19,12 +19,12 @@ class Health:
     words: str
 
 
-def health(tool: Tool, precision: str | None, *, asked_for: bool, make: bool) -> Health:
+def health(tool: Tool, precision: str | None, *, asked_for: bool) -> Health:
     """A package under a licence of its own is not so much as fetched unless it was `asked_for`."""
     try:
         if tool.adapter is None:
             return _programs(tool)
-        found = environment_for(tool, precision) if make else existing(tool, precision)
+        found = existing(tool, precision)
         if isinstance(found, Environment):
             own = found.python == Path(sys.executable)
             return Health(
