@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass
 from typing import Any, Iterable, Mapping, Sequence
 
+from nngate.worker.names import without_zero
 from nngate.worker.values import Value
 
 
@@ -86,7 +87,7 @@ def place(
 
 
 def _bare(name: str) -> str:
-    name = name[: -len(":0")] if name.endswith(":0") else name
+    name = without_zero(name)
     return name[len("serving_default_") :] if name.startswith("serving_default_") else name
 
 

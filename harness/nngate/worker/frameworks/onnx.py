@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 from typing import Any
 
 import onnx
 
 from nngate.worker.frameworks import onnx_emit, onnx_read, onnx_spec
+from nngate.worker.names import suggestion
 from nngate.worker.values import Narrow, Value, as_value
 
 FACTS = {
@@ -60,9 +60,7 @@ class Adapter:
         typed = {info.name for info in (*graph.input, *graph.value_info, *graph.output)}
         for name in (*inputs, *outputs):
             if name not in typed:
-                near = "".join(
-                    f": did you mean {n!r}?" for n in difflib.get_close_matches(name, typed, 1)
-                )
+                near = suggestion(name, typed)
                 return {"unreadable": f"it has no tensor {name!r} of a known type{near}"}
         outputs = outputs or [port["name"] for port in facts["outputs"]]
         ends = [*inputs, *(port["name"] for port in facts["inputs"] if port["name"] not in inputs)]

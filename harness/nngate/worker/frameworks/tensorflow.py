@@ -17,6 +17,7 @@ from nngate.worker.frameworks import tensorflow_graph as graphs
 from nngate.worker.frameworks.tensorflow_emit import fresh_keras, keras_model
 from nngate.worker.frameworks.tensorflow_graph import Unreadable, node_of
 from nngate.worker.frameworks.tensorflow_lite import RELEASE, write_tflite
+from nngate.worker.names import without_zero
 from nngate.worker.values import Value, as_value
 
 FACTS = {
@@ -112,7 +113,7 @@ def _facts(path: str, outputs: Sequence[str] = ()) -> dict[str, Any]:
 def _write_graph(
     graph: Any, outputs: Sequence[str], folder: str, inputs: Sequence[str] = ()
 ) -> dict[str, Any]:
-    outputs = [name[: -len(":0")] if name.endswith(":0") else name for name in outputs]
+    outputs = list(map(without_zero, outputs))
     part = graphs.cut(graph, inputs, outputs or graphs.leaves(graph))
     graphs.tap_outputs(part, outputs)
     path = os.path.join(folder, "model.pb")

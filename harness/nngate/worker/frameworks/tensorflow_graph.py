@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import difflib
 import os
 from dataclasses import dataclass
 from typing import Any, Iterator, Sequence
@@ -11,6 +10,7 @@ from typing import Any, Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
+from nngate.worker.names import suggestion
 from nngate.worker.values import Value, as_value, type_name
 
 v1 = tf.compat.v1
@@ -194,9 +194,7 @@ def cut(graph: Any, inputs: Sequence[str], outputs: Sequence[str]) -> Any:
     names = [node.name for node in graph.node]
     for name in map(node_of, (*inputs, *outputs)):
         if name not in names:
-            near = "".join(
-                f": did you mean {n!r}?" for n in difflib.get_close_matches(name, names, 1)
-            )
+            near = suggestion(name, names)
             raise Unreadable(f"it has no node {name!r}{near}")
     part = v1.GraphDef()
     part.CopyFrom(graph)

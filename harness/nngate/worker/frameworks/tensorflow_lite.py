@@ -8,6 +8,7 @@ from typing import Any, Iterator
 import tensorflow as tf
 
 from nngate.worker.adapter import Job, Unsupported
+from nngate.worker.names import without_zero
 
 RELEASE = tuple(map(int, re.findall(r"\d+", tf.__version__)[:2]))
 
@@ -35,15 +36,12 @@ def write_tflite(job: Job, precision: str, path: str) -> None:
 
 
 def _converter(job: Job) -> Any:
-    def node(tensor: str) -> str:
-        return tensor[: -len(":0")] if tensor.endswith(":0") else tensor
-
     if job.format == "saved_model" and RELEASE >= (2, 0):
         return tf.lite.TFLiteConverter.from_saved_model(job.model)
     ends = {
-        "input_arrays": [node(port.tensor) for port in job.inputs],
-        "output_arrays": [node(port.tensor) for port in job.outputs],
-        "input_shapes": {node(port.tensor): list(port.shape or ()) for port in job.inputs},
+        "input_arrays": [without_zero(port.tensor) for port in job.inputs],
+        "output_arrays": [without_zero(port.tensor) for port in job.outputs],
+        "input_shapes": {without_zero(port.tensor): list(port.shape or ()) for port in job.inputs},
     }
     old = tf.compat.v1.lite.TFLiteConverter
     return (old.from_saved_model if job.format == "saved_model" else old.from_frozen_graph)(

@@ -16,6 +16,7 @@ import onnxruntime  # noqa: F401 (the toolkit imports it for each fresh worker, 
 from rknn.api import RKNN
 
 from nngate.worker.adapter import Findings, Job, Toolchain, Unavailable, Unsupported
+from nngate.worker.names import without_zero
 from nngate.worker.values import Value, type_name
 
 FACTS = {
@@ -175,9 +176,7 @@ def _log_size() -> int:
 
 def _load(toolkit: Any, job: Job) -> Any:
     def names(ports: Sequence[Any]) -> list[str]:
-        return [
-            re.sub(r":0$", "", port.tensor) if job.format == "pb" else port.tensor for port in ports
-        ]
+        return [without_zero(port.tensor) if job.format == "pb" else port.tensor for port in ports]
 
     shapes = [list(port.shape or ()) for port in job.inputs]
     if job.format == "tflite":
