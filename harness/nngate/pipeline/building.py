@@ -18,6 +18,8 @@ from nngate.pipeline.lab import Lab
 from nngate.results import Outcome, Status
 from nngate.worker.values import Value
 
+_HEAVY = 64 << 20
+
 
 @remembered
 def code_digest(*globs: str) -> str:
@@ -53,13 +55,21 @@ def cached(
     """The case in `format`. `write` puts it into a folder, in a format that it is told."""
 
     def build(folder: Path) -> None:
+        def relieve() -> None:
+            """TensorFlow gives little back, so the copies that each step makes would add up."""
+            if sum(file.stat().st_size for file in folder.rglob("*")) > _HEAVY:
+                lab.worker(framework).renew()
+
         lab.worker(framework)
         facts = write(folder, "saved_model" if format == "tflite" else format)
+        relieve()
         facts = export.exported(lab, framework, export.sound(facts, framework), format, folder)
         if format != "onnx":
             model = Model.from_facts(facts)
+            relieve()
             own = export.evaluate(lab, framework, model, inputs(model))
             (folder / "own.npz").write_bytes(tensorfile.pack(own))
+            relieve()
         (folder / "facts.json").write_text(json.dumps({**facts, "path": Path(facts["path"]).name}))
 
     code = code_digest(f"frameworks/{framework.name}*.py")

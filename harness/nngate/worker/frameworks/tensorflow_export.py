@@ -94,10 +94,17 @@ def _freeze_session(session: Any, outputs: Sequence[str]) -> Any:
 
 def _freeze_function(function: Any) -> Any:
     """With its outputs under the keys that it returns them by, in place of Identity_N."""
-    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+    from tensorflow.python.framework import convert_to_constants as freezing
 
-    frozen = convert_variables_to_constants_v2(function)
-    graph = frozen.graph.as_graph_def()
+    weights = sum(v.shape.num_elements() * v.dtype.size for v in function.graph.variables)
+    if weights > graphs.HEAVY and hasattr(freezing, "_FunctionConverterDataInEager"):
+        # The public call's first half. Its second, which makes a function of the graph again,
+        # takes twenty times the weights in memory.
+        data = freezing._FunctionConverterDataInEager(function, True, False)
+        frozen, graph = function, freezing._replace_variables_by_constants(data)[0]
+    else:
+        frozen = freezing.convert_variables_to_constants_v2(function)
+        graph = frozen.graph.as_graph_def()
     taken = {node.name for node in graph.node}
     for key, tensor in zip(sorted(function.structured_outputs), frozen.outputs):
         if key not in taken:

@@ -15,6 +15,7 @@ from nngate.worker.values import Value, as_value, type_name
 
 v1 = tf.compat.v1
 SERVING = "serving_default"
+HEAVY = 128 << 20  # Bytes of weights, from which their copies are worth avoiding.
 _NOT_OPERATORS = {"Const", "NoOp", "Placeholder"}
 # Nodes that nothing reads, and that are no results: what is left of saving, checks and logging.
 _NOT_OUTPUTS = {
@@ -105,7 +106,11 @@ def needed(graph: Any, outputs: Sequence[str]) -> list[Any]:
 @contextlib.contextmanager
 def opened(path: str, outputs: Sequence[str] = ()) -> Iterator[Opened]:
     """A frozen graph or a SavedModel in a session, which both TensorFlow 1 and 2 offer."""
-    with tf.Graph().as_default(), v1.Session() as session:
+    config = v1.ConfigProto()
+    if os.path.getsize(path) > HEAVY:  # Each pass of the optimisers would copy the weights.
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
+        config.graph_options.optimizer_options.opt_level = v1.OptimizerOptions.L0
+    with tf.Graph().as_default(), v1.Session(config=config) as session:
         if os.path.isdir(path):
             signatures = v1.saved_model.loader.load(session, ["serve"], path).signature_def
             signature = signatures[signature_key(signatures)]
