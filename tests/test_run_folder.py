@@ -70,12 +70,6 @@ def test_accept_refuses_results_with_lines_missing(project):
     assert "1 of the run's 2 results" in project.nngate("accept", "nngate-results").refusal()
 
 
-def test_shards_split_the_selection(project):
-    selection = ["--case", "spec/test_re*u"]
-    parts = [project.faulty(*selection, "--shard", f"{n}/2").column("case") for n in (1, 2)]
-    assert sorted(parts[0] + parts[1]) == project.nngate("list", *selection).stdout.split()
-
-
 def test_plain_pytest_takes_the_same_options_and_groups_failures(project):
     project.write("conftest.py", (CHECKOUT / "conftest.py").read_text())
     project.write("suites/test_spec.py", (CHECKOUT / "suites/test_spec.py").read_text())

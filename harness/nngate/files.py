@@ -2,8 +2,10 @@
 
 import codecs
 import os
+import tomllib
 import uuid
 from pathlib import Path
+from typing import Any
 
 from nngate.errors import UsageError
 
@@ -36,6 +38,13 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path}: line {line} is not UTF-8; save the file as UTF-8") from error
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{path}: not valid TOML: {error}") from error
 
 
 def write_atomically(path: Path, data: bytes) -> None:

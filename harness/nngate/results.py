@@ -62,6 +62,43 @@ class Signature:
 
 
 @dataclass(frozen=True)
+class Comparison:
+    """A median time, as a multiple of another release's in the same run."""
+
+    toolchain: str
+    ratio: float
+    low: float  # The ends of its confidence interval.
+    high: float
+    limit: float
+    rounds: int
+    p50_ms: float  # The other release's.
+
+    def describe(self) -> str:
+        interval = f"{self.low:.3f} to {self.high:.3f}"
+        return f"{self.ratio:.3f} ({interval}) times as long as {self.toolchain}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timing:
+    """The fields are described in docs/latency.md."""
+
+    machine: str = ""
+    threads: int | None = None
+    cpus: tuple[int, ...] = ()
+    convert_ms: float | None = None
+    load_ms: float | None = None
+    first_run_ms: float | None = None
+    throughput: dict[int, float] = field(default_factory=dict)
+    peak_memory: int | None = None
+    artifact_size: int | None = None
+    conditions: dict[str, dict[str, Any]] = field(default_factory=dict)
+    throttled: str = ""
+    budget: dict[str, float] = field(default_factory=dict)
+    against: Comparison | None = None
+    samples_ms: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
 class Outcome:
     """What one attempt at a test came to."""
 
@@ -72,6 +109,8 @@ class Outcome:
     signature: Signature = Signature()
     metrics: dict[str, float] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    latency_ms: dict[str, float] | None = None
+    timing: Timing | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,6 +147,8 @@ class Result:
     signature: Signature = Signature()
     metrics: dict[str, float] = field(default_factory=dict)
     latency_ms: dict[str, float] | None = None
+    timing: Timing | None = None
+    host: str | None = None
     notes: tuple[str, ...] = ()
     seconds: float = 0.0
     evidence: str | None = None

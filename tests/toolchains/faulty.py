@@ -36,6 +36,7 @@ def leave_daemon():
 class Adapter(Toolchain):
     poisoned = False
     previous = None
+    runs = 0
 
     def describe(self):
         return {"version": os.environ.get("FAULTY_VERSION", "1.0")}
@@ -58,11 +59,27 @@ class Adapter(Toolchain):
 
     def run(self, loaded, inputs, job):
         self.strike("run")
+        began = time.perf_counter()
         outputs = loaded.run(None, inputs)
+        self.runs += 1
         previous, self.previous = self.previous, outputs
         match self.fault.split("="):
             case ["shift", amount]:
                 return [(output + float(amount)).astype(output.dtype) for output in outputs]
+            case ["slower", share]:
+                end = began + (time.perf_counter() - began) * (1 + float(share))
+                while time.perf_counter() < end:
+                    pass
+            case ["sleep", seconds]:
+                time.sleep(float(seconds))
+                with open(os.environ.get("DIARY", os.devnull), "a") as diary:
+                    print(json.dumps([began, job.model]), file=diary)
+            case ["one-cpu"] if len(os.sched_getaffinity(0)) > 1:
+                raise RuntimeError("it may use several CPUs")
+            case ["tire"] if self.runs > 1:
+                return [output + 1 for output in outputs]
+            case ["late-segv"] if self.runs > 1:
+                libc.strlen(None)
             case ["repeat-item-16"]:
                 return [output[np.minimum(np.arange(len(output)), 16)] for output in outputs]
             case ["favour-first"]:

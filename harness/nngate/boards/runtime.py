@@ -13,6 +13,7 @@ from nngate.boards.process import BoardProcess
 from nngate.boards.store import files_under
 from nngate.cache import digest
 from nngate.config.facts import WORKER, AdapterFile, worker_adapter
+from nngate.config.timing import Seat
 from nngate.config.tools import Tool
 from nngate.errors import Lost
 from nngate.results import Stage
@@ -23,12 +24,15 @@ from nngate.targets.worker import Refused, Worker
 _MAIN = "import sys\nfrom nngate.worker.serve import main\nmain(*sys.argv[1:])\n"
 
 
-def worker(board: Board, tool: Tool, precision: str) -> Worker:
+def worker(board: Board, tool: Tool, precision: str, seat: Seat | None) -> Worker:
     """A live one. A board has one at a time, as its memory is small and its NPU is one."""
     slot = board.kept.get("worker")
-    if slot is None or slot[0] != (tool, precision):
+    if slot is None or slot[0] != (tool, precision, seat):
         board.dismiss_worker()
-        slot = board.kept["worker"] = (tool, precision), _new_worker(board, tool, precision)
+        slot = board.kept["worker"] = (
+            (tool, precision, seat),
+            _new_worker(board, tool, precision, seat),
+        )
     found: Worker = slot[1]
     found.start()
     return found
@@ -79,7 +83,7 @@ def variables(board: Board, tool: Tool) -> dict[str, str]:
     return {"TMPDIR": str(board.connection.work), **tool.env, **own}
 
 
-def _new_worker(board: Board, tool: Tool, precision: str) -> Worker:
+def _new_worker(board: Board, tool: Tool, precision: str, seat: Seat | None) -> Worker:
     assert tool.adapter
     connection, own = board.connection, AdapterFile(tool.adapter, tool.facts)
     adapter = worker_adapter("runtimes", tool.facts.runtime) if tool.facts.runtime else own
@@ -92,10 +96,7 @@ def _new_worker(board: Board, tool: Tool, precision: str) -> Worker:
         f"the runtime of {tool.name} on {board.name}",
         Launch([board.target.table.python, str(code)], env, folder),
         AdapterFile(Path(file), adapter.facts),
-        {
-            "options": tool.options_with(lambda typed: folder / sent_as(typed)),
-            "precision": precision,
-        },
+        tool.start_with(precision, lambda typed: folder / sent_as(typed), seat),
         Log(
             Path(board.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="nngate-"))) / "log"
         ),

@@ -1,6 +1,7 @@
 """What a board says of itself. Whatever it does not tell is None, or empty."""
 
 import re
+import subprocess
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -26,6 +27,18 @@ class Survey:
     npu_mhz: list[int]
     celsius: float | None  # Of the hottest zone.
     npu_driver: str
+    cpu: str
+    slowed: list[str]  # The cooling devices that hold a clock down now.
+    throttles: int  # How often the CPUs have been throttled since the boot.
+
+    @property
+    def kind(self) -> str:
+        """The same for machines on which a model takes the same time."""
+        return f"{self.soc or self.cpu or self.model or 'unknown'}, {self.cores} × {self.machine}"
+
+    def conditions(self) -> dict[str, object]:
+        told = ("governors", "cpu_mhz", "npu_mhz", "celsius")
+        return {name: getattr(self, name) for name in told if getattr(self, name)}
 
     def lines(self) -> list[str]:
         def size(count: int | None) -> str:
@@ -47,6 +60,21 @@ class Survey:
 
 def take(connection: Connection) -> Survey:
     return parse(connection.run(script_of("survey.sh", connection.work)).text)
+
+
+def of_host(root: str = "") -> Survey:
+    said = subprocess.run(
+        script_of("survey.sh", ".", root), shell=True, capture_output=True, check=False
+    )
+    return parse(said.stdout.decode(errors="replace"))
+
+
+def throttling(before: Survey, after: Survey) -> str:
+    """What shows that heat held the clocks down. A clock alone does not: governors move it."""
+    if slowed := sorted({*before.slowed, *after.slowed}):
+        return f"the kernel holds down {', '.join(slowed)}"
+    more = after.throttles - before.throttles
+    return f"the CPUs counted {more} thermal events" if more > 0 else ""
 
 
 def parse(text: str) -> Survey:
@@ -77,4 +105,7 @@ def parse(text: str) -> Survey:
         npu_mhz=[n // 10**6 for n in numbers("npu_hz")],
         celsius=max(heats, default=None),
         npu_driver=word("npu_driver"),
+        cpu=" ".join(sorted(found["cpu"], key=lambda words: words.startswith("model"))),
+        slowed=found["slowed"],
+        throttles=sum(numbers("throttles")),
     )

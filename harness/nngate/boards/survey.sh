@@ -1,4 +1,5 @@
-# Prints what the board tells of itself, as `name value` lines. Argument: nngate's folder.
+# Prints what the board tells of itself, as `name value` lines.
+# Arguments: nngate's folder, and what stands before /sys, if anything.
 tell() {
     name=$1
     shift
@@ -17,9 +18,14 @@ if command -v getprop >/dev/null; then
 fi
 echo "cores $(grep -c '^processor' /proc/cpuinfo)"
 grep -E '^Mem(Total|Available)' /proc/meminfo
-tell governor /sys/devices/system/cpu/cpufreq/policy*/scaling_governor
-tell cpu_khz /sys/devices/system/cpu/cpufreq/policy*/scaling_cur_freq
-tell npu_hz /sys/class/devfreq/*npu*/cur_freq
-tell heat /sys/class/thermal/thermal_zone*/temp
+tell governor "$2"/sys/devices/system/cpu/cpufreq/policy*/scaling_governor
+tell cpu_khz "$2"/sys/devices/system/cpu/cpufreq/policy*/scaling_cur_freq
+tell npu_hz "$2"/sys/class/devfreq/*npu*/cur_freq
+tell heat "$2"/sys/class/thermal/thermal_zone*/temp
+tell throttles "$2"/sys/devices/system/cpu/cpu*/thermal_throttle/*_throttle_count
+for device in "$2"/sys/class/thermal/cooling_device*; do
+    grep -qs '^[1-9]' "$device/cur_state" && ! grep -qi fan "$device/type" && tell slowed "$device/type"
+done
+sed -n 's/^\(model name\|CPU part\)[^:]*:/cpu/p; s/^model\t*:/cpu model/p' /proc/cpuinfo | sort -u
 tell npu_driver /sys/kernel/debug/rknpu/version /sys/module/rknpu/version /proc/rknpu/version
 echo "disk $(df -Pk "$1" | tail -n 1)"

@@ -11,7 +11,19 @@ from typing import Annotated, NoReturn
 import typer
 
 from nngate import __version__
-from nngate.cli import accept, board, cache, check, doctor, golden, init, listing, run
+from nngate.cli import (
+    accept,
+    board,
+    budget,
+    cache,
+    check,
+    doctor,
+    golden,
+    init,
+    listing,
+    report,
+    run,
+)
 from nngate.errors import Exit, UsageError
 
 app = typer.Typer(
@@ -24,6 +36,8 @@ app = typer.Typer(
 app.command("run", cls=run.Command)(run.run)
 app.command("check")(check.check)
 app.command("accept")(accept.accept)
+app.command("budget")(budget.budget)
+app.command("report")(report.report)
 app.command("list")(listing.list_cases)
 app.command("init")(init.init)
 app.command("doctor")(doctor.doctor)

@@ -27,7 +27,7 @@ def accept(
     from nngate.config.project import Project
     from nngate.judge import baseline_file
     from nngate.judge.accept import updates
-    from nngate.report.folder import read_finished
+    from nngate.report.stored import read_finished
 
     project = Project.find(Path.cwd())
     code = Exit.NOTHING_SELECTED

@@ -1,7 +1,6 @@
 """nngate check"""
 
 import math
-import re
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +9,7 @@ import typer
 
 from nngate.cli import options as o
 from nngate.config.request import Request
+from nngate.config.units import parse_percent
 from nngate.errors import UsageError
 
 _HELP = {
@@ -27,6 +27,7 @@ _HELP = {
     "scale": "Divides the pixels, after the mean is taken.",
     "channel-order": "The order in which the model takes a picture's colours.",
     "preprocess": "Who applies mean and scale: nngate, or the artifact that the converter makes.",
+    "latency": "Time each model whose outputs are right, and hold it to its budget.",
     "trust": "Load a Keras file even if it carries code, which then runs.",
 }
 
@@ -61,6 +62,7 @@ def check(
     channel_order: Annotated[Order, _option("channel-order")] = Order.RGB,
     preprocess: Annotated[Preprocessor, _option("preprocess")] = Preprocessor.HOST,
     trust: Annotated[bool, _option("trust")] = False,
+    latency: Annotated[bool, _option("latency")] = False,
     framework: o.Frameworks = None,
     toolchain: o.Toolchains = None,
     target: o.Targets = None,
@@ -71,6 +73,12 @@ def check(
     memory: o.Memory = None,
     backtrace: o.Backtrace = True,
     out: o.Out = Request.out,
+    against: o.Against = None,
+    max_slowdown: o.MaxSlowdown = None,
+    measure_only: o.MeasureOnly = False,
+    threads: o.Threads = None,
+    cpus: o.Cpus = None,
+    requests: o.Requests = None,
 ) -> int:
     """Put your own models through the toolchains."""
     request = Request.of(locals())
@@ -114,6 +122,7 @@ def check(
         request,
         cases,
         lambda result: print(*terminal.progress(result), sep="\n", flush=True),
+        timed=latency or bool(request.timing_options),
     )
     print("", *terminal.lines(summary), "", terminal.ending(summary), sep="\n")
     return summary.code
@@ -125,8 +134,7 @@ def _names(typed: list[str] | None) -> tuple[str, ...]:
 
 
 def _points(typed: str) -> float:
-    match = re.fullmatch(r"(\d+[.,]?\d*|\.\d+)\s*%?", typed.strip())
-    if not match or (points := float(match[1].replace(",", "."))) >= 100:
+    if (points := parse_percent("--max-accuracy-loss", typed)) >= 100:
         raise UsageError(f"--max-accuracy-loss {typed}: give points below 100, such as 0.5")
     return points
 

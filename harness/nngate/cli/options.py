@@ -10,7 +10,7 @@ from nngate.config.request import HELP
 
 def _option(name: str, metavar: str) -> Any:
     return typer.Option(
-        f"--{name}",
+        f"--{name.replace('_', '-')}",
         metavar=metavar,
         help=HELP[name],
         show_default=metavar in ("SECONDS", "DIR", "TIER"),
@@ -36,3 +36,9 @@ Timeout = Annotated[float, _option("timeout", "SECONDS")]
 Memory = Annotated[str | None, _option("memory", "SIZE")]
 Backtrace = Annotated[bool, typer.Option(help=HELP["backtrace"])]
 Out = Annotated[Path, _option("out", "DIR")]
+Against = Annotated[str | None, _option("against", "NAME")]
+MaxSlowdown = Annotated[str | None, _option("max_slowdown", "PERCENT")]
+MeasureOnly = Annotated[bool, typer.Option("--measure-only", help=HELP["measure_only"])]
+Threads = Annotated[int | None, _option("threads", "N")]
+Cpus = Annotated[str | None, _option("cpus", "LIST")]
+Requests = Annotated[list[int] | None, _option("requests", "N")]

@@ -1,5 +1,6 @@
 """nngate run"""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -38,8 +39,20 @@ def run(
     memory: o.Memory = None,
     backtrace: o.Backtrace = True,
     out: o.Out = Request.out,
+    against: o.Against = None,
+    max_slowdown: o.MaxSlowdown = None,
+    measure_only: o.MeasureOnly = False,
+    threads: o.Threads = None,
+    cpus: o.Cpus = None,
+    requests: o.Requests = None,
     processes: Annotated[
         str | None, typer.Option("-n", metavar="N", help="Number of xdist workers, or auto.")
+    ] = None,
+    hosts: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--tx", metavar="SPEC", help="xdist workers on a host: 4*ssh=HOST//python=PATH."
+        ),
     ] = None,
 ) -> int:
     """Run the suites over the matrix. Arguments after -- go to pytest."""
@@ -47,5 +60,9 @@ def run(
     from nngate.config.project import Project
     from nngate.plugin.launch import launch
 
-    parallel = ["-n", processes, "--dist=worksteal"] if processes else []
+    parallel = [f"--numprocesses={processes}"] if processes else []
+    if hosts:  # xdist's -n would take their place.
+        count = os.cpu_count() if processes in ("auto", "logical") else processes
+        parallel = [f"--tx={spec}" for spec in (*hosts, *[f"{count}*popen"] * bool(count))]
+    parallel += ["--dist=worksteal"] * bool(parallel)
     return launch(Project.find(Path.cwd()), request, [*parallel, *context.meta["pytest"]])

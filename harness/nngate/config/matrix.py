@@ -117,6 +117,18 @@ def for_built_models(cell: Cell) -> Cell | None:
     return replace(cell, framework=framework, format=format) if format else None
 
 
+def with_toolchain(cell: Cell, toolchain: Tool) -> Cell:
+    """The same model, in the same format, for another toolchain."""
+    other = replace(cell, toolchain=toolchain)
+    if cell.format not in _taken(toolchain):
+        raise UsageError(
+            f"{toolchain.name} does not take {cell.format}, as {cell.toolchain.name} does"
+        )
+    if reason := _misfit(other, None):
+        raise UsageError(reason)
+    return other
+
+
 def _rows(project: Project, request: Request, source: Source | None) -> Sequence[MatrixRow]:
     """Those that are for the frameworks in question, where there are any."""
     rows = project.settings.matrix or read_settings(BUILT_IN / SETTINGS).matrix

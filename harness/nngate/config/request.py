@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from nngate.config.units import parse_size
+from nngate.config.units import parse_cpus, parse_percent, parse_size
 from nngate.errors import UsageError, unknown
 
 TIERS = ("smoke", "full")
@@ -31,6 +31,12 @@ HELP = {
     "memory": "Memory that each worker may use, such as 4G. By default 3/4 of this machine's.",
     "backtrace": "Repeat each crash under gdb, where it is installed, for a native backtrace.",
     "out": "The run folder.",
+    "against": "NAME[==VERSION] to time turn about with. The gate is then the ratio, not a budget.",
+    "max_slowdown": "How many percent slower than --against it may be. Default: 10.",
+    "measure_only": "Time the models, and pass no verdict on the figures.",
+    "threads": "Threads that a timed model may use. By default the runtime chooses.",
+    "cpus": "The CPUs that a timed model may use, such as 0,2 or 4-7.",
+    "requests": "Measure throughput with so many requests at once. Repeat for more.",
 }
 
 
@@ -53,6 +59,12 @@ class Request:
     memory: str | None = None
     backtrace: bool = True
     out: Path = Path(DEFAULT_OUT)
+    against: str | None = None
+    max_slowdown: str | None = None
+    measure_only: bool = False
+    threads: int | None = None
+    cpus: str | None = None
+    requests: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         if self.tier not in TIERS:
@@ -61,7 +73,11 @@ class Request:
             raise UsageError(f"the timeout must be above 0 seconds, not {self.timeout:g}")
         if min((*self.opset, *self.batch), default=1) < 1:
             raise UsageError("an opset or a batch size must be 1 or more")
-        _ = self.memory_bytes, self.shard_numbers
+        if not all(0 < n <= 256 for n in (*self.requests, self.threads) if n is not None):
+            raise UsageError("--threads and --requests go from 1 to 256")
+        if self.max_slowdown is not None and not self.against:
+            raise UsageError("--max-slowdown needs --against")
+        _ = self.memory_bytes, self.shard_numbers, self.slowdown_limit, parse_cpus(self.cpus or "0")
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> "Request":
@@ -77,6 +93,17 @@ class Request:
     @property
     def memory_bytes(self) -> int | None:
         return None if self.memory is None else parse_size(self.memory)
+
+    @property
+    def slowdown_limit(self) -> float:
+        return 1 + parse_percent("--max-slowdown", self.max_slowdown or "10") / 100
+
+    @property
+    def timing_options(self) -> list[tuple[str, object]]:
+        """Those that were given, which mean something only where models are timed."""
+        names = ("against", "max_slowdown", "measure_only", "threads", "cpus")
+        given = [(name.replace("_", "-"), getattr(self, name)) for name in names]
+        return [*(pair for pair in given if pair[1]), *(("requests", n) for n in self.requests)]
 
     @property
     def shard_numbers(self) -> tuple[int, int]:

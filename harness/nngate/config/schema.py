@@ -1,5 +1,6 @@
 """The base of everything that is validated from a user's file."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
@@ -22,6 +23,18 @@ def _argument_list(given: Any) -> Any:
 
 
 Command = Annotated[tuple[str, ...], BeforeValidator(_argument_list)]
+
+
+def parsed(parse: Callable[[str], Any]) -> BeforeValidator:
+    """For a quantity that is typed with its unit, as a bare number would be a guess."""
+
+    def validate(given: Any) -> Any:
+        try:
+            return parse(str(given))
+        except UsageError as error:
+            raise ValueError(str(error)) from error
+
+    return BeforeValidator(validate)
 
 
 class Table(BaseModel):

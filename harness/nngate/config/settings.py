@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -11,9 +10,9 @@ from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_
 from nngate.config.facts import Format, Lower, Pattern, Precision
 from nngate.config.schema import Command, OneOrMore, Table
 from nngate.config.targets import SIM, TargetTable
+from nngate.config.timing import LatencyTable
 from nngate.config.tolerance import Tolerance
-from nngate.errors import UsageError
-from nngate.files import check_format, read_text
+from nngate.files import check_format, read_toml
 
 FORMAT = 1
 PLACEHOLDERS = (
@@ -22,6 +21,7 @@ PLACEHOLDERS = (
     "inputs",
     "outputs",
     "precision",
+    "threads",
     "calibration",
     "input_names",
     "input_shapes",
@@ -81,7 +81,9 @@ class ToolchainTable(Table):
     @classmethod
     def _groups_have_units(cls, pattern: str) -> str:
         groups = re.compile(pattern).groupindex
-        if not groups or not all(re.fullmatch(r"\w+_(s|ms|us)", name) for name in groups):
+        if not groups or not all(
+            re.fullmatch(r"\w+_(s|ms|us)|memory_(kb|mb)", name) for name in groups
+        ):
             raise ValueError("each group's name ends in its unit, s, ms or us: (?P<mean_us>...)")
         return pattern
 
@@ -118,6 +120,7 @@ class Settings(Table):
     toolchains: dict[str, ToolchainTable] = Field(default_factory=dict)
     targets: dict[str, TargetTable] = Field(default_factory=dict)
     tolerance: tuple[Tolerance, ...] = ()
+    latency: LatencyTable = Field(default_factory=LatencyTable)
     weights: dict[str, str] = Field(default_factory=dict)  # The folder of a repository.
 
     @field_validator("matrix", "tolerance", mode="before")
@@ -140,9 +143,6 @@ class Settings(Table):
 
 
 def read_settings(path: Path) -> Settings:
-    try:
-        given = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path}: not valid TOML: {error}") from error
+    given = read_toml(path)
     check_format(path, given.get("format", FORMAT), FORMAT)
     return Settings.read(given, path)

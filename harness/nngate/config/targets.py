@@ -4,12 +4,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from nngate.config.facts import Lower
-from nngate.config.schema import Command, OneOrMore, Table
+from nngate.config.schema import Command, OneOrMore, Table, parsed
 from nngate.config.units import parse_size
-from nngate.errors import UsageError
 
 SIM = "sim"
 _OWN_KEYS = {
@@ -19,20 +18,13 @@ _OWN_KEYS = {
 }
 
 
-def _size(given: Any) -> Any:
-    try:
-        return parse_size(given) if isinstance(given, str) else given
-    except UsageError as error:
-        raise ValueError(str(error)) from error
-
-
 def _plain(word: str) -> str:
     if not word or word.startswith("-") or not word.isprintable():
         raise ValueError(f"{word!r} is no name")
     return word
 
 
-_Size = Annotated[int, BeforeValidator(_size), Field(gt=0)]
+_Size = Annotated[int, parsed(parse_size)]
 _Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _Name = Annotated[str, AfterValidator(_plain)]
 

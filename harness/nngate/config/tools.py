@@ -14,6 +14,7 @@ from nngate.config import facts as adapters
 from nngate.config.facts import Facts
 from nngate.config.project import Project
 from nngate.config.settings import ToolchainTable
+from nngate.config.timing import Seat
 from nngate.errors import UsageError, unknown
 
 COMMAND = "command"
@@ -65,15 +66,25 @@ class Tool:
         values = (self.options[name] for name in self.facts.paths)
         return [path for v in values for path in (v if isinstance(v, list) else [v]) if path]
 
-    def options_with(self, place: Callable[[str], PurePath]) -> dict[str, Any]:
-        """The options, with each path as its worker finds it."""
+    def start_with(
+        self, precision: str, place: Callable[[str], PurePath], seat: Seat | None
+    ) -> dict[str, Any]:
+        """What its worker is started with. `place` gives each path as that worker finds it."""
 
         def placed(value: Any) -> Any:
             return (
                 list(map(placed, value)) if isinstance(value, list) else value and str(place(value))
             )
 
-        return {k: placed(v) if k in self.facts.paths else v for k, v in self.options.items()}
+        options = {k: placed(v) if k in self.facts.paths else v for k, v in self.options.items()}
+        if seat and "threads" in options:
+            options["threads"] = seat.threads or options["threads"] or seat.thread_count
+        cpus = {"cpus": seat.cpus} if seat and seat.cpus else {}
+        return {"options": options, "precision": precision, **cpus}
+
+    @property
+    def takes_threads(self) -> bool:
+        return "threads" in self.options or any("{threads}" in word for word in self.table.run)
 
 
 def same_release(found: str, wanted: str | None) -> bool:

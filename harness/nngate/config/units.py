@@ -5,6 +5,8 @@ import re
 from nngate.errors import UsageError
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([kmgt])(?:i?b)?\s*", re.IGNORECASE)
+_DURATION = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(\w+)\s*")
+MILLISECONDS = {"s": 1e3, "ms": 1.0, "us": 1e-3}
 
 
 def parse_size(text: str) -> int:
@@ -20,3 +22,33 @@ def show_size(size: float) -> str:
     if size >= 2**30:
         return f"{size / 2**30:.1f} GiB"
     return f"{size / 2**20:.0f} MiB" if size >= 2**20 else f"{size / 2**10:.0f} KiB"
+
+
+def parse_duration(text: str) -> float:
+    """Milliseconds in `12ms`, `12 ms`, `0.5 s` or `800 µs`."""
+    match = _DURATION.fullmatch(text)
+    scale = match and MILLISECONDS.get(re.sub("[µμ]", "u", match[2].lower()).replace("sec", "s"))
+    if not match or not scale or not float(match[1]):
+        raise UsageError(f"{text!r} is not a time such as 12 ms, 800 us or 1.5 s")
+    return float(match[1]) * scale
+
+
+def show_duration(milliseconds: float) -> str:
+    if milliseconds >= 999.5:
+        return f"{milliseconds / 1000:.2f} s"
+    return f"{milliseconds:.3g} ms" if milliseconds >= 0.1 else f"{milliseconds * 1000:.3g} us"
+
+
+def parse_percent(option: str, text: str) -> float:
+    match = re.fullmatch(r"\s*(\d+[.,]?\d*|\.\d+)\s*%?\s*", text)
+    if not match:
+        raise UsageError(f"{option} {text}: give a percentage, such as 10 or 2.5%")
+    return float(match[1].replace(",", "."))
+
+
+def parse_cpus(text: str) -> tuple[int, ...]:
+    """As taskset takes them: `0,2` or `4-7`."""
+    spans = [re.fullmatch(r"\s*(\d{1,4})(?:-(\d{1,4}))?\s*", part) for part in text.split(",")]
+    if not all(span and int(span[1]) <= int(span[2] or span[1]) for span in spans):
+        raise UsageError(f"{text!r} is not a list of CPUs such as 0,2 or 4-7")
+    return tuple(sorted({n for s in spans if s for n in range(int(s[1]), int(s[2] or s[1]) + 1)}))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
+from nngate.config import timing
 from nngate.config.project import Project
 from nngate.errors import UsageError, one_line
 from nngate.judge import baseline_file, shelf
@@ -35,7 +36,8 @@ def updates(
         if not any(_named(result, [glob]) for result in results):
             raise UsageError(f"--unstable {glob} matches no tested case of this run")
     groups: dict[str, list[Result]] = defaultdict(list)
-    for result in results:
+    # A timed test shares its entry with the plain one, which has the last word.
+    for result in sorted(results, key=lambda result: result.suite != timing.SUITE):
         groups[baseline_file.file_name(_subject(result))].append(result)
     stored = shelf.Shelf(project)
     return [_update(project, stored, group, reason, unstable) for group in groups.values()]

@@ -15,8 +15,8 @@ def verdict_of(outcome: Outcome, entry: Entry | None) -> Verdict:
         if entry is None or entry.covers(outcome):
             return Verdict.OK
         return Verdict.REGRESSION if entry.status is Status.PASS else Verdict.FIXED  # Noisier.
-    if entry is None:
-        return Verdict.NEW
+    if entry is None or (entry.status is None and outcome.status is Status.SLOW):
+        return Verdict.NEW  # An unstable answer is no excuse for a slow one.
     return Verdict.KNOWN if entry.covers(outcome) else Verdict.REGRESSION
 
 
@@ -41,12 +41,12 @@ def never_passed(results: Sequence[Result]) -> list[str]:
     """Each toolchain and target that was really tried, and got nothing right."""
     tried: dict[tuple[str, str], list[Result]] = defaultdict(list)
     for result in results:
-        if result.status not in (Status.LOST, Status.INVALID):
+        if result.timing or result.status not in (Status.LOST, Status.INVALID):
             tried[result.toolchain, result.target].append(result)
     return [
         " on ".join(group)
         for group, members in tried.items()
-        if not any(Status.PASS in (member.status, *member.attempts) for member in members)
+        if not any(Status.PASS in (m.status, *m.attempts) or m.timing for m in members)
     ]
 
 

@@ -7,14 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from nngate.cases.built import Declared, Trial
+from nngate.config.timing import Seat
 from nngate.config.tools import Tool
 from nngate.errors import Lost, one_line
-from nngate.pipeline.attempt import Attempt, ended, reported
+from nngate.pipeline.attempt import Attempt, Sampled, ended, reported
 from nngate.pipeline.lab import Lab
 from nngate.results import Outcome, Signature, Stage, Status
 from nngate.targets.process import Ended, Limits
 from nngate.targets.worker import Refused, Worker
 from nngate.worker.adapter import Job, Port
+from nngate.worker.timing import Sampling
 
 Calls = list[tuple[Stage, dict[str, Any]]]
 
@@ -27,6 +29,7 @@ class Passage:
     case: str
     attempt: Attempt
     found: dict[str, Sequence[str]] = field(default_factory=dict)
+    spent: dict[Stage, float] = field(default_factory=dict)
 
     def through(self, worker: Worker, tool: Tool, calls: Calls, limits: Limits) -> None:
         """Make the calls in turn, up to the first that fails."""
@@ -39,7 +42,7 @@ class Passage:
         try:
             for stage, arguments in calls:
                 worker.on_stage(stage)
-                self._take(worker.call(stage, limits, **arguments))
+                self._take(stage, worker.call(stage, limits, **arguments))
         except Ended as how:
             failure = ended(stage, how, worker.log.text())
         except Refused as refusal:
@@ -54,22 +57,35 @@ class Passage:
     def converting(self) -> Calls:
         return [(Stage.CONVERT, {"job": as_data(self.job)})]
 
-    def _take(self, answer: dict[str, Any]) -> None:
+    def _take(self, stage: Stage, answer: dict[str, Any]) -> None:
         self.found |= {k: v for k, v in answer.get("found", {}).items() if v is not None}
         if "path" in answer:
             self.job = replace(self.job, model=answer["path"])
+        if "spent" in answer:
+            self.spent[stage] = self.spent.get(stage, 0) + answer["spent"]
         if "outputs" in answer:
+            timed = answer["sampled"]
             self.attempt = replace(
-                self.attempt, outputs=answer["outputs"], seconds=answer["seconds"]
+                self.attempt,
+                outputs=answer["outputs"],
+                seconds=answer["seconds"],
+                sampled=timed
+                and Sampled(timed["milliseconds"], timed["memory"], dict(timed["rates"])),
             )
 
 
 class AdapterRunner:
     def __init__(
-        self, lab: Lab, tool: Tool, precision: str, limits: Limits, converter: Tool | None = None
+        self,
+        lab: Lab,
+        tool: Tool,
+        precision: str,
+        limits: Limits,
+        converter: Tool | None = None,
+        seat: Seat | None = None,
     ) -> None:
         self._lab, self._precision, self._limits = lab, precision, limits
-        self._tool, self._converter = tool, converter
+        self._tool, self._converter, self._seat = tool, converter, seat
 
     def versions(self) -> dict[str, str]:
         found = self._worker().start()
@@ -90,14 +106,39 @@ class AdapterRunner:
         if not passage.attempt.failure:
             self._carry_on(passage, trial)
         failure = passage.attempt.failure or self._objection(**passage.found)
-        return replace(passage.attempt, failure=failure, cpu_ops=passage.found.get("cpu_ops"))
+        return replace(
+            passage.attempt,
+            failure=failure,
+            cpu_ops=passage.found.get("cpu_ops"),
+            spent=passage.spent,
+            revisit=partial(self._revisit, passage, trial) if self._seat else None,
+        )
 
     def _carry_on(self, passage: Passage, trial: Trial) -> None:
-        calls = [*passage.converting(), (Stage.LOAD, {}), running(trial)]
+        calls = [*passage.converting(), *self._running(trial)]
         passage.through(self._worker(), self._tool, calls, self._limits)
 
+    def _revisit(self, first: Passage, trial: Trial, how: Sampling) -> Attempt:
+        passage = Passage(first.job, first.case, Attempt(folder=first.attempt.folder))
+        # --timeout is for one inference, and here are many.
+        runs = how.runs + 2 + 2 * sum(how.requests)
+        planned = (how.warmup + how.seconds) * (1 + len(how.requests))
+        seconds = self._limits.seconds + planned + 3 * runs * first.attempt.seconds[0]
+        calls = self._running(replace(trial, samples=trial.samples[:1]), how)
+        self._run_again(passage, trial, calls, replace(self._limits, seconds=round(seconds, 1)))
+        return replace(passage.attempt, again=None)
+
+    def _run_again(self, passage: Passage, trial: Trial, calls: Calls, limits: Limits) -> None:
+        passage.through(self._worker(), self._tool, calls, limits)
+
+    def _running(self, trial: Trial, how: Sampling | None = None) -> Calls:
+        run: dict[str, Any] = {"samples": [dict(sample.inputs) for sample in trial.samples]}
+        if self._seat:
+            run |= {"keep": True, "sampling": how and vars(how)}
+        return [(Stage.LOAD, {"weigh": True} if how else {}), (Stage.RUN, run)]
+
     def _worker(self) -> Worker:
-        return self._lab.worker(self._tool, self._precision)
+        return self._lab.worker(self._tool, self._precision, seat=self._seat)
 
     def _converters_worker(self) -> Worker:
         assert self._converter
@@ -117,10 +158,6 @@ class AdapterRunner:
             return Outcome(Status.LOST, Stage.LOAD, detail)
         on_cpu = ",".join(cpu_ops)
         return _unconverted(f"{on_cpu} fell back to the CPU", on_cpu) if on_cpu else None
-
-
-def running(trial: Trial) -> tuple[Stage, dict[str, Any]]:
-    return Stage.RUN, {"samples": [dict(sample.inputs) for sample in trial.samples]}
 
 
 def as_data(job: Job) -> dict[str, Any]:

@@ -1,8 +1,9 @@
 """What it is to put a model through a toolchain once, whatever the kind of toolchain."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -12,9 +13,35 @@ from nngate.errors import one_line
 from nngate.results import Outcome, Signature, Stage, Status
 from nngate.targets.log import last_words
 from nngate.targets.process import Ended, Launch
+from nngate.worker.timing import Sampling, thinned
 from nngate.worker.values import Value
 
 _OUT_OF_MEMORY = (r"std::bad_alloc", r"^MemoryError\b", r"Cannot allocate memory")
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """What the clock on the target found."""
+
+    milliseconds: Sequence[float]
+    memory: int | None = None
+    runs_per_second: Mapping[int, float] = field(default_factory=dict)  # By parallel requests.
+    reported: dict[str, float] | None = None  # From a command that tells only its own summary.
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.milliseconds)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Sampled"]) -> "Sampled":
+        names = set.intersection(*(set(part.reported or ()) for part in parts))
+        reports = [part.reported or {} for part in parts]
+        every = [each for part in parts for each in part.milliseconds]
+        return cls(
+            thinned(every),
+            max((part.memory for part in parts if part.memory), default=None),
+            reported={n: statistics.median(r[n] for r in reports) for n in sorted(names)} or None,
+        )
 
 
 @dataclass(frozen=True)
@@ -29,6 +56,10 @@ class Attempt:
     kernel: str = ""  # The last lines of a board's kernel.
     seconds: Sequence[float] = ()  # That each sample took, in the worker.
     latency_ms: dict[str, float] | None = None  # As a command reported it.
+    spent: Mapping[Stage, float] = field(default_factory=dict)  # Seconds, to convert and to load.
+    sampled: Sampled | None = None
+    # From a runner with a seat: loads the same artifact again, and times its first sample.
+    revisit: Callable[[Sampling], "Attempt"] | None = None
 
 
 class Runner(Protocol):

@@ -10,9 +10,10 @@ from nngate.boards import runtime, survey
 from nngate.boards.board import Board, Fell
 from nngate.boards.store import files_under
 from nngate.cases.built import Trial
+from nngate.config.timing import Seat
 from nngate.config.tools import Tool, same_release
 from nngate.errors import Lost
-from nngate.pipeline.adapter_runner import AdapterRunner, Passage, as_data, running
+from nngate.pipeline.adapter_runner import AdapterRunner, Calls, Passage, as_data
 from nngate.pipeline.attempt import Attempt, ended
 from nngate.pipeline.lab import Lab
 from nngate.results import Outcome, Stage, Status
@@ -59,9 +60,10 @@ class BoardRunner(AdapterRunner):
         precision: str,
         limits: Limits,
         converter: Tool | None,
+        seat: Seat | None,
         board: Board,
     ) -> None:
-        super().__init__(lab, tool, precision, limits, converter)
+        super().__init__(lab, tool, precision, limits, converter, seat)
         self._board = board
 
     def versions(self) -> dict[str, str]:
@@ -85,12 +87,14 @@ class BoardRunner(AdapterRunner):
         return self._lab.worker(self._tool, self._precision, converts_only=True)
 
     def _there(self) -> Worker:
-        return runtime.worker(self._board, self._tool, self._precision)
+        return runtime.worker(self._board, self._tool, self._precision, self._seat)
 
     def _carry_on(self, passage: Passage, trial: Trial) -> None:
         passage.through(self._worker(), self._tool, passage.converting(), self._limits)
-        if passage.attempt.failure:
-            return
+        if not passage.attempt.failure:
+            self._run_again(passage, trial, self._running(trial), self._limits)
+
+    def _run_again(self, passage: Passage, trial: Trial, calls: Calls, limits: Limits) -> None:
         board, artifact, converted = self._board, Path(passage.job.model), passage.attempt
         files = files_under(artifact.parent, artifact, *_beside(artifact, trial))
 
@@ -103,8 +107,9 @@ class BoardRunner(AdapterRunner):
                 folder=str(board.connection.work),
                 calibration=[],
             )
-            calls = [(Stage.LOAD, {"job": as_data(job)}), running(trial)]
-            passage.through(worker, self._tool, calls, self._limits)
+            (stage, loading), *rest = calls
+            there = [(stage, {**loading, "job": as_data(job)}), *rest]
+            passage.through(worker, self._tool, there, limits)
 
         passage.attempt = attended(board, work, lambda: passage.attempt)
 

@@ -23,8 +23,9 @@ def check_files(
     request: Request,
     cases: Sequence[FileCase],
     on_result: Callable[[Result], None],
+    timed: bool = False,
 ) -> Summary:
-    tests, cells = _plan(project, request, cases)
+    tests, cells = plan(project, request, cases, timed)
     judges = Judges(project, request, cells.cells, only_named=True)
     with Lab() as lab:
         pipeline = Pipeline(project, request, lab, judges, cells.cells)
@@ -33,6 +34,7 @@ def check_files(
             with suppress(Lost, Invalid):
                 assert isinstance(case, FileCase)
                 pipeline.user_models.given(case, framework)
+        pipeline.rivals(tests.values())
         files = [path for case in cases for path in case.paths]
         session = Session(pipeline, request, cells, keep=files)
         try:
@@ -46,8 +48,8 @@ def check_files(
         return session.finish()
 
 
-def _plan(
-    project: Project, request: Request, cases: Sequence[FileCase]
+def plan(
+    project: Project, request: Request, cases: Sequence[FileCase], timed: bool = False
 ) -> tuple[dict[str, Test], Matrix]:
     for label in request.framework:
         if tools.framework(label, project).name not in {case.file.source.reader for case in cases}:
@@ -68,6 +70,6 @@ def _plan(
                     f"{cell.toolchain.name} cannot build mean and scale into {case.id}: "
                     "use --preprocess host"
                 )
-            test = Test(case, cell)
+            test = Test(case, cell, timed=timed)
             tests.setdefault(test.id, test)
     return tests, Matrix(tuple(test.cell for test in tests.values()), tuple(left_out))

@@ -5,27 +5,31 @@ import re
 import shlex
 import signal
 import tempfile
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from nngate.boards.board import Board
-from nngate.cases.built import Trial
+from nngate.cases.built import Sample, Trial
 from nngate.config.settings import PLACEHOLDERS
+from nngate.config.timing import Seat
 from nngate.config.tools import Tool
 from nngate.errors import Lost
-from nngate.pipeline import command_files
-from nngate.pipeline.attempt import Attempt, ended, reported
+from nngate.pipeline import command_files, command_timings
+from nngate.pipeline.attempt import Attempt, Sampled, ended, reported
 from nngate.pipeline.board_runner import attended
 from nngate.pipeline.command_files import Failed
 from nngate.pipeline.command_sites import Host, OnBoard, Site
 from nngate.results import Outcome, Signature, Stage, Status
 from nngate.targets.log import Log, last_words
 from nngate.targets.process import NOT_RUNNABLE, Ended, Limits
+from nngate.worker.timing import Sampling
 from nngate.worker.values import type_name
 
 _PLACEHOLDER = re.compile(rf"\{{({'|'.join(PLACEHOLDERS)})\}}")
@@ -34,13 +38,14 @@ _FATAL = (
     *(signal.SIGILL, signal.SIGTRAP, signal.SIGABRT, signal.SIGBUS),
     *(signal.SIGFPE, signal.SIGKILL, signal.SIGSEGV),
 )
-_MILLISECONDS = {"s": 1e3, "ms": 1.0, "us": 1e-3}
+_RUNS_IN_A_SUMMARY = 10
 
 
 class CommandRunner:
     def __init__(
-        self, tool: Tool, precision: str, limits: Limits, board: Board | None = None
+        self, tool: Tool, precision: str, limits: Limits, seat: Seat | None, board: Board | None
     ) -> None:
+        self._seat = seat
         self._tool, self._precision, self._limits, self._board = tool, precision, limits, board
         self._versions: dict[str, str] | None = None
 
@@ -73,26 +78,55 @@ class CommandRunner:
         """Every attempt is a new process already."""
 
     def attempt(self, trial: Trial, folder: Path, case: str = "") -> Attempt:
-        work, board = _Work(self._tool, self._precision, self._limits, trial, folder), self._board
+        work = _Work(self._tool, self._precision, self._limits, self._seat, trial, folder)
         work.guarded(work.convert)
         if work.attempt.failure:
             return work.attempt
-        if board:
+        revisit = partial(self._revisit, work, trial.samples[:1]) if self._seat else None
+        return replace(self._run(work, trial.samples), revisit=revisit)
+
+    def _run(self, work: "_Work", samples: Sequence[Sample]) -> Attempt:
+        if board := self._board:
             return attended(
                 board,
-                lambda: work.guarded(lambda: work.run(OnBoard(self._tool, board))),
+                lambda: work.guarded(lambda: work.run(OnBoard(self._tool, board), samples)),
                 lambda: work.attempt,
             )
-        work.guarded(lambda: work.run(Host(self._tool)))
+        work.guarded(lambda: work.run(Host(self._tool), samples))
         return work.attempt
+
+    def _revisit(self, work: "_Work", samples: Sequence[Sample], how: Sampling) -> Attempt:
+        """Its process takes longer than its model, so only what it reports counts."""
+        if not self._tool.table.timings:
+            raise Lost(f"{self._tool.name} has to report its own times: give it `timings`")
+        parts: list[Sampled] = []
+        deadline = time.monotonic() + how.seconds
+        while True:
+            work.attempt = replace(work.attempt, log=b"")
+            attempt = self._run(work, samples)
+            if attempt.failure or not attempt.sampled:
+                return attempt
+            parts.append(attempt.sampled)
+            whole = Sampled.joined(parts)
+            # A summary stands for many runs.
+            enough = len(whole.milliseconds) * (_RUNS_IN_A_SUMMARY if whole.reported else 1)
+            if time.monotonic() > deadline and (enough >= how.runs or len(parts) >= how.runs):
+                return replace(attempt, sampled=whole)
 
 
 class _Work:
     """One attempt."""
 
     def __init__(
-        self, tool: Tool, precision: str, limits: Limits, trial: Trial, folder: Path
+        self,
+        tool: Tool,
+        precision: str,
+        limits: Limits,
+        seat: Seat | None,
+        trial: Trial,
+        folder: Path,
     ) -> None:
+        self._seat = seat
         self._tool, self._precision, self._limits, self._trial = tool, precision, limits, trial
         self._table, self._raw, self._folder = tool.table, tool.table.tensors == "raw", folder
         self._said = ""  # By the last command alone.
@@ -125,17 +159,19 @@ class _Work:
             for n, inputs in enumerate(trial.calibration or [s.inputs for s in trial.samples]):
                 command_files.write(inputs, self._paths["calibration"] / str(n), self._raw)
         if template:
+            began = time.monotonic()
             self._execute(Stage.CONVERT, self._table.convert, self._paths, Host(self._tool))
+            self.attempt = replace(self.attempt, spent={Stage.CONVERT: time.monotonic() - began})
         if "{artifact}" in template and not any(self._folder.glob("artifact*")):
             raise self._silent(Stage.CONVERT, "wrote no artifact")
 
-    def run(self, site: Site) -> None:
+    def run(self, site: Site, samples: Sequence[Sample]) -> None:
         places, inputs, outputs = (
             site.bring_artifact(self._paths),
             self._paths["inputs"],
             self._paths["outputs"],
         )
-        for sample in self._trial.samples:
+        for sample in samples:
             command_files.write(sample.inputs, inputs, self._raw)
             command_files.write({}, outputs, self._raw)
             site.bring_inputs(inputs)
@@ -147,13 +183,18 @@ class _Work:
                 raise self._silent(Stage.RUN, f"wrote no {missing[0]}")
             values = command_files.read(files, sample.expected)
             self.attempt = replace(self.attempt, outputs=(*self.attempt.outputs, *values))
-            self._read_timings()
+            figures, sampled = command_timings.read(self._table.timings, self._said)
+            self.attempt = replace(self.attempt, latency_ms=figures, sampled=sampled)
 
     def _execute(
         self, stage: Stage, template: Sequence[str], places: Mapping[str, object], site: Site
     ) -> None:
         words = {**places, "precision": self._precision, **self._input_lists(places["inputs"])}
+        words["threads"] = self._seat.thread_count if self._seat else 0
         command = [_PLACEHOLDER.sub(lambda m: str(words[m[1]]), word) for word in template]
+        if stage is Stage.RUN and self._seat and self._seat.cpus:
+            # As a mask, which BusyBox and Android take too.
+            command = ["taskset", f"{sum(1 << cpu for cpu in self._seat.cpus):x}", *command]
         launch = site.launch(command)
         with closing(Log(self._folder / f"{stage}.log")) as log:
             log.clear()
@@ -174,7 +215,7 @@ class _Work:
                 )
             self._said = log.text()
         summary = f"exited with code {code}: {last_words(self._said)}".removesuffix(": ")
-        if code in NOT_RUNNABLE:
+        if code in NOT_RUNNABLE or (code and self._said.startswith("taskset:")):
             raise Failed(
                 Outcome(Status.LOST, stage, f"{command[0]} cannot run here, and {summary}")
             )
@@ -190,16 +231,6 @@ class _Work:
             "input_shapes": ":".join(",".join(map(str, value.shape)) for value in values),
             "input_files": ",".join(f"input{n}:{folder}/{n}.{suffix}" for n in range(len(values))),
         }
-
-    def _read_timings(self) -> None:
-        """From the last match, as a warm-up's line comes first."""
-        pattern, figures = self._table.timings, {}
-        for match in list(re.finditer(pattern, self._said))[-1:] if pattern else ():
-            for group, text in match.groupdict().items():
-                name, _, unit = group.rpartition("_")
-                if re.fullmatch(r"\d+\.?\d*(e[+-]?\d+)?", text or "", re.IGNORECASE):
-                    figures[name] = float(text) * _MILLISECONDS[unit]
-        self.attempt = replace(self.attempt, latency_ms=figures or None)
 
     def _silent(self, stage: Stage, fault: str) -> Failed:
         return Failed(

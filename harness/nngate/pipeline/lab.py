@@ -11,6 +11,7 @@ from typing import Any, Self
 from nngate.boards.board import Board
 from nngate.config.facts import WORKER, AdapterFile
 from nngate.config.targets import Target
+from nngate.config.timing import Seat
 from nngate.config.tools import Tool, same_release
 from nngate.envs.environment import environment_for
 from nngate.errors import Invalid, Lost, one_line
@@ -31,7 +32,7 @@ class Lab:
         self._parent = parent
         self._scratch: Path | None = None
         # The least recently used comes first.
-        self._workers: dict[tuple[_Slot, bool], Worker] = {}
+        self._workers: dict[tuple[_Slot, bool, Seat | None], Worker] = {}
         self._boards: dict[Target, Board] = {}
         self._hopeless: dict[object, str] = {}
 
@@ -67,10 +68,14 @@ class Lab:
         return self._boards[target]
 
     def worker(
-        self, tool: Tool, precision: str | None = None, converts_only: bool = False
+        self,
+        tool: Tool,
+        precision: str | None = None,
+        converts_only: bool = False,
+        seat: Seat | None = None,
     ) -> Worker:
         """A live worker: a toolchain's at `precision`, or else a framework's."""
-        slot, key = (tool, precision), ((tool, precision), converts_only)
+        slot, key = (tool, precision), ((tool, precision), converts_only, seat)
         if why := self._hopeless.get(slot) or self._hopeless.get(key):
             raise Lost(why)
         if key in self._workers:
@@ -80,7 +85,7 @@ class Lab:
         while len(self._workers) >= _LIVE_WORKERS:
             self._workers.pop(next(iter(self._workers))).close()
         try:
-            self._workers[key] = self._new_worker(tool, precision, converts_only)
+            self._workers[key] = self._new_worker(tool, precision, converts_only, seat)
             _check_version(tool, self._workers[key].start())
         except Lost as error:
             if key in self._workers:
@@ -119,15 +124,17 @@ class Lab:
             shutil.rmtree(self._scratch, ignore_errors=True)
             self._scratch = None
 
-    def _new_worker(self, tool: Tool, precision: str | None, converts_only: bool) -> Worker:
+    def _new_worker(
+        self, tool: Tool, precision: str | None, converts_only: bool, seat: Seat | None
+    ) -> Worker:
         assert tool.adapter is not None
         environment = environment_for(tool, precision)
         folder = self.new_folder()
         # What a vendor leaves in the temporary folder, as it crashes, goes with the lab's scratch.
         variables = {**environment.variables(), "TMPDIR": str(folder), **tool.env}
         launch = Launch([str(environment.python), str(WORKER / "boot.py")], variables, folder)
-        how = {"options": tool.options_with(tool.located), "converts_only": converts_only}
-        arguments = {**how, "precision": precision} if precision else {}
+        arguments = tool.start_with(precision, tool.located, seat) if precision else {}
+        arguments |= {"converts_only": True} if converts_only else {}
         adapter = AdapterFile(tool.adapter, tool.facts)
         return Worker(tool.label, launch, adapter, arguments, Log(folder / "worker.log"))
 

@@ -1,13 +1,14 @@
 """Multiplies the cases by the matrix, and keeps what the request selects."""
 
-import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import cached_property
 from itertools import chain
 
 from packaging.version import Version
 
+from nngate.cache import digest
 from nngate.cases.case import (
     Case,
     FileCase,
@@ -20,13 +21,13 @@ from nngate.cases.case import (
     Rung,
 )
 from nngate.cases.load import load_cases
-from nngate.config import matrix
+from nngate.config import matrix, timing
 from nngate.config.matrix import Cell
 from nngate.config.project import Project
 from nngate.config.request import Request
 from nngate.config.tools import Tool, split_label
 from nngate.errors import Invalid, Lost, UsageError, unknown
-from nngate.pipeline import node_cases, op_cases, opsets
+from nngate.pipeline import node_cases, op_cases, opsets, shards
 from nngate.pipeline.lab import Lab
 from nngate.pipeline.networks import as_data
 from nngate.pipeline.test import Test
@@ -34,7 +35,17 @@ from nngate.pipeline.user_models import UserModels
 
 
 class Planner:
-    def __init__(self, project: Project, request: Request, lab: Lab) -> None:
+    def __init__(
+        self, project: Project, request: Request, lab: Lab, named: Iterable[str] = ()
+    ) -> None:
+        """`named` has the suites that are asked for in some other way than by the request."""
+        self._named = {*request.suite, *named, *(glob.partition("/")[0] for glob in request.case)}
+        if request.timing_options and not self._named & {timing.SUITE}:
+            if request.suite:
+                option = request.timing_options[0][0]
+                raise UsageError(f"--{option} is for the suite {timing.SUITE}: name that too")
+            request = replace(request, suite=(timing.SUITE,))
+            self._named.add(timing.SUITE)
         self.matrix = matrix.resolve(project, request)
         self._request, self._lab = request, lab
         self._project, self._files = project, UserModels(lab, project)
@@ -44,8 +55,9 @@ class Planner:
         self._cases: dict[tuple[str, Tool], list[Case]] = {}
         self._unfit: dict[str, set[str]] = {}  # The ids of selected cases, by why they are not run.
         self._filters_met: set[str] = set()
-        self.all_suites = catalogue.suites
-        selects = request.suite or request.case or request.op or request.tier != "smoke"
+        self._whole: dict[str, list[Test]] = {}  # Before sharding.
+        self.all_suites = tuple(dict.fromkeys([*catalogue.suites, timing.SUITE]))
+        selects = self._named or request.case or request.op or request.tier != "smoke"
         self._kept_to = {} if selects else self.matrix.smoke
         for suite in chain(request.suite, *self._kept_to.values()):
             self.check_suite(suite)
@@ -63,14 +75,20 @@ class Planner:
     def tests(self, suite: str) -> list[Test]:
         """A suite's selected tests, cell by cell, so that the workers stay warm."""
         if suite not in self._tests:
-            part, parts = self._request.shard_numbers
-            every = (
-                {test.id: test for test in self._multiply(suite)} if suite in self.suites else {}
-            )
-            self._tests[suite] = [
-                test for test in every.values() if zlib.crc32(test.id.encode()) % parts == part - 1
-            ]
+            found: Iterable[Test] = ()
+            if suite in self.suites:
+                found = self._timed() if suite == timing.SUITE else self._multiply(suite)
+            every = self._whole[suite] = list({test.id: test for test in found}.values())
+            self._tests[suite] = shards.part_of(every, suite, *self._request.shard_numbers)
         return self._tests[suite]
+
+    def shard(self) -> dict[str, object] | None:
+        """For run.json, so that a merged report can tell which parts belong together."""
+        part, parts = self._request.shard_numbers
+        ids = sorted(test.id for tests in self._whole.values() for test in tests)
+        whole = {"selection": digest(ids), "tests": len(ids)}
+        whole["planned"] = sum(map(len, self._tests.values()))
+        return {"part": part, "parts": parts, **whole} if parts > 1 else None
 
     def idle_filters(self, suites: Iterable[str]) -> list[str]:
         """The filters that select nothing. A typing error would leave its cases out unnoticed."""
@@ -91,21 +109,39 @@ class Planner:
 
     def _may_select(self, case: str) -> bool:
         suite, request = case.partition("/")[0], self._request
-        if request.suite and suite not in request.suite:
+        if request.suite and suite not in request.suite and suite not in self._timed_suites:
             return False
         # The node cases have no ids yet.
         return (
             not request.case
             or case == f"{suite}/all"
-            or any(fnmatchcase(case, glob) for glob in request.case)
+            or bool(self._globs(case, suite in self._timed_suites))
         )
 
-    def _multiply(self, suite: str) -> Iterator[Test]:
+    @cached_property
+    def _timed_suites(self) -> list[str]:
+        """Those whose cases the latency suite takes. It needs budgets, so it has to be named."""
+        globs = (glob.removeprefix(f"{timing.SUITE}/") for glob in self._request.case)
+        suites = ["models", timing.SUITE, *(glob.partition("/")[0] for glob in globs)]
+        return list(dict.fromkeys(suites)) * (timing.SUITE in self._named)
+
+    def _timed(self) -> Iterator[Test]:
+        for suite in self._timed_suites:
+            for test in self._multiply(suite, timed=True):
+                if not isinstance(test.case, Rung):
+                    yield replace(test, timed=True)
+
+    def _globs(self, case: str, timed: bool) -> list[str]:
+        """Those of --case that match. A timed model is also `latency/` and the rest of its id."""
+        ids = [case, *(f"{timing.SUITE}/{n}" for n in (case, case.partition("/")[2]) if timed)]
+        return [glob for glob in self._request.case if any(fnmatchcase(n, glob) for n in ids)]
+
+    def _multiply(self, suite: str, timed: bool = False) -> Iterator[Test]:
         for cell in self.matrix.cells:
             if suite not in self._kept_to.get(cell, (suite,)):
                 continue
             for case in self._cases_of(suite, cell.framework):
-                if not self._fits(case, cell) or not self._selected(case, cell):
+                if not self._fits(case, cell) or not self._selected(case, cell, timed):
                     continue
                 if cell.precision in case.precisions:
                     yield from self._tests_of(case, cell)
@@ -113,9 +149,9 @@ class Planner:
                     self._leave_out(case, f"mean nothing in {cell.precision}")
         for case in self._declared:
             if isinstance(case, FileCase) and case.suite == suite:
-                yield from self._tests_of_file(case)
+                yield from self._tests_of_file(case, timed)
 
-    def _tests_of_file(self, case: FileCase) -> list[Test]:
+    def _tests_of_file(self, case: FileCase, timed: bool) -> list[Test]:
         """A file has the matrix that `check` would give it, if its framework is asked for."""
         source, asked = case.file.source, {split_label(text)[0] for text in self._request.framework}
         if asked and (source.rows or source.reader) not in asked:
@@ -123,10 +159,10 @@ class Planner:
         try:
             cells = matrix.resolve(self._project, self._request, source).cells
         except matrix.NothingFits as error:
-            if self._selected(case, self.matrix.cells[0]):
+            if self._selected(case, self.matrix.cells[0], timed):
                 self._leave_out(case, f"fit no toolchain: {error}")
             return []
-        return [Test(case, cell) for cell in cells if self._selected(case, cell)]
+        return [Test(case, cell) for cell in cells if self._selected(case, cell, timed)]
 
     def _leave_out(self, case: Case, why: str) -> None:
         self._unfit.setdefault(why, set()).add(case.id)
@@ -135,9 +171,7 @@ class Planner:
         if isinstance(case, NodeCase):
             return cell.opset in (None, case.opset)
         if isinstance(case, Rung):  # It is for a board, and takes minutes, so it has to be named.
-            named = case.suite in self._request.suite or any(
-                g.startswith(f"{case.suite}/") for g in self._request.case
-            )
+            named = case.suite in self._named
             if named and not cell.board:
                 self._leave_out(case, "are for a board: name one with --target")
             return named and cell.board is not None
@@ -192,7 +226,7 @@ class Planner:
 
     def _expand(self, declared: NodeCases, framework: Tool) -> list[Case]:
         def may_match(glob: str) -> bool:
-            first = glob.partition("/")[0]
+            first = glob.removeprefix(f"{timing.SUITE}/").partition("/")[0]
             return first == declared.suite or any(mark in first for mark in "*?[")
 
         if framework.name != "onnx" or not any(map(may_match, self._request.case or ["*"])):
@@ -202,14 +236,14 @@ class Planner:
         except Lost as error:
             return [replace(declared, unlisted=str(error))]
 
-    def _selected(self, case: Case, cell: Cell) -> bool:
+    def _selected(self, case: Case, cell: Cell, timed: bool) -> bool:
         request = self._request
         unlisted = isinstance(case, NodeCases)
         # What has to be downloaded is left out of a bare smoke run, and not out of its own suite.
         fetched = isinstance(case, ModelCase) and case.pretrained and case.suite in request.suite
         if case.tier not in ("smoke", request.tier) and not (fetched or case.id in request.case):
             return False
-        globs = [glob for glob in request.case if unlisted or fnmatchcase(case.id, glob)]
+        globs = list(request.case) if unlisted else self._globs(case.id, timed)
         if request.case and not globs:
             return False
         held = self._ops(case, cell) if request.op else ()

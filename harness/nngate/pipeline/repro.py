@@ -19,11 +19,11 @@ def repro(test: Test, request: Request, preceded_by: Sequence[str] = ()) -> str:
     options: list[tuple[str, object]]
     if isinstance(case, FileCase) and case.suite == CHECK:
         words = ["check", *(f"./{path}" if path.startswith("-") else path for path in cases)]
-        options = _file_options(case)
+        options = [*_file_options(case), ("latency", test.timed)]
     elif isinstance(case, NodeCases):
         words, options = ["run", case.suite], []
     else:
-        words, options = ["run"], [("case", name) for name in cases]
+        words, options = ["run", *[test.suite] * test.timed], [("case", name) for name in cases]
     usual = (
         reader(cell.framework.name, cell.framework.root)
         if isinstance(case, FileCase)
@@ -46,6 +46,7 @@ def repro(test: Test, request: Request, preceded_by: Sequence[str] = ()) -> str:
         ("timeout", request.timeout != DEFAULT_TIMEOUT and f"{request.timeout:g}"),
         ("memory", request.memory),
         *(("baseline", label) for label in request.baseline),
+        *(request.timing_options if test.timed else ()),
     ]
     for name, value in [*options, ("strict", request.strict)]:
         if value:  # With =, a value may begin with a minus sign.

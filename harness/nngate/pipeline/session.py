@@ -10,7 +10,7 @@ from nngate.judge.verdict import exit_code, never_passed
 from nngate.pipeline import twins
 from nngate.pipeline.test import Test
 from nngate.pipeline.verify import Pipeline
-from nngate.report.folder import RunFolder
+from nngate.report.folder import RunFolder, this_host
 from nngate.report.summary import Summary
 from nngate.results import Result
 
@@ -25,6 +25,7 @@ class Session:
         self._planned: dict[str, Test] = {}
         self._results: dict[str, Result] = {}
         self._remarks = [f"left out: {reason}" for reason in matrix.left_out]
+        self._remarks += ["--measure-only: the times were not judged"] * request.measure_only
 
     def plan(self, tests: Iterable[Test], left_out: Iterable[str] = ()) -> None:
         """Note what has to have a result, and bring up each toolchain once."""
@@ -38,6 +39,8 @@ class Session:
             converters=sorted({c.converter.label for c in cells if c.converter}),
             strict=self._request.strict,
         )
+        for rival in self._pipeline.rivals(self._planned.values()):
+            self._pipeline.lab.prepare(rival.toolchain, rival.precision)
         toolchains = {}
         for cell in cells:
             for tool, precision in cell.environments[:-1]:
@@ -57,6 +60,11 @@ class Session:
                 "baseline": baseline and baseline.subject.toolchain,
             }
         self._folder.note(toolchains=list(toolchains.values()), boards=self._boards(cells))
+
+    def note(self, shard: object, hosts: Iterable[dict[str, object]]) -> None:
+        """Which part of a whole it is, and the other machines that work on it."""
+        every = {str(host): host for host in (this_host(), *hosts)}
+        self._folder.note(shard=shard, hosts=list(every.values()))
 
     def _boards(self, cells: Iterable[Cell]) -> list[dict[str, object]]:
         found = []

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from nngate.cases.case import Case
+from nngate.cases.case import CHECK, Case
+from nngate.config import timing
 from nngate.config.matrix import Cell
 
 
@@ -17,12 +18,18 @@ class Test:
     cell: Cell
     opset: int | None = None
     batch: int | None = None
+    timed: bool = False
+
+    @property
+    def suite(self) -> str:
+        """The latency suite borrows its cases from others."""
+        return timing.SUITE if self.timed and self.case.suite != CHECK else self.case.suite
 
     @cached_property
     def id(self) -> str:
         cell = self.cell
         parts = (
-            self.case.id,
+            self.case.id if self.suite == self.case.suite else f"{self.suite}/{self.case.id}",
             cell.framework.label,
             self.opset and f"opset{self.opset}",
             self.batch and f"batch{self.batch}",

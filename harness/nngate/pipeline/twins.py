@@ -14,14 +14,14 @@ from nngate.results import Result, Status
 from nngate.worker.values import Value
 
 
-def _file(shared: Path, test: Test) -> Path:
+def file_of(shared: Path, test: Test) -> Path:
     return shared / "twins" / f"{digest(test.id)}.npz"
 
 
 def keep(shared: Path, test: Test, outputs: Sequence[Value]) -> None:
     """For the controlling process, as the twin may be run in another."""
-    _file(shared, test).parent.mkdir(exist_ok=True)
-    _file(shared, test).write_bytes(tensorfile.pack({str(n): x for n, x in enumerate(outputs)}))
+    file_of(shared, test).parent.mkdir(exist_ok=True)
+    file_of(shared, test).write_bytes(tensorfile.pack({str(n): x for n, x in enumerate(outputs)}))
 
 
 def pairs(shared: Path, tests: Mapping[str, Test], results: Mapping[str, Result]) -> list[Pair]:
@@ -30,8 +30,8 @@ def pairs(shared: Path, tests: Mapping[str, Test], results: Mapping[str, Result]
         twin = replace(test, cell=replace(test.cell, board=None))
         if test.cell.board and test.id in results and twin.id in results:
             pair = Pair(results[twin.id], results[test.id])
-            if _file(shared, test).exists() and _file(shared, twin).exists():
-                here, there = (tensorfile.read(_file(shared, each))[0] for each in (twin, test))
+            if file_of(shared, test).exists() and file_of(shared, twin).exists():
+                here, there = (tensorfile.read(file_of(shared, each))[0] for each in (twin, test))
                 outcome = compare(
                     here, list(there.values()), replace(TABLE[test.cell.precision], snr_db=None)
                 )

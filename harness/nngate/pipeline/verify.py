@@ -1,72 +1,52 @@
 """Takes one test through every stage, and judges it."""
 
-import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from nngate.cases.built import Trial
-from nngate.cases.case import FileCase, ModelCase, NodeCase, NodeCases, OpCase, Rung
+from nngate.cases.case import Rung
 from nngate.config.matrix import Cell
 from nngate.config.project import Project
 from nngate.config.request import Request
-from nngate.config.tools import same_release
 from nngate.errors import Invalid, Lost, UsageError, one_line
-from nngate.judge import accuracy
 from nngate.judge.baseline import Entry, Key
-from nngate.judge.bounds import bounds_for
-from nngate.judge.compare import Judge, compare_trial
+from nngate.judge.compare import Judge
 from nngate.judge.verdict import settle, unexpected, verdict_of
-from nngate.pipeline import canary, evidence, models, node_cases, op_cases, secrets, twins
-from nngate.pipeline.adapter_runner import AdapterRunner
-from nngate.pipeline.attempt import Attempt, Runner
-from nngate.pipeline.board_runner import BoardRunner
+from nngate.pipeline import canary, evidence, secrets, twins
+from nngate.pipeline.attempt import Attempt
 from nngate.pipeline.bringup import Ladder
-from nngate.pipeline.command_runner import CommandRunner
 from nngate.pipeline.judges import Judges
 from nngate.pipeline.lab import Lab
-from nngate.pipeline.networks import Network
 from nngate.pipeline.repro import repro
 from nngate.pipeline.test import Test
-from nngate.pipeline.user_models import UserModels
+from nngate.pipeline.timer import Timer
+from nngate.pipeline.workbench import Workbench
 from nngate.results import Outcome, Result, Stage, Status, Verdict
 from nngate.targets import backtrace
-from nngate.targets.process import Limits
 
 
-class Pipeline:
+class Pipeline(Workbench):
     def __init__(
         self, project: Project, request: Request, lab: Lab, judges: Judges, cells: Sequence[Cell]
     ) -> None:
         """Evidence is left in the lab's shared folder, for the controlling process to take."""
-        self.lab, self.judges = lab, judges
-        self.user_models = UserModels(lab, project)
-        self._project, self._request = project, request
-        self._limits = Limits(request.timeout, request.memory_bytes)
-        self._commands: dict[object, CommandRunner] = {}  # Each asks for its version once.
+        super().__init__(project, request, lab)
+        self.judges = judges
         self._twinned = len({cell.board is None for cell in cells}) > 1
-
-    def identify(self, cell: Cell) -> tuple[str, dict[str, str]]:
-        """The toolchain's label as its worker finds it, and every version that the worker names."""
-        tool, versions = cell.toolchain, self.runner(cell).versions()
-        found = versions.get("version")
-        if found is None or (tool.version and same_release(found, tool.version)):
-            return tool.label, versions
-        version = re.sub(r"[^a-z0-9_.+!-]+", "-", found.lower())
-        return f"{tool.name}=={version}", versions
 
     def verify(self, test: Test) -> Result:
         case = test.case
         result = (
-            Ladder(self, self._project).climb(test, case)
+            Ladder(self, self.project).climb(test, case)
             if isinstance(case, Rung)
             else self._verified(test)
         )
-        return secrets.masked(result, self._project)
+        return secrets.masked(result, self.project)
 
     def _verified(self, test: Test) -> Result:
         began = time.monotonic()
@@ -103,58 +83,53 @@ class Pipeline:
             test, Outcome(status, stage, one_line(why, 600)), Verdict.UNTESTED, **found
         )
 
-    def runner(self, cell: Cell) -> Runner:
-        how = (cell.toolchain, cell.precision, self._limits)
-        board = self.lab.board(cell.board) if cell.board else None
-        if cell.toolchain.adapter is None:
-            key = (cell.toolchain, cell.precision, cell.target)
-            return self._commands.setdefault(key, CommandRunner(*how, board))
-        if board:
-            return BoardRunner(self.lab, *how, cell.converter, board)
-        return AdapterRunner(self.lab, *how, cell.converter)
+    @cached_property
+    def _timer(self) -> Timer:
+        return Timer(self)
 
-    def trial(self, test: Test, folder: Path) -> tuple[Trial, Judge]:
-        match test.case:
-            case NodeCase() as case:
-                trial = node_cases.trial(case, test.cell.framework, folder)
-            case OpCase() as case:
-                trial = op_cases.trial(self.lab, self._project, case, test, folder)
-            case ModelCase() as case:
-                return models.trial(Network(self.lab, self._project, case), test)
-            case FileCase() as case:
-                trial = self.user_models.trial(case, test.cell)
-                if case.labelled:
-                    accuracy.check_judgeable(trial)
-                    return trial, partial(accuracy.judge, trial, case.labelled.max_loss)
-            case NodeCases() as case:
-                raise Lost(case.unlisted)
-            case _:
-                raise TypeError(test.case)
-        return trial, partial(compare_trial, trial)
+    def rivals(self, tests: Iterable[Test]) -> list[Cell]:
+        """The cells of --against. A fault in it or in the budgets shows here, before the run."""
+        cells = dict.fromkeys(test.cell for test in tests if test.timed)
+        return list(filter(None, map(self._timer.rival_of, cells))) if cells else []
 
     def _judge(
         self, test: Test, trial: Trial, judge: Judge, folder: Path, found: dict[str, Any]
     ) -> Result:
-        runner, opset = self.runner(test.cell), trial.model.opset
+        runner = self.runner(test.cell, self._timer.seat if test.timed else None)
+        opset = trial.model.opset
         baseline, _ = self.judges.choose(test.cell, found["toolchain"])
         key = Key(test.case.id, test.cell.framework.label, opset, test.batch)
         entry = baseline.entry(key, trial.definition) if baseline else None
-        outcome, attempt = self._attempt(test, trial, judge, runner, folder / "first")
+        found |= {
+            "ops": trial.model.ops,
+            "opset": opset,
+            "reference": trial.reference,
+            "definition": trial.definition,
+            "baseline": baseline and baseline.subject.toolchain,
+        }
+
+        def attempted(name: str) -> tuple[Outcome, Attempt]:
+            if test.timed:
+                passed = self.result(test, Outcome(Status.PASS), Verdict.OK, **found)
+                return self._timer.attempt(test, trial, judge, folder / name, passed)
+            return self.attempt(test, trial, judge, runner, folder / name)
+
+        outcome, attempt = attempted("first")
         suspect = (
             test.cell.board
             and canary.wont_start(outcome)
             and unexpected(verdict_of(outcome, entry))
         )
-        if suspect and canary.check(self.lab, self._project, test.cell, self.runner):
-            outcome, attempt = self._attempt(test, trial, judge, runner, folder / "after-reset")
+        if suspect and canary.check(self.lab, self.project, test.cell, self.runner):
+            outcome, attempt = attempted("after-reset")
             outcome = replace(outcome, notes=(*outcome.notes, "the board had to be reset first"))
         verdict, statuses = verdict_of(outcome, entry), [outcome.status]
         notes = [*trial.notes]
         preceded_by: Sequence[str] = ()
-        if unexpected(verdict):
+        if unexpected(verdict) and not (outcome.timing and outcome.timing.against):
             with suppress(Lost):  # The board may have died of it. The next attempt then says so.
                 runner.renew()
-            second, second_attempt = self._attempt(test, trial, judge, runner, folder / "second")
+            second, second_attempt = attempted("second")
             statuses.append(second.status)
             outcome, verdict = settle(outcome, second, entry)
             if outcome is second:
@@ -172,44 +147,19 @@ class Pipeline:
             replace(outcome, notes=(*outcome.notes, *notes)),
             verdict,
             **found,
-            ops=trial.model.ops,
-            opset=opset,
-            reference=trial.reference,
-            definition=trial.definition,
-            baseline=baseline and baseline.subject.toolchain,
             listed=entry and entry.status,
             unstable=entry is not None and entry.status is None,
             cpu_ops=None if attempt.cpu_ops is None else tuple(attempt.cpu_ops),
-            latency_ms=attempt.latency_ms,
             attempts=tuple(statuses),
             preceded_by=tuple(preceded_by),
             evidence=str(self._evidence(trial, outcome, attempt, folder)) if failed else None,
-            repro=repro(test, self._request, preceded_by),
+            repro=repro(test, self.request, preceded_by),
         )
-
-    def _attempt(
-        self, test: Test, trial: Trial, judge: Judge, runner: Runner, folder: Path
-    ) -> tuple[Outcome, Attempt]:
-        folder.mkdir()
-        attempt = runner.attempt(trial, folder, test.case.id)
-        if attempt.failure is None:
-            cell, case = test.cell, test.case
-            tolerances = (*trial.tolerances, *case.tolerances, *self._project.settings.tolerance)
-            overrides = [
-                t for t in tolerances if t.applies(case.id, cell.toolchain.name, cell.precision)
-            ]
-            bounds = bounds_for(cell.precision, trial, overrides)
-            return judge(attempt.outputs, bounds), attempt
-        if trial.model.doubt and attempt.failure.status in (Status.ERROR, Status.UNSUPPORTED):
-            detail = one_line(f"{test.cell.framework.label}: {trial.model.doubt}")
-            notes = (f"the toolchain refused it too: {attempt.failure.detail}",)
-            return Outcome(Status.INVALID, Stage.BUILD, detail, notes=notes), attempt
-        return attempt.failure, attempt
 
     def _evidence(self, trial: Trial, outcome: Outcome, attempt: Attempt, scratch: Path) -> Path:
         folder = self.lab.shared / f"{scratch.parent.name}-{scratch.name}"
         evidence.gather(folder, trial, attempt)
-        wanted = outcome.status is Status.CRASH and self._request.backtrace
+        wanted = outcome.status is Status.CRASH and self.request.backtrace
         if wanted and attempt.again and backtrace.available():
             frames = backtrace.backtrace(attempt.again(), self._limits, scratch)
             (folder / "backtrace.txt").write_text(frames, encoding="utf-8")
@@ -218,13 +168,13 @@ class Pipeline:
     def result(self, test: Test, outcome: Outcome, verdict: Verdict, **found: Any) -> Result:
         cell = test.cell
         if "repro" not in found:
-            found["repro"] = repro(test, self._request)
+            found["repro"] = repro(test, self.request)
         if cell.board and cell.board.table.kind == "emulated":
             found["versions"] = {**found.get("versions", {}), "emulator": "QEMU"}
         planned: dict[str, Any] = {"toolchain": cell.toolchain.label, "opset": test.opset}
         return Result(
             id=test.id,
-            suite=test.case.suite,
+            suite=test.suite,
             case=test.case.id,
             framework=cell.framework.label,
             batch=test.batch,

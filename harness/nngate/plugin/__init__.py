@@ -10,6 +10,7 @@ from nngate.plugin import options
 from nngate.plugin.collect import Collector
 from nngate.plugin.context import Context
 from nngate.plugin.control import Controller
+from nngate.plugin.turns import Turns
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -28,5 +29,7 @@ def pytest_configure(config: pytest.Config) -> None:
     except UsageError as error:
         raise pytest.UsageError(str(error)) from error
     config.pluginmanager.register(Collector(context), "nngate-collector")
-    if not hasattr(config, "workerinput"):
+    if hasattr(config, "workerinput"):
+        config.pluginmanager.register(Turns(context.lab.shared / "timing.lock"), "nngate-turns")
+    else:
         config.pluginmanager.register(Controller(context), "nngate-controller")

@@ -1,20 +1,20 @@
 """Parametrises the suites, and puts each test's result on its pytest report."""
 
+import platform
 from collections.abc import Generator
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from nngate.plugin.context import Context
+from nngate.pipeline import twins
+from nngate.plugin import hosts
+from nngate.plugin.context import Context, suite_of_file
 from nngate.plugin.gate import Gate
 from nngate.report.summary import account, headline
-from nngate.results import Status, Verdict
+from nngate.results import Result, Status, Verdict
 
 PAYLOAD = "nngate"  # An attribute of the report, which xdist carries to the controller.
-
-
-def suite_of_file(node_id: str) -> str:
-    return Path(node_id.partition("::")[0]).stem.removeprefix("test_")
 
 
 class Collector:
@@ -61,6 +61,7 @@ class Collector:
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         # For an empty selection pytest makes one skipped test, which would count as green.
         items[:] = [item for item in items if _gate(item) or not item.get_closest_marker("cases")]
+        items.sort(key=is_timed)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -77,9 +78,10 @@ class Collector:
                 )
             return report
         own_failure = report.failed
-        setattr(
-            report, PAYLOAD, {"result": result.to_json(), "bug": bug, "own_failure": own_failure}
-        )
+        payload: dict[str, object] = {"result": result, "bug": bug, "own_failure": own_failure}
+        if gate and hasattr(item.config, "workerinput"):
+            payload |= self._for_the_wire(gate, result)
+        setattr(report, PAYLOAD, payload)
         if own_failure:
             return report
         vars(report).pop("wasxfail", None)
@@ -93,6 +95,22 @@ class Collector:
             report.outcome = "passed" if result.status is Status.PASS else "skipped"
             report.wasxfail = headline(result)
         return report
+
+    def _for_the_wire(self, gate: Gate, result: Result) -> dict[str, object]:
+        if not self._context.remote:
+            return {"result": result.to_json()}
+        shared, evidence = (
+            self._context.lab.shared,
+            Path(result.evidence) if result.evidence else None,
+        )
+        files = hosts.packed(shared, [twins.file_of(shared, gate._test), *filter(None, [evidence])])
+        moved = replace(result, evidence=evidence.name if evidence else None, host=platform.node())
+        return {"result": moved.to_json(), "files": files}
+
+
+def is_timed(item: pytest.Item) -> bool:
+    gate = _gate(item)
+    return gate is not None and gate._test.timed
 
 
 def _gate(item: pytest.Item) -> Gate | None:

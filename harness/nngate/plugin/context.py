@@ -1,12 +1,16 @@
 """What the parts of the plugin share in one pytest process."""
 
+import fcntl
+import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
 
 import pytest
 
+from nngate import cache
 from nngate.config.project import Project
 from nngate.errors import UsageError
 from nngate.pipeline.judges import Judges
@@ -15,7 +19,11 @@ from nngate.pipeline.plan import Planner
 from nngate.pipeline.verify import Pipeline
 from nngate.plugin.options import request_of
 
-SHARED = "nngate_shared"
+SHARED, REMOTE = "nngate_shared", "nngate_remote"
+
+
+def suite_of_file(node_id: str) -> str:
+    return Path(node_id.partition("::")[0]).stem.removeprefix("test_")
 
 
 class Context:
@@ -25,11 +33,16 @@ class Context:
         root: Path | None = config.getoption("nn_project")
         self.whole_suites = root is not None
         self.project = Project.find(root) if root else _project_of(config)
-        shared = getattr(config, "workerinput", {}).get(SHARED)
+        told = getattr(config, "workerinput", {})
         # The controller's, since an xdist worker may be gone before its evidence is taken in.
-        self.lab = Lab(Path(shared) if shared else None)
+        shared = Path(told[SHARED]) if SHARED in told else None
+        self.remote = bool(told.get(REMOTE))
+        if shared and not shared.is_dir():
+            shared = _shared_on_this_host(config, told["testrunuid"])
+        self.lab = Lab(shared)
         config.add_cleanup(self.lab.close)
-        self.planner = Planner(self.project, self.request, self.lab)
+        files = [] if self.whole_suites else [a for a in config.args if ".py" in a]
+        self.planner = Planner(self.project, self.request, self.lab, map(suite_of_file, files))
         self._judges = Judges(
             self.project, self.request, self.planner.matrix.cells, only_named=False
         )
@@ -49,6 +62,22 @@ class Context:
                 yield
         except UsageError as error:
             raise pytest.UsageError(str(error)) from error
+
+
+def _shared_on_this_host(config: pytest.Config, run: str) -> Path:
+    """For the workers of one run on another machine. The last to leave removes it."""
+    folder = cache.root() / "runs" / cache.slug(run)
+    folder.mkdir(parents=True, exist_ok=True)
+    held = os.open(folder, os.O_RDONLY)
+    fcntl.flock(held, fcntl.LOCK_SH)
+
+    def leave() -> None:
+        with suppress(OSError):
+            fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(folder)
+
+    config.add_cleanup(leave)
+    return folder
 
 
 def _project_of(config: pytest.Config) -> Project:

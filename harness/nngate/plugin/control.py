@@ -1,6 +1,7 @@
 """The controlling pytest process: it plans, records, and has the last word on the exit code."""
 
 from collections.abc import Generator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pytest
@@ -9,8 +10,9 @@ from nngate.config.request import Request
 from nngate.errors import Exit, one_line
 from nngate.pipeline.session import Session
 from nngate.pipeline.test import Test
-from nngate.plugin.collect import PAYLOAD, suite_of_file
-from nngate.plugin.context import SHARED, Context
+from nngate.plugin import benchmark, hosts
+from nngate.plugin.collect import PAYLOAD
+from nngate.plugin.context import REMOTE, SHARED, Context, suite_of_file
 from nngate.report import terminal
 from nngate.report.summary import Summary
 from nngate.results import Result
@@ -27,6 +29,9 @@ class Controller:
         self._with_result: set[str] = set()
         self._explained: set[str] = set()  # Failures that the summary speaks for.
         self._override: tuple[Exit, str] | None = None
+        self._hosts = hosts.Hosts(self._config, context.project, context.whole_suites)
+        if any("popen" not in spec for spec in self._config.getoption("tx", None) or ()):
+            self._config.pluginmanager.register(self._hosts, "nngate-hosts")
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
@@ -36,6 +41,7 @@ class Controller:
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput[SHARED] = str(self._context.lab.shared)
+        node.workerinput[REMOTE] = not node.gateway.spec.popen
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -59,7 +65,9 @@ class Controller:
         payload, test = vars(report).pop(PAYLOAD, None), self._tests.get(report.nodeid)
         if payload:
             self._with_result.add(report.nodeid)
-            self._open().record(Result.from_json(payload["result"]))
+            result = self._received(payload)
+            self._open().record(result)
+            benchmark.add(self._config, report.nodeid, result)
             if payload["bug"]:
                 self._object(Exit.BUG, payload["bug"])
             if not payload["own_failure"]:
@@ -112,6 +120,15 @@ class Controller:
                 terminal.ending(self._summary), bold=True, green=passed, red=not passed
             )
 
+    def _received(self, payload: dict[str, Any]) -> Result:
+        if isinstance(result := payload["result"], Result):
+            return result
+        result, shared = Result.from_json(result), self._context.lab.shared
+        hosts.unpack(shared, payload.get("files", {}))
+        return (
+            replace(result, evidence=str(shared / result.evidence)) if result.evidence else result
+        )
+
     def _open(self) -> Session:
         if self._session is None:
             context = self._context
@@ -129,7 +146,7 @@ class Controller:
         context, planner = self._context, self._context.planner
         with context.in_view():
             self._tests = self._recognise(node_ids)
-            suites = {*self._skipped_suites, *(test.case.suite for test in self._tests.values())}
+            suites = {*self._skipped_suites, *(test.suite for test in self._tests.values())}
             if context.whole_suites:
                 suites = set(planner.suites)
             asked = context.request != Request()
@@ -147,6 +164,7 @@ class Controller:
                 *(test for s in sorted(whole) for test in planner.tests(s)),
             ]
             self._open().plan(tests, planner.left_out(tests))
+            self._open().note(planner.shard(), self._hosts.found.values())
         return True
 
     def _recognise(self, node_ids: Sequence[str]) -> dict[str, Test]:

@@ -14,17 +14,29 @@ from nngate.config.request import Request
 from nngate.plugin.options import arguments_for
 
 
-def launch(project: Project, request: Request, more: Sequence[str]) -> int:
+def suite_paths(project: Project) -> list[Path]:
     folders = [root / "suites" for root in project.roots if (root / "suites").is_dir()]
-    stand_in = Path(__file__).with_name("other_suites.py")
-    arguments = [
-        *("-p", "nngate.plugin", f"--nn-project={project.root}", *arguments_for(request)),
+    return [*folders, Path(__file__).with_name("other_suites.py")]
+
+
+def settings_for(project: Project) -> list[str]:
+    """pytest's arguments that depend on where the project lies."""
+    first = suite_paths(project)[0]
+    return [
+        *("-p", "nngate.plugin", f"--nn-project={project.root}"),
         # The settings of whatever else is tested in this folder do not apply.
-        *("-c", os.devnull, f"--rootdir={project.root}", "-p", "no:cacheprovider"),
-        *(f"--confcutdir={folders[0] if folders else stand_in.parent}", "--import-mode=importlib"),
-        *("-q", "-s", "-o", "console_output_style=progress-even-when-capture-no"),
+        *(f"--config-file={os.devnull}", f"--rootdir={project.root}", "-p", "no:cacheprovider"),
+        *(f"--confcutdir={first if first.is_dir() else first.parent}", "--import-mode=importlib"),
         *_conftest(project),
-        *map(str, [*folders, stand_in]),
+    ]
+
+
+def launch(project: Project, request: Request, more: Sequence[str]) -> int:
+    arguments = [
+        *settings_for(project),
+        *map(str, suite_paths(project)),
+        *arguments_for(request),
+        *("-q", "-s", "-o", "console_output_style=progress-even-when-capture-no"),
         *more,
     ]
     # pytest would leave its rewritten modules in the installed package, under xdist too.

@@ -9,7 +9,11 @@ import pytest
 
 from nngate.config.request import HELP, Request
 
-_TYPES = {"opset": int, "batch": int, "timeout": float, "out": Path}
+_TYPES: dict[str, type] = {
+    **dict.fromkeys(("opset", "batch", "threads", "requests"), int),
+    "timeout": float,
+    "out": Path,
+}
 _HELP = {**HELP, "suite": "Only this suite. Repeat for more."}
 
 
@@ -53,4 +57,4 @@ def arguments_for(request: Request) -> list[str]:
 
 
 def _flag(name: str, default: object) -> str:
-    return f"--nn-no-{name}" if default is True else f"--nn-{name}"
+    return f"--nn-{'no-' * (default is True)}{name.replace('_', '-')}"

@@ -6,6 +6,7 @@ import os
 import platform
 import shutil
 import sys
+import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,20 +15,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
-from nngate import __version__, results
+from nngate import __version__
 from nngate.cache import digest, slug
-from nngate.config.schema import complaint
 from nngate.errors import UsageError
-from nngate.files import check_format, read_text, write_atomically
+from nngate.files import write_atomically
 from nngate.report import junit
+from nngate.report.stored import EVIDENCE, FORMAT, PAIRS, RESULTS, RUN, read_about
 from nngate.report.summary import Pair, Summary
 from nngate.results import Result
 
-FORMAT = 1
-_RUN, _RESULTS, _JUNIT, _EVIDENCE = "run.json", "results.jsonl", "junit.xml", "evidence"
-_PAIRS = "pairs.jsonl"
+_JUNIT = "junit.xml"
 _MARK = "nngate-result.json"  # Tells an evidence folder from a user's own.
 
 
@@ -40,7 +37,7 @@ class RunFolder:
             "finished": False,
             "command": [Path(sys.argv[0]).name, *sys.argv[1:]],
             "started": _now(),
-            "hosts": [_host()],
+            "hosts": [this_host()],
             "boards": [],
         }
         try:
@@ -49,26 +46,35 @@ class RunFolder:
             self._claim(path)
             self.note()  # First, so that no moment shows the earlier run as this one's.
             self._clear([file.resolve() for file in keep])
-            self._results = (self._path / _RESULTS).open("wb", buffering=0)
+            self._results = (self._path / RESULTS).open("wb", buffering=0)
         except OSError as error:
             raise UsageError(f"{path}: cannot be the run folder: {error.strerror}") from error
 
     def note(self, **facts: object) -> None:
         self._run.update(facts)
-        write_atomically(self._path / _RUN, f"{json.dumps(self._run, indent=2)}\n".encode())
+        write_atomically(self._path / RUN, f"{json.dumps(self._run, indent=2)}\n".encode())
 
     def add(self, result: Result) -> Result:
         """Write a result's line at once, and take its evidence in."""
         if result.evidence:
             staged = result.evidence
-            name = f"{_EVIDENCE}/{slug(result.case)}-{digest(result.id)[:8]}"
+            name = f"{EVIDENCE}/{slug(result.case)}-{digest(result.id)[:8]}"
             result = replace(result, evidence=name)
             Path(staged, _MARK).write_text(f"{result.to_json()}\n", encoding="utf-8")
-            (self._path / _EVIDENCE).mkdir(exist_ok=True)
+            (self._path / EVIDENCE).mkdir(exist_ok=True)
             shutil.rmtree(self._path / name, ignore_errors=True)
             shutil.move(staged, self._path / name)
         self._results.write(f"{result.to_json()}\n".encode())
         return result
+
+    def add_copy(self, result: Result, evidence: Path | None) -> Result:
+        """The same for a result of another run, which keeps its evidence."""
+        if evidence is None:
+            return self.add(replace(result, evidence=None))
+        with tempfile.TemporaryDirectory(dir=self._path) as scratch:
+            copy = Path(scratch, "copy")
+            shutil.copytree(evidence, copy, ignore=_links)
+            return self.add(replace(result, evidence=str(copy)))
 
     def close(self, summary: Summary, *, finished: bool) -> None:
         self._results.close()
@@ -77,7 +83,7 @@ class RunFolder:
             pairs = sorted(
                 summary.pairs, key=lambda pair: (not pair.split, pair.close is not False)
             )
-            write_atomically(self._path / _PAIRS, "".join(map(_line, pairs)).encode())
+            write_atomically(self._path / PAIRS, "".join(map(_line, pairs)).encode())
         self.note(
             finished=finished,
             ended=_now(),
@@ -100,9 +106,9 @@ class RunFolder:
         except OSError:
             pass  # NFS cannot lock a folder.
         try:
-            _read_run(self._path / _RUN)
+            read_about(self._path / RUN)
         except UsageError:
-            for name in (_RUN, _RESULTS, _JUNIT, _PAIRS):
+            for name in (RUN, RESULTS, _JUNIT, PAIRS):
                 if (self._path / name).exists():
                     raise UsageError(
                         f"{typed / name} is not from a run that this nngate can read; "
@@ -110,46 +116,17 @@ class RunFolder:
                     ) from None
 
     def _clear(self, keep: list[Path]) -> None:
-        for name in (_JUNIT, _PAIRS):
+        for name in (_JUNIT, PAIRS):
             (self._path / name).unlink(missing_ok=True)
-        for mark in (self._path / _EVIDENCE).glob(f"*/{_MARK}"):
+        for mark in (self._path / EVIDENCE).glob(f"*/{_MARK}"):
             if not any(file.is_relative_to(mark.parent.resolve()) for file in keep):
                 shutil.rmtree(mark.parent)
         with suppress(OSError):
-            (self._path / _EVIDENCE).rmdir()
+            (self._path / EVIDENCE).rmdir()
 
 
-def read_finished(path: Path) -> list[Result]:
-    """The results of a run that reached its end, and has every line that it wrote."""
-    if not path.is_dir():
-        raise UsageError(f"{path}: there is no such run folder")
-    about = _read_run(path / _RUN)
-    if about.get("finished") is not True:
-        raise UsageError(f"{path}: this run did not finish, so its results are not the whole truth")
-    found = []
-    for number, line in enumerate(read_text(path / _RESULTS).split("\n"), start=1):
-        if line.strip():
-            try:
-                found.append(Result.from_json(line))
-            except ValidationError as error:
-                raise UsageError(f"{path / _RESULTS}: line {number}: {complaint(error)}") from error
-            check_format(path / _RESULTS, found[-1].format, results.FORMAT)
-    if len(found) != about.get("results"):
-        raise UsageError(
-            f"{path / _RESULTS}: it has {len(found)} of the run's {about.get('results')} results"
-        )
-    return found
-
-
-def _read_run(path: Path) -> dict[str, Any]:
-    try:
-        about = json.loads(read_text(path))
-    except ValueError as error:
-        raise UsageError(f"{path}: not valid JSON: {error}") from error
-    if not isinstance(about, dict) or "nngate" not in about:
-        raise UsageError(f"{path}: nngate did not write it")
-    check_format(path, about.get("format"), FORMAT)
-    return about
+def _links(folder: str, names: list[str]) -> list[str]:
+    return [name for name in names if Path(folder, name).is_symlink()]
 
 
 def _line(pair: Pair) -> str:
@@ -167,7 +144,7 @@ def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def _host() -> dict[str, object]:
+def this_host() -> dict[str, object]:
     cpu = ""
     with suppress(OSError, StopIteration), open("/proc/cpuinfo") as lines:
         cpu = next(line for line in lines if line.startswith("model name")).partition(":")[2]

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from nngate.errors import Exit, one_line
-from nngate.report import compatibility
+from nngate.report import compatibility, timings
 from nngate.report.summary import Pair, Summary, account, headline, subject
 from nngate.results import Result, Status, Verdict
 
@@ -30,6 +30,9 @@ def lines(summary: Summary) -> Iterator[str]:
     if versions := compatibility.rows(summary.results):
         yield ""
         yield from table(versions)
+    if times := timings.rows(summary.results):
+        yield ""
+        yield from table(times)
     yield from _sim_against_board(summary.pairs)
     groups = _by_cause(summary.results)
     for group in groups[:_GROUPS_SHOWN]:
@@ -38,7 +41,7 @@ def lines(summary: Summary) -> Iterator[str]:
     if hidden := groups[_GROUPS_SHOWN:]:
         yield ""
         yield f"results.jsonl has {sum(map(len, hidden))} more, with {len(hidden)} other causes"
-    remarks = [*summary.remarks]
+    remarks = [*summary.remarks, *timings.remarks(summary.results)]
     if unstable := sum(result.unstable for result in summary.results):
         remarks.append(f"{unstable} baseline entries are marked unstable, and match any result")
     yield from [""] * bool(remarks or summary.faults)
@@ -111,7 +114,7 @@ def _by_cause(results: Sequence[Result]) -> list[list[Result]]:
 
 
 def _cause(result: Result) -> object:
-    if result.status is Status.PASS:
+    if result.status in (Status.PASS, Status.SLOW):
         return None
     if result.status in (Status.MISMATCH, Status.CRASH, Status.TIMEOUT, Status.OOM):
         return result.signature.cause, result.ops

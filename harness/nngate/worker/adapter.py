@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
-from typing import Any, Iterable, Mapping, Sequence
+from typing import Any, Callable, Iterable, Mapping, Sequence
 
 from nngate.worker.names import without_zero
 from nngate.worker.values import Value
@@ -103,6 +103,8 @@ class Toolchain:
     """The base of the class named `Adapter` in an adapter's file."""
 
     converts_only = False  # True on the host of a board, which need not have the board's device.
+    # How requests run in parallel threads: on one "shared" loaded model, or each on its "own".
+    parallel: str | None = None
 
     def __init__(self, options: Mapping[str, Any], precision: str) -> None:
         self.options = options
@@ -135,3 +137,7 @@ class Toolchain:
     def run(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Sequence[Any]:
         """The outputs, in the order of `job.outputs`."""
         raise NotImplementedError
+
+    def prepare(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Callable[[], object]:
+        """One inference, to be timed again and again. What can be done beforehand is done here."""
+        return lambda: self.run(loaded, inputs, job)

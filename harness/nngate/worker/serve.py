@@ -16,6 +16,7 @@ from nngate.worker import wire
 from nngate.worker.adapter import Toolchain, Unavailable, Unsupported
 from nngate.worker.relay import GREETING, frames, relay
 from nngate.worker.stages import Stages
+from nngate.worker.timing import keep_to
 
 
 def main(mode: str, adapter_file: str, requests_file: str = "") -> None:
@@ -61,6 +62,8 @@ def _serve(adapter_file: str, requests: BinaryIO, replies: BinaryIO) -> None:
         try:
             if call == "start":
                 converts_only = arguments.pop("converts_only", False)
+                if "cpus" in arguments:
+                    keep_to(arguments.pop("cpus"))
                 served = _adapter_class(adapter_file)(**arguments)
                 if isinstance(served, Toolchain):
                     served.converts_only = converts_only

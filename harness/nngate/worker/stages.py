@@ -5,10 +5,11 @@ from __future__ import annotations
 import hashlib
 import os
 import time
-from dataclasses import asdict
-from typing import Any
+from typing import Any, Callable
 
+from nngate.worker import timing
 from nngate.worker.adapter import Job, Normalise, Port, Toolchain
+from nngate.worker.timing import Sampling
 from nngate.worker.values import Value, as_value
 
 
@@ -21,12 +22,12 @@ class Stages:
     def convert(self, job: dict[str, Any]) -> dict[str, Any]:
         """The artifact's `path`, where it is to be taken elsewhere, and what was `found` in it."""
         self._held, self._job, toolchain = [], _job(job), self._toolchain
-        artifact = toolchain.convert(self._job)
-        found = asdict(toolchain.examine_artifact(artifact, self._job))
+        artifact, spent = _clocked(toolchain.convert, self._job)
+        answer = {"found": vars(toolchain.examine_artifact(artifact, self._job)), "spent": spent}
         if toolchain.converts_only:
-            return {"path": toolchain.save(artifact, self._job), "found": found}
+            return {**answer, "path": toolchain.save(artifact, self._job)}
         self._held = [artifact]
-        return {"found": found}
+        return answer
 
     def write(self, path: str, data: bytes, first: bool, last: bool) -> str | None:
         """A piece of an artifact, on a board. At the last, the hash of what the disk gives back."""
@@ -41,28 +42,56 @@ class Stages:
                 summed.update(piece)
         return summed.hexdigest()
 
-    def load(self, job: dict[str, Any] | None = None) -> dict[str, Any]:
+    def load(self, job: dict[str, Any] | None = None, weigh: bool = False) -> dict[str, Any]:
         """On a board it is given the `job`, whose model is the artifact."""
         if job:
             self._job = _job(job)
             self._held = [self._job.model]
+        if weigh:
+            timing.forget_peak_memory()
         artifact = self._held.pop()
-        self._held = [artifact, self._toolchain.load(artifact, self._job)]
-        return {"found": asdict(self._toolchain.examine_loaded(self._held[-1], self._job))}
+        loaded, spent = _clocked(self._toolchain.load, artifact, self._job)
+        self._held = [artifact, loaded]
+        return {"found": vars(self._toolchain.examine_loaded(loaded, self._job)), "spent": spent}
 
-    def run(self, samples: list[dict[str, Value]]) -> dict[str, Any]:
+    def run(
+        self,
+        samples: list[dict[str, Value]],
+        keep: bool = False,
+        sampling: dict[str, Any] | None = None,
+    ) -> dict[str, Any]:
+        """With `keep`, the artifact can be loaded again. With `sampling`, it is timed first."""
         # The vendor's objects die on return, so a crash in a destructor is charged to this case.
-        held, self._held = self._held, []
+        (artifact, loaded), self._held = self._held, self._held[: int(keep)]
+        sampled = sampling and self._time(artifact, loaded, samples[0], Sampling(**sampling))
         values: list[Value] = []
         seconds = []
         for inputs in samples:
-            began = time.perf_counter()
-            outputs = self._toolchain.run(held[-1], inputs, self._job)
-            seconds.append(time.perf_counter() - began)
+            outputs, spent = _clocked(self._toolchain.run, loaded, inputs, self._job)
+            seconds.append(spent)
             if not isinstance(outputs, (list, tuple)):
                 raise TypeError(f"run returned {type(outputs).__name__}, not a list of outputs")
             values += map(as_value, outputs)
-        return {"outputs": values, "seconds": seconds}
+        return {"outputs": values, "seconds": seconds, "sampled": sampled}
+
+    def _time(
+        self, artifact: Any, loaded: Any, inputs: dict[str, Value], how: Sampling
+    ) -> dict[str, Any]:
+        toolchain, job = self._toolchain, self._job
+        requests = [toolchain.prepare(loaded, inputs, job)]
+        milliseconds = [1000 * each for each in timing.durations(requests[0], how)]
+        memory, rates = timing.peak_memory(), []
+        for count in (n for n in how.requests if n > 1 and toolchain.parallel):
+            while len(requests) < count:
+                own = loaded if toolchain.parallel == "shared" else toolchain.load(artifact, job)
+                requests.append(toolchain.prepare(own, inputs, job))
+            rates.append([count, timing.runs_per_second(requests, how)])
+        return {"milliseconds": milliseconds, "memory": memory, "rates": rates}
+
+
+def _clocked(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    began = time.perf_counter()
+    return function(*arguments), time.perf_counter() - began
 
 
 def _job(job: dict[str, Any]) -> Job:

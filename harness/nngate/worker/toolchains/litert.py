@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from typing import Any, Mapping, Sequence
+from typing import Any, Callable, Mapping, Sequence
 
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
@@ -36,6 +36,8 @@ _KERNELS = {
 
 
 class Adapter(Toolchain):
+    parallel = "own"
+
     def describe(self) -> Mapping[str, str]:
         return {"version": importlib.import_module("importlib.metadata").version("ai-edge-litert")}
 
@@ -54,12 +56,15 @@ class Adapter(Toolchain):
         return Findings(precisions=tflite.precisions(loaded))
 
     def run(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Sequence[Any]:
-        into = job.place(job.inputs, tflite.slots(loaded, "input"))
-        outputs = tflite.infer(
-            loaded, {n: v for n, v in zip(into, inputs.values()) if n is not None}
-        )
-        return [
-            outputs[n]
-            for n in job.place(job.outputs, tflite.slots(loaded, "output"))
-            if n is not None
-        ]
+        outputs = tflite.infer(loaded, _feeds(loaded, inputs, job))
+        slots = job.place(job.outputs, tflite.slots(loaded, "output"))
+        return [outputs[n] for n in slots if n is not None]
+
+    def prepare(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Callable[[], object]:
+        tflite.infer(loaded, _feeds(loaded, inputs, job))
+        return lambda: loaded.invoke()
+
+
+def _feeds(loaded: Any, inputs: Mapping[str, Value], job: Job) -> dict[int, Value]:
+    into = job.place(job.inputs, tflite.slots(loaded, "input"))
+    return {n: value for n, value in zip(into, inputs.values()) if n is not None}

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ctypes
 import os
 import types
-from typing import Any, Mapping, Sequence
+from functools import partial
+from typing import Any, Callable, Mapping, Sequence
 
 import numpy as np
 import onnxruntime as ort
@@ -63,6 +64,8 @@ _LEVELS = {
 
 
 class Adapter(Toolchain):
+    parallel = "shared"
+
     def describe(self) -> Mapping[str, str]:
         ort.disable_telemetry_events()
         if self.converts_only:
@@ -105,16 +108,19 @@ class Adapter(Toolchain):
         return session
 
     def run(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Sequence[Any]:
+        return list(self.prepare(loaded, inputs, job)())
+
+    def prepare(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Callable[[], Any]:
         inputs = _feeds(loaded, inputs, job)
         slots = [slot.name for slot in loaded.get_outputs()]
         names = [slots[n] for n in job.place(job.outputs, [[s] for s in slots]) if n is not None]
         narrow = [port.dtype for port in (*job.inputs, *job.outputs) if port.dtype in NARROW_BITS]
         if not narrow:
-            return list(loaded.run(names, dict(inputs)))
+            return partial(loaded.run, names, inputs)
         if not hasattr(ort.OrtValue, "ortvalue_from_numpy_with_onnx_type"):  # Before 1.20.
             raise Unsupported(f"its Python interface cannot carry {narrow[0]}", narrow[0])
         feeds = {name: _to_ort(value) for name, value in inputs.items()}
-        return [_from_ort(value) for value in loaded.run_with_ort_values(names, feeds)]
+        return lambda: list(map(_from_ort, loaded.run_with_ort_values(names, feeds)))
 
     def _session_options(self) -> Any:
         options = ort.SessionOptions()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from typing import Any, Mapping, Sequence
+from functools import partial
+from typing import Any, Callable, Mapping, Sequence
 
 import numpy as np
 import openvino as ov
@@ -54,6 +55,8 @@ _HINT = "INFERENCE_PRECISION_HINT"
 
 
 class Adapter(Toolchain):
+    parallel = "shared"
+
     def describe(self) -> Mapping[str, str]:
         self._core, build = ov.Core(), ov.get_version()
         versions = {"version": build.split("-")[0], "build": build}
@@ -133,15 +136,23 @@ class Adapter(Toolchain):
         return sorted(ops - {"Constant", "Parameter", "Result"})
 
     def run(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Sequence[Any]:
-        request = loaded.create_infer_request()
-        feeds = _by_slot(loaded, list(inputs.values()), job)
-        if len(feeds) != len(loaded.inputs):
-            raise RuntimeError("it asks for an input that the model does not have")
-        for slot, value in feeds.items():
-            request.set_input_tensor(slot, _to_ov(value))
+        request = _request(loaded, inputs, job)
         request.infer()
         slots = job.place(job.outputs, [slot.get_names() for slot in loaded.outputs])
         return [_from_ov(request.get_output_tensor(slot)) for slot in slots if slot is not None]
+
+    def prepare(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Callable[[], object]:
+        return partial(_request(loaded, inputs, job).infer, share_outputs=True)
+
+
+def _request(loaded: Any, inputs: Mapping[str, Value], job: Job) -> Any:
+    request = loaded.create_infer_request()
+    feeds = _by_slot(loaded, list(inputs.values()), job)
+    if len(feeds) != len(loaded.inputs):
+        raise RuntimeError("it asks for an input that the model does not have")
+    for slot, value in feeds.items():
+        request.set_input_tensor(slot, _to_ov(value))
+    return request
 
 
 def _by_slot(model: Any, items: Sequence[Any], job: Job) -> dict[int, Any]:

@@ -1,0 +1,34 @@
+"""nngate budget"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nngate.config.units import parse_percent
+from nngate.errors import Exit, one_line
+
+
+def budget(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a timed run.")],
+    margin: Annotated[
+        str, typer.Option(metavar="PERCENT", help="How far above this run's figures.")
+    ] = "25",
+    reason: Annotated[
+        str, typer.Option(metavar="TEXT", help="Kept with each. Needed where one is loosened.")
+    ] = "",
+) -> int:
+    """Record a run's latency and memory as budgets, for the kind of machine that it ran on."""
+    from nngate.config.project import Project
+    from nngate.judge.budget_record import record
+    from nngate.judge.budgets import path_of
+    from nngate.report.stored import read_finished
+
+    root = Project.find(Path.cwd()).root
+    counts = record(root, read_finished(run), parse_percent("--margin", margin), one_line(reason))
+    words = ", ".join(f"{count} {what}" for what, count in sorted(counts.items()))
+    if not counts["added"] + counts["replaced"]:
+        print(f"the run has no timing to record{': ' * bool(words)}{words}")
+        return Exit.NOTHING_SELECTED
+    print(f"{path_of(root).relative_to(root)}: {words}")
+    return Exit.PASSED

@@ -1,0 +1,47 @@
+"""Judges times: against a budget, or against another release's."""
+
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from nngate.config.units import show_duration, show_size
+from nngate.results import Timing
+
+CONFIDENCE = 0.99
+SIZES = ("memory", "artifact")
+
+
+def summarised(samples: Sequence[float]) -> dict[str, float]:
+    p50, p90, p99 = map(float, np.percentile(samples, [50, 90, 99]))
+    spread = {"mean": statistics.fmean(samples), "min": min(samples), "max": max(samples)}
+    return {"p50": p50, "p90": p90, "p99": p99, **spread}
+
+
+def figures(latency_ms: Mapping[str, float], timing: Timing) -> dict[str, float]:
+    """All that was measured and that a budget can name, in milliseconds and bytes."""
+    others = {
+        "convert": timing.convert_ms,
+        "load": timing.load_ms,
+        "first_run": timing.first_run_ms,
+        "memory": timing.peak_memory,
+        "artifact": timing.artifact_size,
+    }
+    return {**latency_ms, **{name: x for name, x in others.items() if x is not None}}
+
+
+def show(figure: str, amount: float) -> str:
+    return show_size(amount) if figure in SIZES else show_duration(amount)
+
+
+def median_interval(ratios: Sequence[float]) -> tuple[float, float] | None:
+    """Where the true median lies, by the sign test. None while there are too few to tell.
+
+    It assumes nothing of the noise, which on a shared machine comes in bursts and has long tails.
+    """
+    count, tail, dropped = len(ratios), 0, -1
+    while (tail := tail + math.comb(count, dropped + 1)) / 2**count <= (1 - CONFIDENCE) / 2:
+        dropped += 1
+    ordered = sorted(ratios)
+    return (ordered[dropped], ordered[-1 - dropped]) if dropped >= 0 else None

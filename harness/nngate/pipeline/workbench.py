@@ -1,0 +1,98 @@
+"""Builds a case, and puts it through a toolchain once. No baseline has a say here."""
+
+import re
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from nngate.cases.built import Trial
+from nngate.cases.case import FileCase, ModelCase, NodeCase, NodeCases, OpCase
+from nngate.config.matrix import Cell
+from nngate.config.project import Project
+from nngate.config.request import Request
+from nngate.config.timing import Seat
+from nngate.config.tools import same_release
+from nngate.errors import Lost, one_line
+from nngate.judge import accuracy
+from nngate.judge.bounds import bounds_for
+from nngate.judge.compare import Judge, compare_trial
+from nngate.pipeline import models, node_cases, op_cases
+from nngate.pipeline.adapter_runner import AdapterRunner
+from nngate.pipeline.attempt import Attempt, Runner
+from nngate.pipeline.board_runner import BoardRunner
+from nngate.pipeline.command_runner import CommandRunner
+from nngate.pipeline.lab import Lab
+from nngate.pipeline.networks import Network
+from nngate.pipeline.test import Test
+from nngate.pipeline.user_models import UserModels
+from nngate.results import Outcome, Stage, Status
+from nngate.targets.process import Limits
+
+
+class Workbench:
+    def __init__(self, project: Project, request: Request, lab: Lab) -> None:
+        self.project, self.request, self.lab = project, request, lab
+        self.user_models = UserModels(lab, project)
+        self._limits = Limits(request.timeout, request.memory_bytes)
+        self._commands: dict[object, CommandRunner] = {}  # Each asks for its version once.
+
+    def identify(self, cell: Cell) -> tuple[str, dict[str, str]]:
+        """The toolchain's label as its worker finds it, and every version that the worker names."""
+        tool, versions = cell.toolchain, self.runner(cell).versions()
+        found = versions.get("version")
+        if found is None or (tool.version and same_release(found, tool.version)):
+            return tool.label, versions
+        version = re.sub(r"[^a-z0-9_.+!-]+", "-", found.lower())
+        return f"{tool.name}=={version}", versions
+
+    def runner(self, cell: Cell, seat: Seat | None = None) -> Runner:
+        how = (cell.toolchain, cell.precision, self._limits)
+        if seat and seat.threads and not cell.toolchain.takes_threads:
+            raise Lost(f"{cell.toolchain.name} has no setting for its threads")
+        board = self.lab.board(cell.board) if cell.board else None
+        if cell.toolchain.adapter is None:
+            key = (cell.toolchain, cell.precision, cell.target, seat)
+            return self._commands.setdefault(key, CommandRunner(*how, seat, board))
+        if board:
+            return BoardRunner(self.lab, *how, cell.converter, seat, board)
+        return AdapterRunner(self.lab, *how, cell.converter, seat)
+
+    def trial(self, test: Test, folder: Path) -> tuple[Trial, Judge]:
+        match test.case:
+            case NodeCase() as case:
+                trial = node_cases.trial(case, test.cell.framework, folder)
+            case OpCase() as case:
+                trial = op_cases.trial(self.lab, self.project, case, test, folder)
+            case ModelCase() as case:
+                return models.trial(Network(self.lab, self.project, case), test)
+            case FileCase() as case:
+                trial = self.user_models.trial(case, test.cell)
+                if case.labelled:
+                    accuracy.check_judgeable(trial)
+                    return trial, partial(accuracy.judge, trial, case.labelled.max_loss)
+            case NodeCases() as case:
+                raise Lost(case.unlisted)
+            case _:
+                raise TypeError(test.case)
+        return trial, partial(compare_trial, trial)
+
+    def attempt(
+        self, test: Test, trial: Trial, judge: Judge, runner: Runner, folder: Path
+    ) -> tuple[Outcome, Attempt]:
+        folder.mkdir()
+        attempt = runner.attempt(trial, folder, test.case.id)
+        if attempt.failure is None:
+            cell, case = test.cell, test.case
+            tolerances = (*trial.tolerances, *case.tolerances, *self.project.settings.tolerance)
+            overrides = [
+                t for t in tolerances if t.applies(case.id, cell.toolchain.name, cell.precision)
+            ]
+            bounds = bounds_for(cell.precision, trial, overrides)
+            outcome = judge(attempt.outputs, bounds)
+            told = attempt.latency_ms
+            return replace(outcome, latency_ms=told) if told else outcome, attempt
+        if trial.model.doubt and attempt.failure.status in (Status.ERROR, Status.UNSUPPORTED):
+            detail = one_line(f"{test.cell.framework.label}: {trial.model.doubt}")
+            notes = (f"the toolchain refused it too: {attempt.failure.detail}",)
+            return Outcome(Status.INVALID, Stage.BUILD, detail, notes=notes), attempt
+        return attempt.failure, attempt

@@ -1,0 +1,37 @@
+"""Hands the samples that were taken on the target to pytest-benchmark.
+
+Its fixture would time this process instead, and switches itself off under xdist.
+"""
+
+from dataclasses import asdict
+from types import SimpleNamespace
+
+import pytest
+
+from nngate.results import Result
+
+
+def add(config: pytest.Config, node_id: str, result: Result) -> None:
+    session = getattr(config, "_benchmarksession", None)
+    if session is None or result.timing is None or config.getoption("benchmark_disable"):
+        return
+    from pytest_benchmark.stats import Metadata
+
+    about = {**asdict(result.timing), "status": result.status, "latency_ms": result.latency_ms}
+    del about["samples_ms"]
+    axes = ("case", "framework", "toolchain", "precision", "target", "batch")
+    fixture = SimpleNamespace(
+        name=result.id,
+        # Without the version, so that --benchmark-compare pairs one release with the next.
+        fullname=node_id.replace(result.toolchain, result.toolchain.partition("==")[0]),
+        group=result.case,
+        param=result.id,
+        params={axis: getattr(result, axis) for axis in axes},
+        extra_info=about,
+        cprofile_stats=None,
+        has_error=False,
+    )
+    entry = Metadata(fixture, 1, session.options)
+    for milliseconds in result.timing.samples_ms:
+        entry.update(milliseconds / 1000)
+    session.benchmarks.append(entry)
