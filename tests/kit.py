@@ -150,6 +150,7 @@ class Workspace:
             stdout, stderr = process.communicate(timeout=900)
         finally:
             process.kill()
+        self.ended = time.perf_counter()
         lines = self.root / out / "results.jsonl"
         results = list(map(json.loads, lines.read_text().splitlines())) if lines.exists() else []
         return Run(process.returncode, stdout, stderr, self.root / out, results)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cache
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -163,11 +164,13 @@ class Result:
         return self.verdict in (Verdict.REGRESSION, Verdict.NEW)
 
     def to_json(self) -> str:
-        return _CODEC.dump_json(self).decode()
+        return _codec().dump_json(self).decode()
 
     @staticmethod
     def from_json(line: str | bytes) -> "Result":
-        return _CODEC.validate_json(line)
+        return _codec().validate_json(line)
 
 
-_CODEC = TypeAdapter(Result)
+@cache
+def _codec() -> TypeAdapter[Result]:
+    return TypeAdapter(Result)

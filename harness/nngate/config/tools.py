@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -115,6 +115,7 @@ def framework(text: str, project: Project) -> Tool:
     return reader(name, project.root, version)
 
 
+@cache
 def reader(name: str, root: Path, version: str | None = None) -> Tool:
     """A framework, or what stands in for one with a file that no framework reads."""
     if name == COMPILED:

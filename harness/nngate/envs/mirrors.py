@@ -5,8 +5,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
-from urllib.parse import urlparse
-from urllib.request import url2pathname
+from urllib.parse import unquote, urlparse
 
 from nngate.errors import Lost
 from nngate.targets.log import last_words
@@ -64,6 +63,6 @@ def _present(places: str) -> list[str]:
         if parts.scheme == "":
             path = Path(place).expanduser().absolute()
             kept += [str(path)] * path.exists()
-        elif parts.scheme != "file" or Path(url2pathname(parts.path)).exists():
+        elif parts.scheme != "file" or Path(unquote(parts.path)).exists():
             kept.append(place)
     return kept

@@ -12,6 +12,9 @@ MARGIN = 1.1  # A known mismatch may grow by a tenth, since rounding differs bet
 MARGIN_DB = 3.0  # The same for the noise of a quantised model.
 
 
+_PLAIN = Signature()
+
+
 class Key(NamedTuple):
     case: str
     framework: str
@@ -28,7 +31,7 @@ class Entry:
     definition: str
     status: Status | None  # None marks the entry unstable: it then matches every result.
     stage: Stage | None = None
-    signature: Signature = field(default_factory=Signature)
+    signature: Signature = _PLAIN
     reason: str = ""
     seen_in: str = ""  # The baseline that it was carried over from, if this version never ran it.
 

@@ -20,6 +20,8 @@ FORMAT = 1
 _HEAD = ("format", "toolchain", "precision", "target", "options")
 # A word is bare, or ends in a JSON string.
 _WORD = re.compile(r"""(?=\S)(?P<bare>[^\s"]*)(?:(?P<quoted>"(?:[^"\\]|\\.)*")|(?P<stray>"))?""")
+# Nine lines in ten, which need none of the work below.
+_PASS = re.compile(r"([\w/.+-]+) ([a-z0-9.=]+) (?:opset=(\d{1,4}) )?def=([0-9a-f]+) pass", re.ASCII)
 _UNSTABLE = "unstable"
 _LISTED = [s.value for s in Status if s not in (Status.LOST, Status.INVALID, Status.SLOW)]
 _FIELDS = ("opset", "batch", "def", "stage", "cause", "snr-db", "seen-in", "reason")
@@ -65,6 +67,12 @@ def read(path: Path) -> Baseline:
         if line.startswith("#"):
             above.append(line)
             continue
+        if usual := _PASS.fullmatch(line):
+            case, framework, opset, definition = usual.groups()
+            key = Key(case, framework, int(opset) if opset else None, None)
+            if not above and key not in entries:
+                entries[key] = Entry(definition, Status.PASS)
+                continue
         with _at(path, number):
             words, remark = _split(line)
             key, entry = _parse(words)

@@ -80,5 +80,6 @@ def scale(expected: NDArray[Any]) -> float:
     peak = float(sizes.max(initial=0))
     if peak <= 1:
         return peak or 1e-2
-    distinct = np.unique(sizes[sizes > 0])
+    ordered = np.sort(sizes[sizes > 0])  # np.unique would import numpy.ma, for every run.
+    distinct = ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])]
     return float(np.clip(distinct[(distinct.size - 1) // 2], 1, _LARGEST_SCALE))

@@ -104,6 +104,8 @@ def _value(
         return
     elif rule:
         yield _in_range(name, _numbers(got).astype(np.float64), rule, bounds)
+    elif bounds.steps is None and isinstance(want, np.ndarray) and (want == got).all():
+        yield _Finding()  # The commonest answer to a small case, found the quickest.
     elif type_name(want).startswith(("float16", "bfloat16", "float32", "float64", "complex")):
         judge = _close if bounds.snr_db is None else _clear_of_noise
         yield judge(name, _numbers(want), _numbers(got), bounds)

@@ -18,6 +18,8 @@ from nngate.targets.worker import Refused, Worker
 from nngate.worker.adapter import Job, Port
 from nngate.worker.timing import Sampling
 
+_REMEMBERED = 200
+
 Calls = list[tuple[Stage, dict[str, Any]]]
 
 
@@ -29,20 +31,23 @@ class Passage:
     case: str
     attempt: Attempt
     found: dict[str, Sequence[str]] = field(default_factory=dict)
-    spent: dict[Stage, float] = field(default_factory=dict)
 
     def through(self, worker: Worker, tool: Tool, calls: Calls, limits: Limits) -> None:
         """Make the calls in turn, up to the first that fails."""
         if self.attempt.failure:
             return
         worker.log.clear()
-        earlier = tuple(worker.served)
+        earlier = worker.served[-_REMEMBERED:]
         worker.served.append(self.case)
         failure = None
         try:
-            for stage, arguments in calls:
-                worker.on_stage(stage)
-                self._take(stage, worker.call(stage, limits, **arguments))
+            # A board that goes down may take the news of a finished stage with it.
+            for group in [[call] for call in calls] if worker.on_stage else [calls]:
+                answers = worker.calls(group, limits)
+                for stage, _ in group:
+                    if worker.on_stage:
+                        worker.on_stage(stage)
+                    self._take(stage, next(answers))
         except Ended as how:
             failure = ended(stage, how, worker.log.text())
         except Refused as refusal:
@@ -50,9 +55,9 @@ class Passage:
         except Lost as error:
             failure = Outcome(Status.LOST, stage, str(error))
         finally:
-            self.attempt = replace(self.attempt, log=self.attempt.log + worker.log.read())
-        again = partial(worker.replay, calls, Path(self.job.folder).with_suffix(".requests"))
-        self.attempt = replace(self.attempt, failure=failure, preceded_by=earlier, again=again)
+            self.attempt.log += worker.log.read()
+        self.attempt.failure, self.attempt.preceded_by = failure, earlier
+        self.attempt.again = lambda: worker.replay(calls, Path(self.job.folder, "requests"))
 
     def converting(self) -> Calls:
         return [(Stage.CONVERT, {"job": as_data(self.job)})]
@@ -62,16 +67,12 @@ class Passage:
         if "path" in answer:
             self.job = replace(self.job, model=answer["path"])
         if "spent" in answer:
-            self.spent[stage] = self.spent.get(stage, 0) + answer["spent"]
+            self.attempt.spent[stage] = self.attempt.spent.get(stage, 0) + answer["spent"]
         if "outputs" in answer:
-            timed = answer["sampled"]
-            self.attempt = replace(
-                self.attempt,
-                outputs=answer["outputs"],
-                seconds=answer["seconds"],
-                sampled=timed
-                and Sampled(timed["milliseconds"], timed["memory"], dict(timed["rates"])),
-            )
+            self.attempt.outputs, self.attempt.seconds = answer["outputs"], answer["seconds"]
+        if timed := answer.get("sampled"):
+            rates = dict(timed["rates"])
+            self.attempt.sampled = Sampled(timed["milliseconds"], timed["memory"], rates)
 
 
 class AdapterRunner:
@@ -105,14 +106,11 @@ class AdapterRunner:
             passage.job = replace(passage.job, format=Path(passage.job.model).suffix[1:])
         if not passage.attempt.failure:
             self._carry_on(passage, trial)
-        failure = passage.attempt.failure or self._objection(**passage.found)
-        return replace(
-            passage.attempt,
-            failure=failure,
-            cpu_ops=passage.found.get("cpu_ops"),
-            spent=passage.spent,
-            revisit=partial(self._revisit, passage, trial) if self._seat else None,
-        )
+        attempt = passage.attempt
+        attempt.failure = attempt.failure or self._objection(**passage.found)
+        attempt.cpu_ops = passage.found.get("cpu_ops")
+        attempt.revisit = partial(self._revisit, passage, trial) if self._seat else None
+        return attempt
 
     def _carry_on(self, passage: Passage, trial: Trial) -> None:
         calls = [*passage.converting(), *self._running(trial)]

@@ -44,7 +44,7 @@ class Sampled:
         )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Attempt:
     outputs: Sequence[Value] = ()
     failure: Outcome | None = None
@@ -56,7 +56,7 @@ class Attempt:
     kernel: str = ""  # The last lines of a board's kernel.
     seconds: Sequence[float] = ()  # That each sample took, in the worker.
     latency_ms: dict[str, float] | None = None  # As a command reported it.
-    spent: Mapping[Stage, float] = field(default_factory=dict)  # Seconds, to convert and to load.
+    spent: dict[Stage, float] = field(default_factory=dict)  # Seconds, to convert and to load.
     sampled: Sampled | None = None
     # From a runner with a seat: loads the same artifact again, and times its first sample.
     revisit: Callable[[Sampling], "Attempt"] | None = None

@@ -99,7 +99,7 @@ class BoardRunner(AdapterRunner):
         files = files_under(artifact.parent, artifact, *_beside(artifact, trial))
 
         def work() -> None:
-            worker, passage.attempt = self._there(), converted
+            worker, passage.attempt = self._there(), replace(converted, spent=dict(converted.spent))
             folder = board.store.place(files, partial(runtime.put, worker, self._limits))
             job = replace(
                 passage.job,

@@ -9,6 +9,7 @@ from nngate.config.matrix import Matrix
 from nngate.config.project import Project
 from nngate.config.request import Request
 from nngate.errors import Exit, Invalid, Lost, UsageError
+from nngate.pipeline import reference
 from nngate.pipeline.judges import Judges
 from nngate.pipeline.lab import Lab
 from nngate.pipeline.session import Session
@@ -26,8 +27,14 @@ def check_files(
     timed: bool = False,
 ) -> Summary:
     tests, cells = plan(project, request, cases, timed)
-    judges = Judges(project, request, cells.cells, only_named=True)
     with Lab() as lab:
+        first = cells.cells[0]
+        lab.warm(first.framework)
+        if not (first.board or timed):
+            lab.warm(first.toolchain, first.precision)
+        if first.framework.name == "onnx" and not cases[0].expected:
+            lab.warm(reference.runtime(project.root), "fp32")
+        judges = Judges(project, request, cells.cells, only_named=True)
         pipeline = Pipeline(project, request, lab, judges, cells.cells)
         # An unreadable file stops the command here, while the earlier run's folder is still whole.
         for case, framework in dict.fromkeys((t.case, t.cell.framework) for t in tests.values()):

@@ -1,9 +1,11 @@
 """The workers and the scratch space of one process."""
 
+import itertools
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -13,7 +15,7 @@ from nngate.config.facts import WORKER, AdapterFile
 from nngate.config.targets import Target
 from nngate.config.timing import Seat
 from nngate.config.tools import Tool, same_release
-from nngate.envs.environment import environment_for
+from nngate.envs.environment import Environment, environment_for, existing
 from nngate.errors import Invalid, Lost, one_line
 from nngate.results import Status
 from nngate.targets.log import Log
@@ -31,8 +33,11 @@ class Lab:
     def __init__(self, parent: Path | None = None) -> None:
         self._parent = parent
         self._scratch: Path | None = None
+        self._spares: list[Path] = []
+        self._numbers = itertools.count()
         # The least recently used comes first.
         self._workers: dict[tuple[_Slot, bool, Seat | None], Worker] = {}
+        self._early: dict[tuple[_Slot, bool, Seat | None], Worker] = {}
         self._boards: dict[Target, Board] = {}
         self._hopeless: dict[object, str] = {}
 
@@ -50,11 +55,21 @@ class Lab:
 
     @contextmanager
     def folder(self) -> Iterator[Path]:
-        path = self.new_folder()
+        """An empty folder under a new name. It may be an old one, as a rename is far quicker."""
+        try:
+            spare = self._spares.pop()
+            path = spare.rename(spare.with_name(f"folder-{next(self._numbers)}"))
+        except (IndexError, OSError):
+            path = self.new_folder()
         try:
             yield path
         finally:
-            shutil.rmtree(path, ignore_errors=True)
+            try:
+                for name in os.listdir(path):
+                    os.unlink(os.path.join(path, name))
+                self._spares.append(path)
+            except OSError:
+                shutil.rmtree(path, ignore_errors=True)
 
     @cached_property
     def shared(self) -> Path:
@@ -85,7 +100,8 @@ class Lab:
         while len(self._workers) >= _LIVE_WORKERS:
             self._workers.pop(next(iter(self._workers))).close()
         try:
-            self._workers[key] = self._new_worker(tool, precision, converts_only, seat)
+            early = self._early.pop(key, None)
+            self._workers[key] = early or self._new_worker(tool, precision, converts_only, seat)
             _check_version(tool, self._workers[key].start())
         except Lost as error:
             if key in self._workers:
@@ -93,6 +109,15 @@ class Lab:
             self._hopeless[key] = str(error)
             raise
         return self._workers[key]
+
+    def warm(self, tool: Tool, precision: str | None = None) -> None:
+        """Begin a worker's import beside other work, if its environment exists."""
+        key = ((tool, precision), False, None)
+        wanted = tool.adapter and key not in self._workers and key not in self._early
+        with suppress(Lost):  # Its first use says so.
+            if wanted and isinstance(existing(tool, precision), Environment):
+                self._early[key] = self._new_worker(tool, precision, False, None)
+                self._early[key].spawn()
 
     def prepare(self, tool: Tool, precision: str | None = None) -> None:
         """Make its environment now, where the progress shows. A failure is kept for its tests."""
@@ -111,8 +136,9 @@ class Lab:
             raise blame(f"{framework.label}: {one_line(error.detail)}") from error
 
     def dismiss_workers(self) -> None:
-        while self._workers:
-            self._workers.popitem()[1].close()
+        for workers in (self._workers, self._early):
+            while workers:
+                workers.popitem()[1].close()
         for board in self._boards.values():
             board.dismiss_worker()
 

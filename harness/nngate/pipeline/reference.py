@@ -38,14 +38,14 @@ def compute(
 
 
 @cache
-def _runtime(root: Path) -> Tool:
+def runtime(root: Path) -> Tool:
     """Pinned, and with optimisations off. No project's settings reach it."""
     table = ToolchainTable(options={"optimization": "none"})
     return tools.configured(_RUNTIME, None, table, Project(root, Settings()))
 
 
 def runtime_name(project: Project) -> str:
-    return f"{_runtime(project.root).label} without optimisations"
+    return f"{runtime(project.root).label} without optimisations"
 
 
 def evaluator_name(framework: Tool) -> str:
@@ -53,7 +53,7 @@ def evaluator_name(framework: Tool) -> str:
 
 
 def by_runtime(lab: Lab, project: Project, trial: Trial) -> list[Tensors]:
-    runner = AdapterRunner(lab, _runtime(project.root), "fp32", FRAMEWORK_LIMITS)
+    runner = AdapterRunner(lab, runtime(project.root), "fp32", FRAMEWORK_LIMITS)
     with lab.folder() as folder:
         attempt = runner.attempt(trial, folder)
     if attempt.failure:
@@ -77,7 +77,7 @@ def of_onnx(
             second = evaluate(lab, framework, trial.model, sample.inputs)
         except Invalid as error:
             raise Lost(
-                f"ONNX's reference evaluator cannot second {_runtime(project.root).label}: {error}"
+                f"ONNX's reference evaluator cannot second {runtime(project.root).label}: {error}"
             ) from error
         agreement = compare(
             first, list(second.values()), bounds_for("fp32", trial), trial.model.random

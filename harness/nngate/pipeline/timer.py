@@ -80,15 +80,15 @@ class Timer:
         return matrix.with_toolchain(cell, self._rival) if self._rival else None
 
     def attempt(
-        self, test: Test, trial: Trial, judge: Judge, folder: Path, passed: Result
+        self, test: Test, trial: Trial, judge: Judge, scratch: Callable[[], Path], passed: Result
     ) -> tuple[Outcome, Attempt]:
         """As `Workbench.attempt`, and then the clock. `passed` tells which budgets apply."""
 
         def checked(cell: Cell, role: str) -> tuple[Outcome, Contender]:
             runner = self._bench.runner(cell, replace(self.seat, role=role))
             runner.renew()  # What earlier cases left would count as this one's memory.
-            own, place = replace(test, cell=cell), folder.with_name(f"{folder.name}-{role}")
-            outcome, attempt = self._bench.attempt(own, trial, judge, runner, place)
+            own = replace(test, cell=cell)
+            outcome, attempt = self._bench.attempt(own, trial, judge, runner, scratch())
             return outcome, Contender(cell, self._bench.identify(cell)[0], trial, attempt)
 
         (outcome, own), rival = checked(test.cell, self.seat.role), None

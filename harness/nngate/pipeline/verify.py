@@ -1,8 +1,8 @@
 """Takes one test through every stage, and judges it."""
 
 import time
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -55,10 +55,14 @@ class Pipeline(Workbench):
         try:
             found["toolchain"], found["versions"] = self.identify(test.cell)
             stage = Stage.BUILD
-            with self.lab.folder() as folder:
-                trial, judge = self.trial(test, folder)
+            with ExitStack() as folders:
+
+                def scratch() -> Path:
+                    return folders.enter_context(self.lab.folder())
+
+                trial, judge = self.trial(test, scratch())
                 stage = Stage.CONVERT
-                result = self._judge(test, trial, judge, folder, found)
+                result = self._judge(test, trial, judge, scratch, found)
         except Invalid as error:
             result = self.untested(test, str(error), stage, Status.INVALID, **found)
             if test.case.declared_invalid(test.cell.framework):
@@ -93,7 +97,12 @@ class Pipeline(Workbench):
         return list(filter(None, map(self._timer.rival_of, cells))) if cells else []
 
     def _judge(
-        self, test: Test, trial: Trial, judge: Judge, folder: Path, found: dict[str, Any]
+        self,
+        test: Test,
+        trial: Trial,
+        judge: Judge,
+        scratch: Callable[[], Path],
+        found: dict[str, Any],
     ) -> Result:
         runner = self.runner(test.cell, self._timer.seat if test.timed else None)
         opset = trial.model.opset
@@ -108,20 +117,20 @@ class Pipeline(Workbench):
             "baseline": baseline and baseline.subject.toolchain,
         }
 
-        def attempted(name: str) -> tuple[Outcome, Attempt]:
+        def attempted() -> tuple[Outcome, Attempt]:
             if test.timed:
                 passed = self.result(test, Outcome(Status.PASS), Verdict.OK, **found)
-                return self._timer.attempt(test, trial, judge, folder / name, passed)
-            return self.attempt(test, trial, judge, runner, folder / name)
+                return self._timer.attempt(test, trial, judge, scratch, passed)
+            return self.attempt(test, trial, judge, runner, scratch())
 
-        outcome, attempt = attempted("first")
+        outcome, attempt = attempted()
         suspect = (
             test.cell.board
             and canary.wont_start(outcome)
             and unexpected(verdict_of(outcome, entry))
         )
         if suspect and canary.check(self.lab, self.project, test.cell, self.runner):
-            outcome, attempt = attempted("after-reset")
+            outcome, attempt = attempted()
             outcome = replace(outcome, notes=(*outcome.notes, "the board had to be reset first"))
         verdict, statuses = verdict_of(outcome, entry), [outcome.status]
         notes = [*trial.notes]
@@ -129,7 +138,7 @@ class Pipeline(Workbench):
         if unexpected(verdict) and not (outcome.timing and outcome.timing.against):
             with suppress(Lost):  # The board may have died of it. The next attempt then says so.
                 runner.renew()
-            second, second_attempt = attempted("second")
+            second, second_attempt = attempted()
             statuses.append(second.status)
             outcome, verdict = settle(outcome, second, entry)
             if outcome is second:
@@ -152,7 +161,7 @@ class Pipeline(Workbench):
             cpu_ops=None if attempt.cpu_ops is None else tuple(attempt.cpu_ops),
             attempts=tuple(statuses),
             preceded_by=tuple(preceded_by),
-            evidence=str(self._evidence(trial, outcome, attempt, folder)) if failed else None,
+            evidence=str(self._evidence(trial, outcome, attempt, scratch())) if failed else None,
             repro=repro(test, self.request, preceded_by),
         )
 

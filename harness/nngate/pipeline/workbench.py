@@ -79,7 +79,6 @@ class Workbench:
     def attempt(
         self, test: Test, trial: Trial, judge: Judge, runner: Runner, folder: Path
     ) -> tuple[Outcome, Attempt]:
-        folder.mkdir()
         attempt = runner.attempt(trial, folder, test.case.id)
         if attempt.failure is None:
             cell, case = test.cell, test.case

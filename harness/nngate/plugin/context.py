@@ -43,15 +43,14 @@ class Context:
         config.add_cleanup(self.lab.close)
         files = [] if self.whole_suites else [a for a in config.args if ".py" in a]
         self.planner = Planner(self.project, self.request, self.lab, map(suite_of_file, files))
-        self._judges = Judges(
-            self.project, self.request, self.planner.matrix.cells, only_named=False
-        )
+        if not config.option.collectonly:
+            _ = self.pipeline  # A fault in a baseline shows before the run folder is touched.
 
     @cached_property
     def pipeline(self) -> Pipeline:
-        return Pipeline(
-            self.project, self.request, self.lab, self._judges, self.planner.matrix.cells
-        )
+        cells = self.planner.matrix.cells
+        judges = Judges(self.project, self.request, cells, only_named=False)
+        return Pipeline(self.project, self.request, self.lab, judges, cells)
 
     @contextmanager
     def in_view(self) -> Iterator[None]:

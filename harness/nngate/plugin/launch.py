@@ -9,9 +9,18 @@ from pathlib import Path
 
 import pytest
 
-from nngate.config.project import Project
+from nngate.config.project import BUILT_IN, Project
 from nngate.config.request import Request
 from nngate.plugin.options import arguments_for
+
+_IDLE_PLUGINS = (
+    "logging",
+    "warnings",
+    "unraisableexception",
+    "threadexception",
+    "junitxml",
+    "doctest",
+)
 
 
 def suite_paths(project: Project) -> list[Path]:
@@ -37,6 +46,7 @@ def launch(project: Project, request: Request, more: Sequence[str]) -> int:
         *map(str, suite_paths(project)),
         *arguments_for(request),
         *("-q", "-s", "-o", "console_output_style=progress-even-when-capture-no"),
+        *_plugins(project, request, more),
         *more,
     ]
     # pytest would leave its rewritten modules in the installed package, under xdist too.
@@ -44,6 +54,25 @@ def launch(project: Project, request: Request, more: Sequence[str]) -> int:
     os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
     gc.freeze()  # Spares pytest's closing collections a walk through every imported module.
     return int(pytest.main(arguments))
+
+
+def _plugins(project: Project, request: Request, more: Sequence[str]) -> list[str]:
+    """Each costs time at the start, or for every test. Only a user's own code may want them all."""
+    words = " ".join([*request.suite, *request.case, *more])
+    timed = bool(request.timing_options) or "latency" in words or "benchmark" in words
+    own_code = project.root != BUILT_IN and (
+        _conftest(project) or (project.root / "suites").exists()
+    )
+    parallel = [word for word in more if word.startswith(("--numprocesses=", "--tx=", "--dist="))]
+    ours = set(more) <= {*parallel, "--co", "--collect-only", "-q", "-v", "-x"}
+    if own_code or not ours or os.environ.get("PYTEST_ADDOPTS"):
+        return ["-pno:benchmark"] * (not timed)  # It leaves a folder behind.
+    wanted = ["xdist"] * bool(parallel) + ["benchmark"] * timed
+    return [
+        *("--disable-plugin-autoload", "--assert=plain"),
+        *(f"-p{name}" for name in wanted),
+        *(f"-pno:{name}" for name in _IDLE_PLUGINS),
+    ]
 
 
 def _conftest(project: Project) -> list[str]:

@@ -19,7 +19,8 @@ class Log:
 
     def clear(self) -> None:
         self._earlier = b""
-        self._file.truncate(0)
+        if os.fstat(self.fileno()).st_size:
+            self._file.truncate(0)
 
     def trim(self) -> None:
         if os.fstat(self.fileno()).st_size > _ON_DISK:

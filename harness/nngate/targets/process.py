@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-import selectors
+import select
 import signal
 import socket
 import subprocess
@@ -155,13 +155,13 @@ class Process(Running):
             try:
                 rest = rest[os.write(pipe, rest) :]
             except BlockingIOError:
-                self._await(pipe, selectors.EVENT_WRITE)
+                self._await(pipe, select.POLLOUT)
             except BrokenPipeError:
                 raise self.death(self.wait()) from None
 
     def wait(self) -> int:
         """The exit code, negative for a signal."""
-        self._await(self._lifeline.fileno(), selectors.EVENT_READ)
+        self._await(self._lifeline.fileno(), select.POLLIN)
         with self._lifeline.makefile("rb") as stream:
             report = stream.readline()
         if report.startswith(supervise.NOT_STARTED):
@@ -182,17 +182,17 @@ class Process(Running):
 
     def _read_more(self) -> None:
         pipe = self._pipes[1].fileno()
-        self._await(pipe, selectors.EVENT_READ)
+        self._await(pipe, select.POLLIN)
         data = os.read(pipe, 1 << 16)
         if not data:
             raise self.death(self.wait())
         self._received += data
 
     def _await(self, descriptor: int, event: int) -> None:
-        with selectors.PollSelector() as selector:
-            selector.register(descriptor, event)
-            while not selector.select(_GLANCE):
-                self._glance()
+        poll = select.poll()
+        poll.register(descriptor, event)
+        while not poll.poll(1000 * _GLANCE):
+            self._glance()
         if time.monotonic() - self._glanced > 1:  # Quick calls can leak memory too.
             self._glance()
 

@@ -1,6 +1,6 @@
 """The host's end of a worker: started on demand, reused, and replaced when it dies."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -37,25 +37,34 @@ class Worker:
         spawn: Callable[..., Running] = Process,
     ) -> None:
         """`python` starts the worker's code, and lacks only its arguments."""
-        self.on_stage: Callable[[Stage], None] = lambda _: None
+        self.on_stage: Callable[[Stage], None] | None = None
         self._spawn = spawn
         self.log = log
         self.served: list[str] = []  # The cases that this very process has been given.
         self._label, self._python, self._adapter = label, python, adapter
-        self._start = wire.encode(["start", dict(arguments)])
+        self._start = wire.encode([["start", dict(arguments)]])
         self._process: Running | None = None
+        self._greeted = False
         self._versions: dict[str, str] | None = None
+
+    def spawn(self) -> Running:
+        """Let its import begin, and do not wait for it."""
+        if self._process is None:
+            mode = "preload" if self._adapter.facts.preload else "fork"
+            self._process = self._spawn(self._launch(mode), self.log, piped=True)
+            self._greeted = False
+        return self._process
 
     def start(self) -> dict[str, str]:
         """Have a live worker, and return the versions that it found."""
         if self._versions is None:
             self.served = []
             try:
-                if self._process is None:
-                    mode = "preload" if self._adapter.facts.preload else "fork"
-                    self._process = self._spawn(self._launch(mode), self.log, piped=True)
-                    self._process.limit(_START)
-                    self._process.skip_past(GREETING)
+                process = self.spawn()
+                if not self._greeted:
+                    process.limit(_START)
+                    process.skip_past(GREETING)
+                    self._greeted = True
                 self._versions = {k: str(v) for k, v in self._ask(self._start, _START).items()}
             except (Ended, Refused) as error:
                 self.stop()
@@ -69,7 +78,19 @@ class Worker:
 
     def call(self, method: str, limits: Limits, **arguments: Any) -> Any:
         self.start()
-        return self._ask(wire.encode([method, arguments]), limits)
+        return self._ask(wire.encode([[method, arguments]]), limits)
+
+    def calls(self, calls: Sequence[tuple[str, dict[str, Any]]], limits: Limits) -> Iterator[Any]:
+        """The answer to each, with the limits anew. They are sent at once, which saves waiting."""
+        self.start()
+        for number in range(len(calls)):
+            answer = self._ask(b"" if number else wire.encode(calls), limits)
+            try:
+                yield answer
+            except GeneratorExit:
+                if number + 1 < len(calls):  # The next caller would get the answers left over.
+                    self.stop()
+                raise
 
     def renew(self) -> None:
         """Make sure that the next call meets a worker that has seen no case."""
@@ -82,7 +103,7 @@ class Worker:
 
     def replay(self, calls: Sequence[tuple[str, dict[str, Any]]], file: Path) -> Launch:
         """A command that makes these calls in one process, for a debugger."""
-        file.write_bytes(b"".join([self._start, *map(wire.encode, calls)]))
+        file.write_bytes(self._start + wire.encode(calls))
         return self._launch("replay", str(file))
 
     @property
@@ -107,7 +128,8 @@ class Worker:
         assert process is not None
         try:
             process.limit(limits)
-            process.send(request)
+            if request:
+                process.send(request)
             reply = wire.decode(wire.read_frame(process.receive))
         except wire.WireError as error:
             self.stop()

@@ -6,6 +6,7 @@ package was imported first, a fresh worker costs a fork instead of an import.
 
 from __future__ import annotations
 
+import contextlib
 import os
 import select
 import signal
@@ -17,10 +18,10 @@ from nngate.worker import wire
 from nngate.worker.supervise import adopt_orphans, exit_code, kill_descendants
 
 GREETING = b"\0nngate worker\0"  # Ends whatever a wrapper script printed before Python started.
-RENEW = wire.encode(["renew", {}])
-_GLANCE = 0.05
+RENEW = wire.encode([["renew", {}]])
+_GLANCE = 0.01
 
-Serve = Callable[[BinaryIO, BinaryIO], None]
+Serve = Callable[[BinaryIO, BinaryIO, BinaryIO], None]
 
 
 def frames(stream: BinaryIO) -> Iterator[bytes]:
@@ -42,60 +43,85 @@ class _Died(Exception):
 
 
 class _Child:
-    def __init__(self, serve: Serve, private: tuple[BinaryIO, ...]) -> None:
+    """Its replies to all but a request's last call come on a pipe that wakes nobody.
+
+    They are passed on with the last or, if that is slow to come, at the next glance.
+    """
+
+    def __init__(self, serve: Serve, private: tuple[BinaryIO, BinaryIO]) -> None:
+        self._host = private[1]
+        self._early, early = os.pipe()
         requests, self._requests = os.pipe()
         self._replies, replies = os.pipe()
         self.code: int | None = None
+        self._received, self._heard = bytearray(), bytearray()
         self._pid = os.fork()
         if self._pid == 0:
             try:
-                for descriptor in (self._requests, self._replies, *(f.fileno() for f in private)):
+                ours = (self._requests, self._replies, self._early)
+                for descriptor in (*ours, *(f.fileno() for f in private)):
                     os.close(descriptor)
-                serve(os.fdopen(requests, "rb"), os.fdopen(replies, "wb"))
+                serve(os.fdopen(requests, "rb"), os.fdopen(replies, "wb"), os.fdopen(early, "wb"))
             except SystemExit as leaving:
                 os._exit(leaving.code if isinstance(leaving.code, int) else int(bool(leaving.code)))
             except BaseException:
                 traceback.print_exc()
             finally:
                 os._exit(1)
-        os.close(requests)
-        os.close(replies)
+        for descriptor in (requests, replies, early):
+            os.close(descriptor)
         os.set_blocking(self._requests, False)
+        os.set_blocking(self._early, False)
 
     def ask(self, request: bytes) -> bytes:
         rest = memoryview(request)
         while rest:
-            self._await([], [self._requests])
             try:
                 rest = rest[os.write(self._requests, rest) :]
+            except BlockingIOError:
+                self._await([], [self._requests])
             except BrokenPipeError:
                 self._await_death()
-        return wire.read_frame(self._read)
+        try:
+            return wire.read_frame(self._read)
+        finally:
+            self._pass_on()
 
     def end(self) -> None:
         if self.code is None:
             os.kill(self._pid, signal.SIGKILL)
             os.waitpid(self._pid, 0)
         kill_descendants()
-        os.close(self._requests)
-        os.close(self._replies)
+        for descriptor in (self._requests, self._replies, self._early):
+            os.close(descriptor)
+
+    def _pass_on(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            for chunk in iter(lambda: os.read(self._early, 1 << 16), b""):
+                self._heard += chunk
+        self._host.write(wire.whole_frames(self._heard))
 
     def _read(self, count: int) -> bytes:
-        chunks = []
-        while count:
+        while len(self._received) < count:
             self._await([self._replies], [])
-            chunks.append(os.read(self._replies, min(count, 1 << 20)))
-            if not chunks[-1]:
+            chunk = os.read(self._replies, 1 << 16)
+            if not chunk:
                 self._await_death()
-            count -= len(chunks[-1])
-        return b"".join(chunks)
+            self._received += chunk
+        data = bytes(self._received[:count])
+        del self._received[:count]
+        return data
 
     def _await(self, readable: list[int], writable: list[int]) -> None:
         # A closed pipe is no sure sign of death: a grandchild may hold it open.
         while not any(select.select(readable, writable, [], _GLANCE)):
+            self._pass_on()
+            self._host.flush()
             self._check_alive()
 
     def _await_death(self) -> None:
+        self._pass_on()
+        self._host.flush()
         while True:
             self._check_alive()
             time.sleep(0.001)

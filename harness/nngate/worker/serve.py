@@ -10,7 +10,7 @@ import platform
 import sys
 import traceback
 import types
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Sequence
 
 from nngate.worker import wire
 from nngate.worker.adapter import Toolchain, Unavailable, Unsupported
@@ -27,7 +27,7 @@ def main(mode: str, adapter_file: str, requests_file: str = "") -> None:
     """
     if mode == "replay":
         with open(requests_file, "rb") as requests, open(os.devnull, "wb") as replies:
-            _serve(adapter_file, requests, replies)
+            _serve(adapter_file, requests, replies, replies)
         return
     requests, replies = _private_channel()
     replies.write(GREETING)
@@ -54,28 +54,38 @@ def _adapter_class(file: str) -> Any:
     return module.Adapter
 
 
-def _serve(adapter_file: str, requests: BinaryIO, replies: BinaryIO) -> None:
+def _serve(adapter_file: str, requests: BinaryIO, replies: BinaryIO, early: BinaryIO) -> None:
+    """A request is a list of calls. Each gets a reply, up to the first that fails."""
     faulthandler.enable()
     served: Any = None
     for frame in frames(requests):
-        call, arguments = wire.decode(frame)
-        try:
-            if call == "start":
-                converts_only = arguments.pop("converts_only", False)
-                if "cpus" in arguments:
-                    keep_to(arguments.pop("cpus"))
-                served = _adapter_class(adapter_file)(**arguments)
-                if isinstance(served, Toolchain):
-                    served.converts_only = converts_only
-                    served = Stages(served)
-                value = {**served.describe(), "python": platform.python_version()}
-            else:
-                value = getattr(served, call)(**arguments)
-            reply = wire.encode({"value": value})
-        except Exception as error:
-            reply = wire.encode(_failure(error))
-        replies.write(reply)
-        replies.flush()
+        calls = wire.decode(frame)
+        while calls:
+            call, arguments = calls.pop(0)
+            try:
+                if call == "start":
+                    served = _started(adapter_file, **arguments)
+                    value = {**served.describe(), "python": platform.python_version()}
+                else:
+                    value = getattr(served, call)(**arguments)
+                reply = wire.encode({"value": value})
+            except Exception as error:
+                reply, calls = wire.encode(_failure(error)), []
+            stream = early if calls else replies
+            stream.write(reply)
+            stream.flush()
+
+
+def _started(
+    adapter_file: str, converts_only: bool = False, cpus: Sequence[int] = (), **arguments: Any
+) -> Any:
+    if cpus:
+        keep_to(cpus)
+    adapter = _adapter_class(adapter_file)(**arguments)
+    if not isinstance(adapter, Toolchain):
+        return adapter
+    adapter.converts_only = converts_only
+    return Stages(adapter)
 
 
 def _failure(error: Exception) -> dict[str, str]:

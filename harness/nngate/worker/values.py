@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import Any, List, Union
 
@@ -74,7 +75,13 @@ def type_name(value: Value) -> str:
         return "sequence"
     if isinstance(value, Narrow):
         return value.dtype
-    return "string" if value.dtype.kind in "OUS" else str(value.dtype.name)
+    return "string" if value.dtype.kind in "OUS" else _name_of(value.dtype)
+
+
+@functools.lru_cache(maxsize=None)
+def _name_of(dtype: Any) -> str:
+    """NumPy works it out anew each time, in Python."""
+    return str(dtype.name)
 
 
 def as_value(thing: Any) -> Value:
@@ -89,7 +96,7 @@ def as_value(thing: Any) -> Value:
         keys = sorted(thing)
         return [as_value(np.array(keys)), as_value(np.array([thing[key] for key in keys]))]
     array = np.array(thing)
-    name = array.dtype.name
+    name = _name_of(array.dtype)
     if name in NARROW_BITS:
         return Narrow(name, array.view(code_type(name)) & (2 ** NARROW_BITS[name] - 1))
     if array.dtype.kind in "OUS":

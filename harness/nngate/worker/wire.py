@@ -42,7 +42,7 @@ def encode(message: Any) -> bytes:
         if isinstance(node, np.ndarray):
             if type_name(node) == "string":
                 return {"strings": [node.reshape(-1).tolist(), node.shape]}
-            return {"tensor": [node.dtype.name, node.shape, raw(node)]}
+            return {"tensor": [type_name(node), node.shape, raw(node)]}
         return node
 
     header = json.dumps(tree(message)).encode()
@@ -53,6 +53,19 @@ def read_frame(read: Callable[[int], bytes]) -> bytes:
     """The next frame from `read`, which returns exactly the count it is asked for, or raises."""
     prefix = read(_PREFIX.size)
     return prefix + read(sum(_sizes(prefix)))
+
+
+def whole_frames(data: bytearray) -> bytes:
+    """Take from the start of `data` the frames that are complete."""
+    end = 0
+    while len(data) >= end + _PREFIX.size:
+        size = _PREFIX.size + sum(_sizes(bytes(data[end : end + _PREFIX.size])))
+        if len(data) < end + size:
+            break
+        end += size
+    taken = bytes(data[:end])
+    del data[:end]
+    return taken
 
 
 def decode(frame: bytes) -> Any:
