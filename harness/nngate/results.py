@@ -64,7 +64,7 @@ class Signature:
 
 @dataclass(frozen=True)
 class Comparison:
-    """A median time, as a multiple of another release's in the same run."""
+    """A time, as a multiple of another release's in the same run."""
 
     toolchain: str
     ratio: float

@@ -27,10 +27,5 @@ class Seat:
     """What a worker that is timed has to itself."""
 
     role: str  # Keeps a release apart from itself, when it is its own reference.
-    threads: int | None
+    threads: int  # 0 leaves them to the runtime.
     cpus: tuple[int, ...]
-
-    @property
-    def thread_count(self) -> int:
-        """0 leaves it to the runtime, which would count CPUs that it may not use."""
-        return self.threads or len(self.cpus)

@@ -78,7 +78,7 @@ class Tool:
 
         options = {k: placed(v) if k in self.facts.paths else v for k, v in self.options.items()}
         if seat and "threads" in options:
-            options["threads"] = seat.threads or options["threads"] or seat.thread_count
+            options["threads"] = seat.threads
         cpus = {"cpus": seat.cpus} if seat and seat.cpus else {}
         return {"options": options, "precision": precision, **cpus}
 

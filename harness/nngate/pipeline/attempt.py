@@ -29,8 +29,9 @@ class Sampled:
     reported: dict[str, float] | None = None  # From a command that tells only its own summary.
 
     @property
-    def median(self) -> float:
-        return statistics.median(self.milliseconds)
+    def quartile(self) -> float:
+        """The lower one. Noise only ever adds time, and often to half of the runs."""
+        return sorted(self.milliseconds)[len(self.milliseconds) // 4]
 
     @classmethod
     def joined(cls, parts: Sequence["Sampled"]) -> "Sampled":

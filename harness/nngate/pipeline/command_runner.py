@@ -190,7 +190,7 @@ class _Work:
         self, stage: Stage, template: Sequence[str], places: Mapping[str, object], site: Site
     ) -> None:
         words = {**places, "precision": self._precision, **self._input_lists(places["inputs"])}
-        words["threads"] = self._seat.thread_count if self._seat else 0
+        words["threads"] = self._seat.threads if self._seat else 0
         command = [_PLACEHOLDER.sub(lambda m: str(words[m[1]]), word) for word in template]
         if stage is Stage.RUN and self._seat and self._seat.cpus:
             # As a mask, which BusyBox and Android take too.

@@ -70,8 +70,7 @@ class Timer:
     def __init__(self, bench: Workbench) -> None:
         project, request, table = bench.project, bench.request, bench.project.settings.latency
         self._bench, self._request, self._table = bench, request, table
-        cpus = parse_cpus(request.cpus) if request.cpus else tuple(sorted(set(table.cpus)))
-        self.seat = Seat("candidate", request.threads or table.threads, cpus)
+        self._cpus = parse_cpus(request.cpus) if request.cpus else tuple(sorted(set(table.cpus)))
         self._rival = tools.toolchain(request.against, project) if request.against else None
         self._budgets = budgets.read(project.root)
 
@@ -79,23 +78,35 @@ class Timer:
         """The same cell, with the toolchain of --against."""
         return matrix.with_toolchain(cell, self._rival) if self._rival else None
 
+    def seat(self, cell: Cell, candidate: Cell) -> Seat:
+        """For the candidate's cell itself, or for the one that `rival_of` gave."""
+        tool, asked = cell.toolchain, self._request.threads or self._table.threads
+        if asked and not tool.takes_threads:
+            raise Lost(f"{tool.name} has no setting for its threads")
+        # Threads that wait for each other make most of a shared machine's noise.
+        single = self._rival and self._rival.takes_threads and candidate.toolchain.takes_threads
+        # Left alone, a runtime counts CPUs that it may not use.
+        threads = asked or tool.options.get("threads") or len(self._cpus) or int(bool(single))
+        role = "candidate" if cell is candidate else "reference"
+        return Seat(role, threads * tool.takes_threads, self._cpus)
+
     def attempt(
         self, test: Test, trial: Trial, judge: Judge, scratch: Callable[[], Path], passed: Result
     ) -> tuple[Outcome, Attempt]:
         """As `Workbench.attempt`, and then the clock. `passed` tells which budgets apply."""
 
-        def checked(cell: Cell, role: str) -> tuple[Outcome, Contender]:
-            runner = self._bench.runner(cell, replace(self.seat, role=role))
+        def checked(cell: Cell) -> tuple[Outcome, Contender]:
+            runner = self._bench.runner(cell, self.seat(cell, test.cell))
             runner.renew()  # What earlier cases left would count as this one's memory.
             own = replace(test, cell=cell)
             outcome, attempt = self._bench.attempt(own, trial, judge, runner, scratch())
             return outcome, Contender(cell, self._bench.identify(cell)[0], trial, attempt)
 
-        (outcome, own), rival = checked(test.cell, self.seat.role), None
+        (outcome, own), rival = checked(test.cell), None
         if outcome.status is not Status.PASS:
             return outcome, own.checked
         if cell := self.rival_of(test.cell):
-            theirs, rival = checked(cell, "reference")
+            theirs, rival = checked(cell)
             if theirs.status is not Status.PASS:
                 raise Lost(f"the reference, {rival.label}, gives {theirs.status}: {theirs.detail}")
         try:
@@ -117,8 +128,8 @@ class Timer:
         timing = replace(
             _timing(own, sampled, found),
             machine=self._machine(own.cell, after, found),
-            threads=self.seat.threads,
-            cpus=self.seat.cpus,
+            threads=self.seat(own.cell, own.cell).threads or None,
+            cpus=self._cpus,
             conditions={"before": before.conditions(), "after": after.conditions()},
             throttled=survey.throttling(before, after),
             against=comparison,
@@ -155,12 +166,15 @@ class Timer:
         for number in range(self._table.rounds):
             for turn in turns[:: -1 if number % 2 else 1]:
                 turn()
-            ratios.append(ours[-1].median / theirs[-1].median)
+            ratios.append(ours[-1].quartile / theirs[-1].quartile)
             interval = latency.median_interval(ratios)
             if interval and not interval[0] <= limit < interval[1]:
                 break
         assert interval
-        middle, usual = statistics.median(ratios), Sampled.joined(theirs).median
+        middle, usual = (
+            statistics.median(ratios),
+            statistics.median(Sampled.joined(theirs).milliseconds),
+        )
         return Sampled.joined(ours), Comparison(
             rival.label, middle, *interval, limit, len(ratios), usual
         )

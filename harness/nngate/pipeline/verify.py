@@ -104,7 +104,9 @@ class Pipeline(Workbench):
         scratch: Callable[[], Path],
         found: dict[str, Any],
     ) -> Result:
-        runner = self.runner(test.cell, self._timer.seat if test.timed else None)
+        runner = self.runner(
+            test.cell, self._timer.seat(test.cell, test.cell) if test.timed else None
+        )
         opset = trial.model.opset
         baseline, _ = self.judges.choose(test.cell, found["toolchain"])
         key = Key(test.case.id, test.cell.framework.label, opset, test.batch)

@@ -47,8 +47,6 @@ class Workbench:
 
     def runner(self, cell: Cell, seat: Seat | None = None) -> Runner:
         how = (cell.toolchain, cell.precision, self._limits)
-        if seat and seat.threads and not cell.toolchain.takes_threads:
-            raise Lost(f"{cell.toolchain.name} has no setting for its threads")
         board = self.lab.board(cell.board) if cell.board else None
         if cell.toolchain.adapter is None:
             key = (cell.toolchain, cell.precision, cell.target, seat)
