@@ -20,6 +20,7 @@ import psutil
 CHECKOUT = Path(__file__).parents[1]
 TOOLCHAINS = Path(__file__).parent / "toolchains"
 FAULTY = f"[toolchains.faulty]\nadapter = {json.dumps(str(TOOLCHAINS / 'faulty.py'))}\n"
+PLANTED = f"[toolchains.planted]\nadapter = {json.dumps(str(TOOLCHAINS / 'planted.py'))}\n"
 NNGATE = [sys.executable, "-m", "nngate"]
 X = np.array([[1, -2, 3], [-4, 5, -6]], np.float32)
 TINY_MODEL = """
@@ -39,6 +40,20 @@ def cases(*names):
 def command_table(name, **keys):
     lines = [f"{key} = {json.dumps(value)}" for key, value in keys.items()]
     return "\n".join([f"[toolchains.{name}]", 'kind = "command"', *lines, ""])
+
+
+def buried_pad_maxpool(project):
+    """Fifty nodes. From 1.20.0 to 1.31.1, onnxruntime's fusion of two of them forgets the zeros."""
+    steps = ["Conv({0}, w)", "Tanh({0})", "Add({0}, x)", "Sub({0}, one)"] * 12
+    steps[28:28] = ["Pad({0}, pads)", "MaxPool<kernel_shape=[3,3]>({0})"]
+    names = ["x", *(f"t{n}" for n in range(1, len(steps))), "y"]
+    body = " ".join(f"{names[n + 1]} = {step.format(names[n])}" for n, step in enumerate(steps))
+    weights = "float[2,2,1,1] w = {0.9, 0.1, -0.2, 0.8}, float one = {1}"
+    return project.model(
+        "buried",
+        f"(float[1,2,8,8] x) => (float[1,2,8,8] y) <{weights}, int64[8] pads = "
+        f"{{0,0,1,1,0,0,1,1}}> {{ {body} }}",
+    )
 
 
 def wait_until(condition, seconds=120):

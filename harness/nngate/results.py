@@ -1,5 +1,6 @@
 """The record of one test: a line of results.jsonl."""
 
+import re
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cache
@@ -100,6 +101,26 @@ class Timing:
 
 
 @dataclass(frozen=True)
+class Deviation:
+    snr_db: float | None = None
+    max_abs_error: float | None = None
+    failure: str = ""  # Why there are no figures.
+
+
+@dataclass(frozen=True)
+class LayerError:
+    name: str  # Of the tensor that the layer writes.
+    ops: tuple[str, ...]
+    accumulated: Deviation
+    alone: Deviation
+
+
+def gist(detail: str) -> str:
+    """A message without its names, paths and figures, which differ from model to model."""
+    return " ".join(re.sub(r"'[^']*'|\"[^\"]*\"|\S*[\d/]\S*", "", detail).split())
+
+
+@dataclass(frozen=True)
 class Outcome:
     """What one attempt at a test came to."""
 
@@ -149,6 +170,7 @@ class Result:
     metrics: dict[str, float] = field(default_factory=dict)
     latency_ms: dict[str, float] | None = None
     timing: Timing | None = None
+    layers: tuple[LayerError, ...] | None = None
     host: str | None = None
     notes: tuple[str, ...] = ()
     seconds: float = 0.0

@@ -4,7 +4,8 @@ import hashlib
 import io
 import tempfile
 import zipfile
-from functools import cache, partial
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from nngate.boards.board import Board
@@ -89,7 +90,7 @@ def _new_worker(board: Board, tool: Tool, precision: str, seat: Seat | None) -> 
     adapter = worker_adapter("runtimes", tool.facts.runtime) if tool.facts.runtime else own
     folder = send_files(board, tool, tool.paths)
     code, file = connection.work / "worker.zip", folder / "nngate-adapter.py"
-    board.keep(code, lambda: connection.put(_zipped(), code))
+    board.keep(code, lambda: connection.put(zipped({}), code))
     board.keep(file, lambda: connection.put(adapter.path, file))
     env = {**variables(board, tool), "PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"}
     made = Worker(
@@ -111,8 +112,7 @@ def _new_worker(board: Board, tool: Tool, precision: str, seat: Seat | None) -> 
     return made
 
 
-@cache
-def _zipped() -> bytes:
+def zipped(more: Mapping[str, Path]) -> bytes:
     """Python runs a zip file as it is. It is not compressed, as a small Python may lack zlib."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
@@ -122,4 +122,6 @@ def _zipped() -> bytes:
             archive.writestr(
                 f"nngate/worker/{file.relative_to(WORKER).as_posix()}", file.read_bytes()
             )
+        for name, file in more.items():
+            archive.writestr(name, file.read_bytes())
     return buffer.getvalue()

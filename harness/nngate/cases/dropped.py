@@ -7,6 +7,8 @@ from pathlib import Path
 from nngate.cases.case import FileCase
 from nngate.cases.formats import identify, is_model
 
+SCRIPT = "repro.py"  # Beside a reduced model. It is for the vendor, and declares no case.
+
 
 def cases_in(folder: Path, declared: Collection[Path]) -> Iterator[tuple[Path, FileCase]]:
     """Those that no fixture has `declared` itself."""

@@ -74,7 +74,11 @@ def _load_folder(folder: Path, skipped: Collection[Path]) -> list[tuple[Path, Ca
     with _as_package(folder) as package:
         for file in sorted(folder.rglob("*.py")):
             parts = file.relative_to(folder).with_suffix("").parts
-            if file in skipped or any(part.startswith((".", "_")) for part in parts):
+            if (
+                file in skipped
+                or file.name == dropped.SCRIPT
+                or any(part.startswith((".", "_")) for part in parts)
+            ):
                 continue
             declared: list[Case] = []
             token = collected.set(declared)

@@ -13,6 +13,7 @@ import typer
 from nngate import __version__
 from nngate.cli import (
     accept,
+    bisect,
     board,
     budget,
     cache,
@@ -20,7 +21,9 @@ from nngate.cli import (
     doctor,
     golden,
     init,
+    inspect,
     listing,
+    reduce,
     report,
     run,
 )
@@ -38,6 +41,9 @@ app.command("check")(check.check)
 app.command("accept")(accept.accept)
 app.command("budget")(budget.budget)
 app.command("report")(report.report)
+app.command("inspect")(inspect.inspect)
+app.command("reduce")(reduce.reduce)
+app.command("bisect")(bisect.bisect)
 app.command("list")(listing.list_cases)
 app.command("init")(init.init)
 app.command("doctor")(doctor.doctor)

@@ -42,3 +42,4 @@ MeasureOnly = Annotated[bool, typer.Option("--measure-only", help=HELP["measure_
 Threads = Annotated[int | None, _option("threads", "N")]
 Cpus = Annotated[str | None, _option("cpus", "LIST")]
 Requests = Annotated[list[int] | None, _option("requests", "N")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]

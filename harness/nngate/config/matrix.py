@@ -120,7 +120,7 @@ def for_built_models(cell: Cell) -> Cell | None:
 def with_toolchain(cell: Cell, toolchain: Tool) -> Cell:
     """The same model, in the same format, for another toolchain."""
     other = replace(cell, toolchain=toolchain)
-    if cell.format not in _taken(toolchain):
+    if cell.format not in formats_taken(toolchain):
         raise UsageError(
             f"{toolchain.name} does not take {cell.format}, as {cell.toolchain.name} does"
         )
@@ -174,15 +174,15 @@ def _multiply(row: MatrixRow, project: Project, source: Source | None) -> list[C
     ]
 
 
-def _taken(toolchain: Tool) -> Sequence[str]:
+def formats_taken(toolchain: Tool) -> Sequence[str]:
     chosen = toolchain.options.get("format")
     return (chosen,) if chosen else toolchain.facts.formats
 
 
 def _format(framework: Tool, toolchain: Tool, source: Source | None) -> str:
     if source:
-        return next((name for name in source.formats if name in _taken(toolchain)), "")
-    return next((name for name in _taken(toolchain) if name in framework.facts.formats), "")
+        return next((name for name in source.formats if name in formats_taken(toolchain)), "")
+    return next((name for name in formats_taken(toolchain) if name in framework.facts.formats), "")
 
 
 def _misfit(cell: Cell, source: Source | None) -> str | None:
@@ -195,7 +195,8 @@ def _misfit(cell: Cell, source: Source | None) -> str | None:
         )
         return (
             f"{giver} and {toolchain.name} have no format in common: "
-            f"the one gives {', '.join(given)}, and the other takes {', '.join(_taken(toolchain))}"
+            f"the one gives {', '.join(given)}, "
+            f"and the other takes {', '.join(formats_taken(toolchain))}"
         )
     if cell.precision not in toolchain.facts.precisions:
         offered = ", ".join(toolchain.facts.precisions)

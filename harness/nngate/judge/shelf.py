@@ -37,6 +37,13 @@ class Shelf:
                 return self.exact(replace(subject, toolchain=f"{subject.name}=={max(older)}"))
         return self.exact(subject)
 
+    def releases(self, subject: Subject) -> list[Baseline]:
+        """The baselines of all its versions, the oldest first."""
+        kin = sorted(
+            self._kin(subject), key=lambda pair: (isinstance(pair[1], Version), pair[1] or "")
+        )
+        return [self._read(path) for path, _ in kin]
+
     def _kin(self, subject: Subject) -> list[tuple[Path, Version | str | None]]:
         """The baselines that differ from `subject` in version alone."""
         for root in self._roots:

@@ -9,12 +9,12 @@ from nngate.config.matrix import Matrix
 from nngate.config.project import Project
 from nngate.config.request import Request
 from nngate.errors import Exit, Invalid, Lost, UsageError
-from nngate.pipeline import reference
 from nngate.pipeline.judges import Judges
 from nngate.pipeline.lab import Lab
 from nngate.pipeline.session import Session
 from nngate.pipeline.test import Test
 from nngate.pipeline.verify import Pipeline
+from nngate.pipeline.workbench import Workbench
 from nngate.report.summary import Summary
 from nngate.results import Result
 
@@ -23,17 +23,12 @@ def check_files(
     project: Project,
     request: Request,
     cases: Sequence[FileCase],
-    on_result: Callable[[Result], None],
+    on_result: Callable[[Workbench, Test, Result], Result],
     timed: bool = False,
 ) -> Summary:
     tests, cells = plan(project, request, cases, timed)
     with Lab() as lab:
-        first = cells.cells[0]
-        lab.warm(first.framework)
-        if not (first.board or timed):
-            lab.warm(first.toolchain, first.precision)
-        if first.framework.name == "onnx" and not cases[0].expected:
-            lab.warm(reference.runtime(project.root), "fp32")
+        Workbench(project, request, lab).warm(next(iter(tests.values())))
         judges = Judges(project, request, cells.cells, only_named=True)
         pipeline = Pipeline(project, request, lab, judges, cells.cells)
         # An unreadable file stops the command here, while the earlier run's folder is still whole.
@@ -47,9 +42,7 @@ def check_files(
         try:
             session.plan(tests.values())
             for test in tests.values():
-                result = pipeline.verify(test)
-                session.record(result)
-                on_result(result)
+                session.record(on_result(pipeline, test, pipeline.verify(test)))
         except KeyboardInterrupt:
             return session.finish(stopped="it was interrupted", override=(Exit.INTERRUPTED, ""))
         return session.finish()

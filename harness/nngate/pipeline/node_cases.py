@@ -58,10 +58,18 @@ def _precisions(declared: NodeCases, entry: dict[str, Any]) -> tuple[str, ...]:
     )
 
 
-def trial(case: NodeCase, framework: Tool, scratch: Path) -> Trial:
+def _record(case: NodeCase) -> Any:
     with case.pack.open("rb") as pack:
         pack.seek(case.offset)
-        record = wire.decode(pack.read(case.size))
+        return wire.decode(pack.read(case.size))
+
+
+def types_of(case: NodeCase) -> list[str]:
+    return list(_record(case).get("facts", {}).get("types", ()))
+
+
+def trial(case: NodeCase, framework: Tool, scratch: Path) -> Trial:
+    record = _record(case)
     if "invalid" in record:
         raise Invalid(f"{framework.label}: {one_line(record['invalid'])}")
     path = scratch / "model.onnx"

@@ -11,8 +11,7 @@ _MASK = "********"
 
 
 def masked(result: Result, project: Project) -> Result:
-    names = (table.password_env for table in project.settings.targets.values())
-    for secret in filter(None, (os.environ.get(name) for name in names if name)):
+    for secret in _secrets(project):
         detail, *notes = (text.replace(secret, _MASK) for text in (result.detail, *result.notes))
         signature = replace(result.signature, cause=result.signature.cause.replace(secret, _MASK))
         result = replace(result, detail=detail, notes=tuple(notes), signature=signature)
@@ -20,3 +19,14 @@ def masked(result: Result, project: Project) -> Result:
             if (log := Path(result.evidence or "", name)).exists():
                 log.write_bytes(log.read_bytes().replace(os.fsencode(secret), _MASK.encode()))
     return result
+
+
+def hidden(text: str, project: Project) -> str:
+    for secret in _secrets(project):
+        text = text.replace(secret, _MASK)
+    return text
+
+
+def _secrets(project: Project) -> list[str]:
+    names = (table.password_env for table in project.settings.targets.values())
+    return [secret for name in names if name and (secret := os.environ.get(name))]

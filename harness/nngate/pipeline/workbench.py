@@ -14,9 +14,9 @@ from nngate.config.timing import Seat
 from nngate.config.tools import same_release
 from nngate.errors import Lost, one_line
 from nngate.judge import accuracy
-from nngate.judge.bounds import bounds_for
+from nngate.judge.bounds import Bounds, bounds_for
 from nngate.judge.compare import Judge, compare_trial
-from nngate.pipeline import models, node_cases, op_cases
+from nngate.pipeline import models, node_cases, op_cases, reference
 from nngate.pipeline.adapter_runner import AdapterRunner
 from nngate.pipeline.attempt import Attempt, Runner
 from nngate.pipeline.board_runner import BoardRunner
@@ -45,11 +45,26 @@ class Workbench:
         version = re.sub(r"[^a-z0-9_.+!-]+", "-", found.lower())
         return f"{tool.name}=={version}", versions
 
-    def runner(self, cell: Cell, seat: Seat | None = None) -> Runner:
-        how = (cell.toolchain, cell.precision, self._limits)
+    def warm(self, test: Test) -> None:
+        """Start side by side the workers that it will need one after the other."""
+        cell, case = test.cell, test.case
+        self.lab.warm(cell.framework)
+        if not (cell.board or test.timed):
+            self.lab.warm(cell.toolchain, cell.precision)
+        if cell.framework.name == "onnx" and isinstance(case, FileCase) and not case.expected:
+            self.lab.warm(reference.runtime(self.project.root), "fp32")
+
+    def runner(self, cell: Cell, seat: Seat | None = None, seconds: float | None = None) -> Runner:
+        """`seconds` shortens the timeout."""
+        limits = (
+            replace(self._limits, seconds=min(seconds, self._limits.seconds))
+            if seconds
+            else self._limits
+        )
+        how = (cell.toolchain, cell.precision, limits)
         board = self.lab.board(cell.board) if cell.board else None
         if cell.toolchain.adapter is None:
-            key = (cell.toolchain, cell.precision, cell.target, seat)
+            key = (*how, cell.target, seat)
             return self._commands.setdefault(key, CommandRunner(*how, seat, board))
         if board:
             return BoardRunner(self.lab, *how, cell.converter, seat, board)
@@ -79,13 +94,7 @@ class Workbench:
     ) -> tuple[Outcome, Attempt]:
         attempt = runner.attempt(trial, folder, test.case.id)
         if attempt.failure is None:
-            cell, case = test.cell, test.case
-            tolerances = (*trial.tolerances, *case.tolerances, *self.project.settings.tolerance)
-            overrides = [
-                t for t in tolerances if t.applies(case.id, cell.toolchain.name, cell.precision)
-            ]
-            bounds = bounds_for(cell.precision, trial, overrides)
-            outcome = judge(attempt.outputs, bounds)
+            outcome = judge(attempt.outputs, self.bounds(test, trial))
             told = attempt.latency_ms
             return replace(outcome, latency_ms=told) if told else outcome, attempt
         if trial.model.doubt and attempt.failure.status in (Status.ERROR, Status.UNSUPPORTED):
@@ -93,3 +102,11 @@ class Workbench:
             notes = (f"the toolchain refused it too: {attempt.failure.detail}",)
             return Outcome(Status.INVALID, Stage.BUILD, detail, notes=notes), attempt
         return attempt.failure, attempt
+
+    def bounds(self, test: Test, trial: Trial) -> Bounds:
+        cell, case = test.cell, test.case
+        tolerances = (*trial.tolerances, *case.tolerances, *self.project.settings.tolerance)
+        overrides = [
+            t for t in tolerances if t.applies(case.id, cell.toolchain.name, cell.precision)
+        ]
+        return bounds_for(cell.precision, trial, overrides)

@@ -1,13 +1,12 @@
 """The end of a run on the terminal: a table, then what went wrong, grouped by cause."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from nngate.errors import Exit, one_line
-from nngate.report import compatibility, timings
+from nngate.report import compatibility, layers, timings
 from nngate.report.summary import Pair, Summary, account, headline, subject
-from nngate.results import Result, Status, Verdict
+from nngate.results import Result, Status, Verdict, gist
 
 _ORDER = (Verdict.REGRESSION, Verdict.FLAKY, Verdict.NEW, Verdict.UNTESTED, Verdict.FIXED)
 _GRAVEST_FIRST = (Status.CRASH, Status.MISMATCH, Status.TIMEOUT, Status.OOM, Status.ERROR)
@@ -118,7 +117,7 @@ def _cause(result: Result) -> object:
         return None
     if result.status in (Status.MISMATCH, Status.CRASH, Status.TIMEOUT, Status.OOM):
         return result.signature.cause, result.ops
-    return result.signature.cause or re.sub(r"'[^']*'|\"[^\"]*\"|\S*[\d/]\S*", "", result.detail)
+    return result.signature.cause or gist(result.detail)
 
 
 def _made_by(result: Result) -> str:
@@ -147,3 +146,7 @@ def progress(result: Result) -> Iterator[str]:
         yield f"  on the CPU: {', '.join(result.cpu_ops)}"
     if result.verdict not in _ORDER:
         yield from (f"  note: {note}" for note in result.notes)
+    if result.layers:
+        yield from (f"  {line}" for line in table(layers.rows(result.layers)))
+        names = (one_line(layer.name, 60) for layer in layers.noisiest(result.layers))
+        yield f"  the most error of their own: {', '.join(names)}"

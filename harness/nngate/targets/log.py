@@ -1,6 +1,7 @@
 """A process's output, kept within bounds however much it prints."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from nngate.errors import one_line
@@ -37,10 +38,25 @@ class Log:
         return whole[:_KEPT] + b"\n[nngate left out the middle of this log]\n" + last[-_KEPT:]
 
     def text(self) -> str:
-        return self.read().decode(errors="replace")
+        return decoded(self.read())
 
     def close(self) -> None:
         self._file.close()
+
+
+def decoded(log: bytes) -> str:
+    """Line by line in UTF-8, or else in GBK, as many vendors' tools write."""
+
+    def text(line: bytes) -> str:
+        for encoding in ("utf-8", "gbk"):
+            with suppress(UnicodeDecodeError):
+                return line.decode(encoding)
+        return line.decode(errors="replace")
+
+    try:
+        return log.decode()
+    except UnicodeDecodeError:
+        return "\n".join(map(text, log.split(b"\n")))
 
 
 def last_words(text: str, lines: int = 1) -> str:

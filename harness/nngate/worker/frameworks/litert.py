@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import importlib
 from typing import Any
 
@@ -45,6 +46,29 @@ class Adapter:
             "ops": sorted({op["op_name"] for op in interpreter._get_ops_details()}),
             "quantised": "int8" in tflite.precisions(interpreter),
             "types": ["float16"] * ("fp16" in tflite.precisions(interpreter)),
+        }
+
+    def outline(self, path: str, kind: str) -> dict[str, Any]:
+        """From the file itself, as the interpreter refuses one with a custom operator."""
+        from ai_edge_litert import schema_py_generated as schema
+
+        with open(path, "rb") as file:
+            model = schema.Model.GetRootAs(file.read(), 0)
+        builtins = {
+            number: name for name, number in vars(schema.BuiltinOperator).items() if name.isupper()
+        }
+        codes = [model.OperatorCodes(n) for n in range(model.OperatorCodesLength())]
+        names = [
+            (code.CustomCode() or b"").decode(errors="replace")
+            or builtins.get(max(code.BuiltinCode(), code.DeprecatedBuiltinCode()), "unknown")
+            for code in codes
+        ]
+        graphs = map(model.Subgraphs, range(model.SubgraphsLength()))
+        used = [g.Operators(n).OpcodeIndex() for g in graphs for n in range(g.OperatorsLength())]
+        words = (model.Description() or b"").decode(errors="replace").rstrip(".")
+        return {
+            "counts": dict(collections.Counter(names[index] for index in used)),
+            "producer": f"{words}, schema {model.Version()}".lstrip(", "),
         }
 
     def evaluate(self, model: str, inputs: dict[str, Value], outputs: list[str]) -> list[Value]:

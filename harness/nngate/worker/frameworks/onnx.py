@@ -7,7 +7,7 @@ from typing import Any
 
 import onnx
 
-from nngate.worker.frameworks import onnx_emit, onnx_program, onnx_read, onnx_spec
+from nngate.worker.frameworks import cuts_onnx, onnx_emit, onnx_program, onnx_read, onnx_spec
 from nngate.worker.names import suggestion
 from nngate.worker.values import Narrow, Value, as_value
 
@@ -32,6 +32,9 @@ class Adapter:
     schemas = staticmethod(onnx_program.schemas)
     write_program = staticmethod(onnx_program.write)
     read_test_data = staticmethod(onnx_read.read_test_data)
+    outline = staticmethod(onnx_read.outline)
+    nodes = staticmethod(cuts_onnx.nodes)
+    cut = staticmethod(cuts_onnx.cut)
 
     def describe(self) -> dict[str, str]:
         return {"version": onnx.__version__}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import os
 from typing import Any, Iterator
 
@@ -73,6 +74,24 @@ def describe(model: Any, feeds: dict[str, Value]) -> dict[str, Any]:
     }
 
 
+def outline(path: str, kind: str) -> dict[str, Any]:
+    """What `inspect` tells beside the facts."""
+    model = onnx.load(path, format="protobuf", load_external_data=False)
+    nodes = [node for node in _nodes(model) if node.op_type != "Constant"]
+    training = [
+        node.op_type
+        for node in nodes
+        if "training" in node.domain
+        or node.op_type == "Dropout"
+        or any(a.name == "training_mode" and a.i for a in node.attribute)
+    ]
+    return {
+        "counts": dict(collections.Counter(node.op_type for node in nodes)),
+        "producer": f"{model.producer_name} {model.producer_version}".strip(),
+        "training": sorted(set(training)),
+    }
+
+
 def read_test_data(files: list[str], kinds: list[str]) -> list[Value]:
     """The values in a test_data_set's files, which do not say what kind of message they hold."""
     messages = {"sequence": onnx.SequenceProto, "optional": onnx.OptionalProto}
@@ -121,7 +140,7 @@ def _port(info: Any) -> dict[str, Any]:
     }
 
 
-def _subgraphs(node: Any) -> list[Any]:
+def subgraphs(node: Any) -> list[Any]:
     single = [attribute.g for attribute in node.attribute if attribute.HasField("g")]
     return single + [graph for attribute in node.attribute for graph in attribute.graphs]
 
@@ -129,7 +148,7 @@ def _subgraphs(node: Any) -> list[Any]:
 def _within(nodes: Any) -> Iterator[Any]:
     for node in nodes:
         yield node
-        for graph in _subgraphs(node):
+        for graph in subgraphs(node):
             yield from _within(graph.node)
 
 
@@ -145,7 +164,7 @@ def names_read(model: Any) -> set[str]:
 def _tensors(model: Any) -> Iterator[Any]:
     yield from model.graph.initializer
     for node in _nodes(model):
-        for graph in _subgraphs(node):
+        for graph in subgraphs(node):
             yield from graph.initializer
         for attribute in node.attribute:
             yield from [attribute.t] if attribute.HasField("t") else attribute.tensors

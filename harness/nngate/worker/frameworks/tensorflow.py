@@ -11,7 +11,12 @@ from google.protobuf.message import DecodeError
 
 from nngate.worker import wire
 from nngate.worker.adapter import Job, Port
-from nngate.worker.frameworks import keras_trust, tensorflow_program
+from nngate.worker.frameworks import (
+    cuts_tensorflow,
+    keras_trust,
+    outline_tensorflow,
+    tensorflow_program,
+)
 from nngate.worker.frameworks import tensorflow_export as export
 from nngate.worker.frameworks import tensorflow_graph as graphs
 from nngate.worker.frameworks.tensorflow_emit import fresh_keras, keras_model
@@ -38,6 +43,10 @@ FACTS = {
 
 
 class Adapter:
+    nodes = staticmethod(cuts_tensorflow.nodes)
+    values = staticmethod(cuts_tensorflow.values)
+    cut = staticmethod(cuts_tensorflow.cut)
+
     def describe(self) -> dict[str, str]:
         return {"version": tf.__version__}
 
@@ -80,6 +89,12 @@ class Adapter:
         """The facts of a user's model, as it is or else frozen into `folder`."""
         try:
             return _open(path, kind, folder, inputs, outputs, trusted)
+        except Unreadable as error:
+            return {"unreadable": str(error)}
+
+    def outline(self, path: str, kind: str) -> dict[str, Any]:
+        try:
+            return outline_tensorflow.outline(path, kind)
         except Unreadable as error:
             return {"unreadable": str(error)}
 

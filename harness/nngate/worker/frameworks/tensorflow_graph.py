@@ -16,10 +16,10 @@ from nngate.worker.values import Value, as_value, type_name
 v1 = tf.compat.v1
 SERVING = "serving_default"
 HEAVY = 128 << 20  # Bytes of weights, from which their copies are worth avoiding.
-_NOT_OPERATORS = {"Const", "NoOp", "Placeholder"}
+NOT_OPERATORS = {"Const", "NoOp", "Placeholder"}
 # Nodes that nothing reads, and that are no results: what is left of saving, checks and logging.
 _NOT_OUTPUTS = {
-    *_NOT_OPERATORS,
+    *NOT_OPERATORS,
     *("Assert", "Assign", "AssignVariableOp", "MergeSummary", "PlaceholderWithDefault"),
     *(
         "RestoreV2",
@@ -167,19 +167,19 @@ def describe(model: Opened) -> dict[str, Any]:
         return {"name": name, "tensor": tensor, "dtype": dtype, "shape": shape}
 
     definition = graph.as_graph_def()
-    nodes = list(_with_functions(definition, needed(definition, list(model.outputs.values()))))
+    nodes = list(with_functions(definition, needed(definition, list(model.outputs.values()))))
     ops = {node.op for node in nodes}
     numbers = {node.attr[key].type for node in nodes for key in ("T", "dtype") if key in node.attr}
     return {
         "inputs": [port(*item) for item in model.inputs.items()],
         "outputs": [port(*item) for item in model.outputs.items()],
-        "ops": sorted(ops - _NOT_OPERATORS),
+        "ops": sorted(ops - NOT_OPERATORS),
         "types": sorted(tf.as_dtype(number).name for number in numbers if number),
         "quantised": any(op.startswith(("FakeQuant", "Quantize")) for op in ops),
     }
 
 
-def _with_functions(graph: Any, nodes: list[Any]) -> Iterator[Any]:
+def with_functions(graph: Any, nodes: list[Any]) -> Iterator[Any]:
     functions = {function.signature.name: function for function in graph.library.function}
     while nodes:
         node = nodes.pop()

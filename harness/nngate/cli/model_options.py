@@ -1,0 +1,135 @@
+"""The options that say what a model file is fed, for `check`, `reduce` and `bisect`."""
+
+import math
+from collections.abc import Mapping
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from nngate.errors import UsageError
+
+if TYPE_CHECKING:
+    from nngate.cases.case import FileCase
+
+KINDS = ".onnx, .pb, .pbtxt, .meta, .h5, .keras, .tflite, .xml, .rknn, or a SavedModel."
+
+
+class Order(StrEnum):
+    RGB = "rgb"
+    BGR = "bgr"
+
+
+def option(name: str, metavar: str | None, help: str) -> Any:
+    return typer.Option(f"--{name}", metavar=metavar, help=help, case_sensitive=False)
+
+
+Subject = Annotated[
+    str, typer.Argument(metavar="MODEL|CASE", help="A model file, or the id of a suite's case.")
+]
+Inputs = Annotated[
+    Path | None,
+    option(
+        "inputs",
+        "FILE",
+        "An .npz, an .npy, a test_data_set, a picture or a folder of them. Default: seeded.",
+    ),
+]
+Expected = Annotated[
+    Path | None,
+    option(
+        "expected",
+        "FILE",
+        "An .npz, an .npy or a test_data_set. Default: what the reference computes.",
+    ),
+]
+Calibration = Annotated[
+    Path | None,
+    option(
+        "calibration",
+        "FILE",
+        "For int8: pictures, or tensors stacked on axis 0. Default: the inputs.",
+    ),
+]
+Shapes = Annotated[
+    list[str] | None,
+    option("shape", "NAME=SHAPE", "Fix an input (x=1x3x224x224) or a named dimension (batch=4)."),
+]
+InputNames = Annotated[
+    list[str] | None,
+    option("input-names", "A,B", "Cut the graph so that these tensors are its inputs."),
+]
+OutputNames = Annotated[
+    list[str] | None,
+    option("output-names", "A,B", "Cut the graph so that these tensors are its outputs."),
+]
+Mean = Annotated[
+    str, option("mean", "R,G,B", "Taken from a picture's pixels, which run from 0 to 255.")
+]
+Scale = Annotated[str, option("scale", "R,G,B", "Divides the pixels, after the mean is taken.")]
+ChannelOrder = Annotated[
+    Order, option("channel-order", None, "The order in which the model takes a picture's colours.")
+]
+Trust = Annotated[
+    bool, option("trust", None, "Load a Keras file even if it carries code, which then runs.")
+]
+
+
+def file_case(typed: str, given: Mapping[str, Any]) -> "FileCase":
+    """`given` has a command's arguments, under the names of these options."""
+    from nngate.cases.case import CHECK, FileCase
+    from nngate.cases.formats import identify
+    from nngate.cases.images import Preprocessing
+
+    mean, scale = (_numbers(name, given[name]) for name in ("mean", "scale"))
+    return FileCase(
+        id=typed,
+        suite=CHECK,
+        file=identify(Path(typed)),
+        **{name: given[name] for name in ("inputs", "expected", "calibration")},
+        shapes=tuple(given["shape"] or ()),
+        input_names=names_in(given["input_names"]),
+        output_names=names_in(given["output_names"]),
+        preprocessing=Preprocessing(mean, scale, bgr=given["channel_order"] is Order.BGR),
+        trusted=given["trust"],
+    )
+
+
+def subject_of(typed: str, given: Mapping[str, Any]) -> "FileCase | str":
+    from nngate.triage.subject import is_case
+
+    of_files = (
+        "inputs",
+        "expected",
+        "calibration",
+        "shape",
+        "input_names",
+        "output_names",
+        "mean",
+        "scale",
+    )
+    case = is_case(typed)
+    if stray := [name for name in (of_files if case else ("opset", "batch")) if given[name]]:
+        raise UsageError(
+            f"--{stray[0].replace('_', '-')} is not for a {'case' if case else 'file'}, "
+            f"and {typed} is {'no file' if case else 'one'}"
+        )
+    return typed if case else file_case(typed, given)
+
+
+def names_in(typed: list[str] | None) -> tuple[str, ...]:
+    names = (name.strip() for text in typed or () for name in text.split(","))
+    return tuple(dict.fromkeys(filter(None, names)))
+
+
+def _numbers(name: str, typed: str) -> tuple[float, ...]:
+    try:
+        numbers = tuple(map(float, typed.strip("[]()").replace(",", " ").split()))
+    except ValueError:
+        numbers = (math.nan,)
+    if not all(map(math.isfinite, numbers)) or (name == "scale" and 0 in numbers):
+        raise UsageError(
+            f"--{name} {typed}: give one number, or one for each channel: 58.4,57.1,57.4"
+        )
+    return numbers

@@ -1,0 +1,106 @@
+"""nngate reduce"""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nngate.cli import model_options as m
+from nngate.cli import options as o
+from nngate.config.request import Request
+from nngate.errors import Exit, Invalid, Lost, UsageError
+
+
+class _OutOfTime(BaseException):
+    """Like Ctrl-C, it passes every handler on its way."""
+
+
+def _ring(*_: object) -> None:
+    raise _OutOfTime
+
+
+def reduce(
+    subject: m.Subject,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the smallest model.")] = Path(
+        "nngate-reduced"
+    ),
+    time_limit: Annotated[
+        float, typer.Option(metavar="SECONDS", help="Stop then, with the smallest so far.")
+    ] = 3600,
+    random_weights: Annotated[
+        bool,
+        typer.Option("--random-weights", help="Draw the weights anew, if the failure survives it."),
+    ] = False,
+    inputs: m.Inputs = None,
+    expected: m.Expected = None,
+    calibration: m.Calibration = None,
+    shape: m.Shapes = None,
+    input_names: m.InputNames = None,
+    output_names: m.OutputNames = None,
+    mean: m.Mean = "",
+    scale: m.Scale = "",
+    channel_order: m.ChannelOrder = m.Order.RGB,
+    trust: m.Trust = False,
+    framework: o.Frameworks = None,
+    toolchain: o.Toolchains = None,
+    target: o.Targets = None,
+    precision: o.Precisions = None,
+    opset: o.Opsets = None,
+    batch: o.Batches = None,
+    timeout: o.Timeout = Request.timeout,
+    memory: o.Memory = None,
+) -> int:
+    """Shrink a failing model to the smallest graph that fails in the same way."""
+    given = dict(locals())
+    request = Request.of(given)
+    if not 0 < time_limit < 1e8:
+        raise UsageError(f"the time limit must be above 0 seconds, not {time_limit:g}")
+
+    from nngate.cache import progress
+    from nngate.config.project import Project
+    from nngate.pipeline.lab import Lab
+    from nngate.pipeline.workbench import Workbench
+    from nngate.triage import bundle
+    from nngate.triage.reduce import Passes, Reduction
+    from nngate.triage.specimen import check_cuttable
+    from nngate.triage.subject import test_of
+
+    project, named = Project.find(Path.cwd()), m.subject_of(subject, given)
+    bundle.check_free(out, [] if isinstance(named, str) else named.paths)
+    with Lab() as lab:
+        bench, code, reduction, stopped = Workbench(project, request, lab), Exit.PASSED, None, ""
+        try:
+            test = test_of(named, project, request, lab)
+            check_cuttable(test)
+            bench.warm(test)
+            versions, reduction = bench.identify(test.cell)[1], Reduction(bench, test, progress)
+            signal.signal(signal.SIGALRM, _ring)
+            signal.setitimer(signal.ITIMER_REAL, time_limit)
+            try:
+                reduction.run(random_weights)
+            finally:
+                signal.setitimer(signal.ITIMER_REAL, 0)
+        except Passes:
+            print(f"{subject} passes on {test.cell.toolchain.label}, so there is nothing to reduce")
+            return Exit.NOTHING_SELECTED
+        except KeyboardInterrupt:
+            code, stopped = Exit.INTERRUPTED, "it was interrupted"
+        except _OutOfTime:
+            stopped = f"the time limit of {time_limit:g} s ran out"
+        except (Lost, Invalid) as error:
+            code, stopped = (
+                Exit.INCOMPLETE,
+                "the model is invalid: " * isinstance(error, Invalid) + str(error),
+            )
+        if not (reduction and reduction.found):
+            print(f"nngate: nothing was reduced: {stopped}", file=sys.stderr)
+            return code or Exit.INCOMPLETE
+        if stopped:
+            reduction.notes.append(f"this is only the smallest so far, as {stopped}")
+        if random_weights and reduction.found[-1].part.seed is None:
+            why = "it stopped too early" if stopped else "with random ones the failure goes away"
+            reduction.notes.append(f"THE WEIGHTS ARE STILL THE MODEL'S OWN: {why}")
+        print(*bundle.write(out, reduction, bench, test, versions), f"written to {out}", sep="\n")
+    return code

@@ -1,0 +1,41 @@
+"""The error by layer, as a table."""
+
+from collections.abc import Sequence
+
+from nngate.errors import one_line
+from nngate.results import Deviation, LayerError
+
+_NAMED = 3
+
+
+def rows(layers: Sequence[LayerError]) -> list[list[str]]:
+    worst = {layer.name: f"◀ {n}" for n, layer in enumerate(noisiest(layers), start=1)}
+    return [
+        ["layer", "operators", "accumulated", "largest error", "alone", "largest error", ""],
+        *(
+            [
+                one_line(layer.name, 60),
+                one_line("+".join(layer.ops), 50),
+                *_cells(layer.accumulated),
+                *_cells(layer.alone),
+                worst.get(layer.name, ""),
+            ]
+            for layer in layers
+        ),
+    ]
+
+
+def noisiest(layers: Sequence[LayerError]) -> list[LayerError]:
+    """By their own error. A layer that fails comes first, but a refusal says nothing of noise."""
+
+    def level(layer: LayerError) -> float:
+        return -1000 if layer.alone.snr_db is None else layer.alone.snr_db
+
+    known = [layer for layer in layers if layer.alone.failure not in ("unsupported", "not cut")]
+    return sorted(known, key=level)[:_NAMED]
+
+
+def _cells(deviation: Deviation) -> list[str]:
+    if deviation.snr_db is None or deviation.max_abs_error is None:
+        return [deviation.failure, ""]
+    return [f"{deviation.snr_db:.1f} dB", f"{deviation.max_abs_error:.3g}"]

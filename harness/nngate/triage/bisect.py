@@ -1,0 +1,95 @@
+"""Finds the release of a toolchain or a framework at which a result changes."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+
+from packaging.version import Version
+
+from nngate.cases.case import FileCase
+from nngate.errors import Invalid, Lost
+from nngate.pipeline.workbench import Workbench
+from nngate.results import Outcome, Stage, Status
+from nngate.triage.subject import Symptom, in_words, test_of
+
+
+class Unchanged(Exception):
+    """Both ends give the same result."""
+
+
+@dataclass(frozen=True)
+class Boundary:
+    last_good: Version
+    first_bad: Version
+    good: Outcome
+    bad: Outcome
+    untested: dict[Version, str]  # Those between the two, each with why it was stepped over.
+    differs_from_bad: bool  # It is a third result, so there is another change further on.
+
+
+@dataclass
+class Bisection:
+    bench: Workbench
+    subject: FileCase | str
+    axis: str  # toolchain or framework
+    name: str
+    tell: Callable[[str], None]
+    tried: dict[Version, Outcome] = field(default_factory=dict)
+
+    def run(self, good: Version, bad: Version, listed: Callable[[], Iterable[Version]]) -> Boundary:
+        """`good` may be the later one. Raises Unchanged, or Lost if an end tells nothing."""
+        for end in (good, bad):
+            if self._result(end).status is Status.LOST:
+                raise Lost(f"{self.name}=={end} tells nothing: {self.tried[end].detail}")
+        usual, last = (self._symptom(end) for end in (good, bad))
+        if usual == last:
+            raise Unchanged(f"both ends give the same result, {in_words(self.tried[good])}")
+        low, high = sorted((good, bad))
+        between = sorted({each for each in listed() if low < each < high}, reverse=good > bad)
+        line = [good, *between, bad]
+        while len(line) > 2:
+            self.tell(f"{len(line) - 2} releases to go")
+            middle = (len(line) - 1) // 2
+            if self._result(line[middle]).status is Status.LOST:
+                del line[middle]
+            else:
+                line = line[middle:] if self._symptom(line[middle]) == usual else line[: middle + 1]
+        untested = {v: o.detail for v, o in sorted(self.tried.items()) if min(line) < v < max(line)}
+        ends = [self.tried[version] for version in line]
+        return Boundary(
+            line[0], line[1], ends[0], ends[1], untested, self._symptom(line[1]) != last
+        )
+
+    def _symptom(self, version: Version) -> Symptom:
+        # Releases reword their errors.
+        outcome = self.tried[version]
+        return Symptom(outcome.status, outcome.stage, outcome.signature.cause)
+
+    def _result(self, version: Version) -> Outcome:
+        try:
+            outcome = self._outcome(version)
+        except Invalid as error:
+            outcome = Outcome(Status.INVALID, Stage.BUILD, str(error))
+        except Lost as error:
+            outcome = Outcome(Status.LOST, Stage.BUILD, str(error))
+        if outcome.status is Status.INVALID and self.axis == "toolchain":
+            raise Lost(f"the model is invalid, whichever the toolchain: {outcome.detail}")
+        self.tried[version] = outcome
+        self.tell(f"{self.name}=={version}: {in_words(outcome)}")
+        return outcome
+
+    def _outcome(self, version: Version) -> Outcome:
+        bench, label = self.bench, (f"{self.name}=={version}",)
+        request = replace(bench.request, **{self.axis: label})  # type: ignore[arg-type]
+        test = test_of(self.subject, bench.project, request, bench.lab)
+        bench.identify(test.cell)
+        runner, outcomes = bench.runner(test.cell), []
+        with bench.lab.folder() as scratch:
+            trial, judge = bench.trial(test, scratch)
+            # One wrong turn would name the wrong release, so each result is seen twice.
+            for _ in range(2):
+                runner.renew()
+                with bench.lab.folder() as folder:
+                    outcomes.append(bench.attempt(test, trial, judge, runner, folder)[0])
+        if Symptom.of(outcomes[0]) != Symptom.of(outcomes[1]):
+            raise Lost(f"it is flaky: {in_words(outcomes[0])}; and then {in_words(outcomes[1])}")
+        return outcomes[0]

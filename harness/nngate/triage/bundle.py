@@ -1,0 +1,156 @@
+"""The folder that `reduce` leaves: for the vendor, and for fixtures/ as a regression case."""
+
+import json
+import pprint
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from nngate import __version__
+from nngate.boards.runtime import zipped
+from nngate.cases import tensorfile
+from nngate.cases.built import Trial
+from nngate.cases.case import CHECK, FileCase
+from nngate.cases.dropped import SCRIPT
+from nngate.cases.formats import ModelFile
+from nngate.config.facts import WORKER
+from nngate.errors import UsageError, one_line
+from nngate.files import write_atomically
+from nngate.pipeline import secrets
+from nngate.pipeline.repro import repro
+from nngate.pipeline.test import Test
+from nngate.pipeline.workbench import Workbench
+from nngate.report import templates
+from nngate.report.folder import this_host
+from nngate.targets.log import decoded
+from nngate.triage.reduce import Reduction, describe
+from nngate.triage.subject import in_words
+
+FORMAT = 1
+_RECORD, _ADAPTER = "reduced.json", "adapter.zip"
+_NAMES = ("model.onnx", "model.pb", "inputs.npz", "expected.npz", "report.md", SCRIPT, _ADAPTER)
+_LOG_LINES = 30
+
+
+def check_free(out: Path, read: Sequence[Path]) -> None:
+    """Only what an earlier reduction wrote may be written over, and not if this one reads it."""
+    if out.exists() and not out.is_dir():
+        raise UsageError(f"{out} is no folder")
+    sources = {path.resolve() for path in read}
+    for path in (out / name for name in _NAMES):
+        if path.exists() and (path.resolve() in sources or not (out / _RECORD).exists()):
+            raise UsageError(f"{path} would be overwritten: choose another --out")
+
+
+def write(
+    out: Path, reduction: Reduction, bench: Workbench, test: Test, about: dict[str, str]
+) -> list[str]:
+    """Returns the lines that tell of it. It needs no worker, so it can follow an interruption."""
+    best = reduction.found[-1]
+    part, tool, cell = best.part, test.cell.toolchain, test.cell
+    model, file = part.model, f"model.{part.model.format}"
+    bounds = bench.bounds(test, Trial(model, (), deep=reduction.deep))
+    shared = {
+        "tool": tool,
+        "precision": cell.precision,
+        "model": model,
+        "file": file,
+        "format": best.format,
+        "needs": _needs(test, about),
+    }
+    script = templates.render(
+        Path(__file__).with_name("scripts"),
+        f"{_script_of(test)}.py.jinja",
+        **shared,
+        options=tool.start_with(cell.precision, tool.located, None)["options"],
+        rtol=bounds.rtol,
+        snr_db=bounds.snr_db,
+        atol=[
+            float(f"{bounds.absolute(x.astype(float)):.4g}")
+            if isinstance(x, np.ndarray) and x.dtype.kind == "f"
+            else None
+            for x in part.sample.expected.values()
+        ],
+        literal=lambda value: pprint.pformat(value, sort_dicts=False),
+    )
+    command = _command(test, bench, file, [port.name for port in model.outputs])
+    failure = secrets.hidden(one_line(in_words(best.outcome), 1000), bench.project)
+    log = secrets.hidden(decoded(best.log), bench.project).strip().splitlines()[-_LOG_LINES:]
+    report = templates.render(
+        Path(__file__).with_name("scripts"),
+        "report.md.jinja",
+        **shared,
+        test=test,
+        about=about,
+        host=this_host(),
+        nngate=__version__,
+        reduction=reduction,
+        exhibit=best,
+        failure=[failure, *best.outcome.notes],
+        command=command,
+        log=[one_line(line, 300) for line in log],
+        script=SCRIPT,
+    )
+    record = {
+        "format": FORMAT,
+        "nodes": [{"name": node.name, "op": node.op} for node in part.nodes],
+        "original_nodes": reduction.nodes,
+        "runs": reduction.runs,
+        "status": best.outcome.status,
+        "stage": best.outcome.stage,
+        "signal": best.outcome.signal,
+        "random_weights": part.seed is not None,
+        "notes": reduction.notes,
+    }
+    files = {
+        _RECORD: f"{json.dumps(record, indent=1)}\n".encode(),
+        file: model.path.read_bytes(),
+        "inputs.npz": tensorfile.pack(part.sample.inputs),
+        "expected.npz": tensorfile.pack(part.sample.expected),
+        "report.md": report.encode(),
+        SCRIPT: script.encode(),
+    }
+    if tool.adapter and _script_of(test) == "adapter":
+        files[_ADAPTER] = zipped({"adapter.py": tool.adapter})
+    for name in set(_NAMES) - set(files):
+        (out / name).unlink(missing_ok=True)
+    for name, content in files.items():
+        write_atomically(out / name, content)
+    return [
+        f"{reduction.nodes} nodes came down to {describe(part)}, in {reduction.runs} runs",
+        *(f"  {one_line(node.op)}  {one_line(node.name)}" for node in part.nodes[:20]),
+        failure,
+        *(f"note: {note}" for note in reduction.notes),
+        f"repeat: cd {shlex.quote(str(out))} && {command}",
+    ]
+
+
+def _script_of(test: Test) -> str:
+    adapter = test.cell.toolchain.adapter
+    if adapter is None:
+        return "command"
+    return adapter.stem if adapter.parent == WORKER / "toolchains" else "adapter"
+
+
+def _needs(test: Test, about: dict[str, str]) -> list[str]:
+    """What to install for the script."""
+    tool, converter = test.cell.toolchain, test.cell.converter
+    packages = [(tool.facts.package, about.get("version"))]
+    packages += [(converter.facts.package, converter.version)] if converter else []
+    return ["numpy", *(f"{name}=={version}" for name, version in packages if name)]
+
+
+def _command(test: Test, bench: Workbench, file: str, outputs: Sequence[str]) -> str:
+    frozen = file.endswith(".pb")
+    case = FileCase(
+        id=file,
+        suite=CHECK,
+        file=ModelFile("graph" if frozen else "onnx", Path(file)),
+        inputs=Path("inputs.npz"),
+        expected=Path("expected.npz"),
+        output_names=tuple(outputs) * (frozen and len(outputs) > 1),
+    )
+    return repro(replace(test, case=case), bench.request)

@@ -1,0 +1,119 @@
+"""Where in a model the error arises, layer by layer."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nngate.cases.built import Tensors
+from nngate.errors import Lost
+from nngate.pipeline.test import Test
+from nngate.pipeline.workbench import Workbench
+from nngate.results import Deviation, LayerError, Status
+from nngate.triage.graph import Node, Wiring
+from nngate.triage.specimen import NoSuchPart, Specimen
+
+# What converters fuse into the operator before it. To look in between would change the answer.
+_FUSED = {
+    *("BatchNormalization", "FusedBatchNorm", "FusedBatchNormV3", "BiasAdd", "Identity"),
+    *("Relu", "Relu6", "Clip", "LeakyRelu", "PRelu", "HardSwish"),
+    *("QuantizeLinear", "DequantizeLinear"),
+}
+_FUSED_IF_CONSTANT = {"Add", "AddV2", "Sub", "Mul", "Div"}
+_CALIBRATION_SAMPLES = 16
+_NOISELESS_DB = 150.0
+
+
+def examine(bench: Workbench, test: Test, tell: Callable[[str], None]) -> list[LayerError]:
+    """On the first sample. Raises Lost or Invalid."""
+    specimen = Specimen(bench, test)
+    wiring, whole, exact = specimen.wiring, specimen.whole, specimen.witness[2]
+    layers = [
+        (nodes, ends)
+        for nodes in _grouped(wiring)
+        if (ends := wiring.ends(nodes)).outputs and _is_float(exact.get(ends.outputs[0]))
+    ]
+    calibration: list[Tensors] = []
+    if test.cell.precision == "int8":
+        names = list(dict.fromkeys(name for _, ends in layers for name in ends.inputs))
+        given = whole.calibration or [sample.inputs for sample in whole.samples]
+        calibration = [specimen.values_for(each, names) for each in given[:_CALIBRATION_SAMPLES]]
+
+    def deviations(nodes: Sequence[Node], outputs: list[str]) -> dict[str, Deviation]:
+        try:
+            part = specimen.part(nodes, replace(wiring.ends(nodes), outputs=outputs))
+            trial = specimen.trial(part, test.cell.format, calibration)
+        except NoSuchPart:
+            return dict.fromkeys(outputs, Deviation(failure="not cut"))
+        with bench.lab.folder() as folder:
+            attempt = bench.runner(test.cell).attempt(trial, folder)
+        part.discard()
+        if attempt.failure and attempt.failure.status is Status.LOST:
+            raise Lost(attempt.failure.detail)
+        if attempt.failure and not attempt.outputs:
+            return dict.fromkeys(outputs, Deviation(failure=attempt.failure.status))
+        names = [port.name for port in trial.model.outputs]
+        found = (
+            dict(zip(names, attempt.outputs, strict=False))
+            if len(names) == len(attempt.outputs)
+            else {}
+        )
+        return {name: _deviation(exact[name], found.get(name)) for name in outputs}
+
+    watched = [ends.outputs[0] for _, ends in layers]
+    if not watched:
+        raise Lost("it has no layer that computes floats")
+    results = [name for name in wiring.ends(wiring.nodes).outputs if name not in watched]
+    accumulated, rows = deviations(wiring.nodes, [*watched, *results]), []
+    for number, (nodes, own) in enumerate(layers):
+        if number % 20 == 0:
+            tell(f"layer {number + 1} of {len(layers)}")
+        name, ops = (
+            own.outputs[0],
+            tuple(node.op for node in nodes if node.outputs[0] in wiring.varying),
+        )
+        rows.append(LayerError(name, ops, accumulated[name], deviations(nodes, own.outputs)[name]))
+    return rows
+
+
+def _grouped(wiring: Wiring) -> list[list[Node]]:
+    """Each with the nodes that prepare its weights."""
+    groups: list[list[Node]] = []
+    ending_in: dict[str, list[Node]] = {}
+    preparing: dict[str, list[Node]] = {}
+    for node in wiring.nodes:
+        own = [each for name in node.inputs for each in preparing.get(name, ())] + [node]
+        fed = [name for name in node.inputs if name in wiring.varying]
+        if not wiring.varying.intersection(node.outputs):
+            preparing |= dict.fromkeys(node.outputs, own * (not fed))
+            continue
+        follows = len(fed) == 1 and len(wiring.readers[fed[0]]) == 1 and fed[0] in ending_in
+        if follows and node.op in _FUSED | _FUSED_IF_CONSTANT:
+            group = ending_in.pop(fed[0])
+        else:
+            groups.append(group := [])
+        group += [each for each in dict.fromkeys(own) if each not in group]
+        ending_in[node.outputs[0]] = group
+    return groups
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.size > 0
+
+
+def _deviation(exact: Any, found: Any) -> Deviation:
+    if not isinstance(found, np.ndarray) or found.shape != exact.shape:
+        return Deviation(failure="another shape")
+    if not _is_float(exact):
+        return Deviation()
+    finite = np.isfinite(exact)
+    if not np.isfinite(found[finite]).all():
+        return Deviation(failure="NaN or infinity")
+    signal = exact[finite].astype(np.float64)
+    error = np.abs(found[finite] - signal)
+    with np.errstate(all="ignore"):
+        snr = 10 * np.log10(np.sum(signal**2) / np.sum(error**2)) if error.any() else np.inf
+    return Deviation(
+        round(float(np.clip(snr, -_NOISELESS_DB, _NOISELESS_DB)), 1), float(error.max(initial=0))
+    )

@@ -1,0 +1,219 @@
+"""Shrinks a failing model to the smallest one that fails in the same way."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from nngate.cases.built import Tensors, Trial
+from nngate.errors import Lost
+from nngate.judge.compare import Judge, compare_trial
+from nngate.pipeline.attempt import Attempt
+from nngate.pipeline.test import Test
+from nngate.pipeline.workbench import Workbench
+from nngate.results import Outcome, Status
+from nngate.triage import control, search
+from nngate.triage.graph import Node
+from nngate.triage.specimen import NoSuchPart, Part, Specimen
+from nngate.triage.subject import Symptom, in_words
+
+_SEEDS = 3
+_LEAST_PATIENCE = 2.0
+
+
+class Passes(Exception):
+    """There is nothing to reduce."""
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """A part that fails as the whole does."""
+
+    part: Part
+    format: str
+    outcome: Outcome
+    log: bytes
+
+
+class Reduction:
+    def __init__(self, bench: Workbench, test: Test, tell: Callable[[str], None]) -> None:
+        self.found: list[Exhibit] = []  # Each smaller than the one before.
+        self.notes: list[str] = []
+        self.runs = self.nodes = 0
+        self.reference, self.deep = "", False
+        self._bench, self._test, self._tell = bench, test, tell
+        self._patience: float | None = None  # For a part that hangs, less than --timeout.
+
+    def run(self, random_weights: bool) -> None:
+        """Raises Passes, Lost or Invalid. Wherever it is interrupted, `found` holds."""
+        number, opset = self._confirm()
+        self._check_setup(opset)
+        began = time.monotonic()
+        specimen = self._specimen = Specimen(self._bench, self._test, number)
+        self.reference, _, _, agrees = specimen.witness
+        if not agrees and self._symptom.status is Status.MISMATCH:
+            raise Lost(
+                f"{self.reference} does not give the expected outputs either, so they or the "
+                "model are at fault, and no node of the toolchain's"
+            )
+        self.nodes, self.deep = len(specimen.wiring.nodes), specimen.whole.deep
+        if self._symptom.status is Status.TIMEOUT:
+            self._patience = max(_LEAST_PATIENCE, time.monotonic() - began)
+        self._shrink()
+        if random_weights:
+            self._disguise()
+        if dissent := specimen.dissent(self.found[-1].part):
+            self.notes.append(dissent)
+
+    def _confirm(self) -> tuple[int, int | None]:
+        """Twice, each in a fresh worker. Returns the number of a sample that fails."""
+        self._bench.identify(self._test.cell)
+        trial, judge = self._bench.trial(self._test, self._bench.lab.new_folder())
+        first = self._attempt(trial, judge, fresh=True)[0]
+        if first.status is Status.PASS:
+            raise Passes
+        if first.status is Status.INVALID:
+            raise Lost(f"the model is invalid, and no toolchain is to blame: {first.detail}")
+        self._symptom = Symptom.of(first)
+        self._tell(f"the original: {in_words(first)}")
+        for number, sample in enumerate(trial.samples):
+            inputs = trial.calibration or tuple(each.inputs for each in trial.samples)
+            one = replace(trial, samples=(sample,), calibration=inputs)
+            alone = judge if len(trial.samples) == 1 else None
+            again = self._attempt(one, alone, fresh=True)[0]
+            if Symptom.of(again) == self._symptom:
+                return number, trial.model.opset
+        raise Lost(
+            f"the failure does not repeat, so no node can be blamed: next, {in_words(again)}"
+        )
+
+    def _check_setup(self, opset: int | None) -> None:
+        for trial in control.trials(self._bench.lab, self._test, opset):
+            outcome = self._attempt(trial)[0]
+            if Symptom.of(outcome) != self._symptom:
+                return
+        at = f" at opset {opset}" * bool(opset)
+        raise Lost(
+            f"a lone Relu and a lone Tanh{at} fail in the same way, so the fault lies with the "
+            f"toolchain's set-up, and with no node: {in_words(outcome)}"
+        )
+
+    def _shrink(self) -> None:
+        nodes = self._specimen.wiring.nodes
+        for format in self._specimen.formats:
+            self._format = format
+            tried: dict[frozenset[Node], bool] = {}
+
+            def fails(part: Sequence[Node], tried: dict[frozenset[Node], bool] = tried) -> bool:
+                if frozenset(part) not in tried:
+                    tried[frozenset(part)] = self._nodes_fail(part)
+                return tried[frozenset(part)]
+
+            # The whole is known to fail. A part that hangs costs far more than one that passes.
+            fewest = search.minimise(nodes, fails, 12 if self._patience else 2)
+            if self.found or fails(nodes):
+                break
+        else:
+            raise Lost("the failure goes away once the graph is written anew, with fixed shapes")
+        wiring = self._specimen.wiring
+        if (ends := wiring.ends(fewest, only_leaves=True)) != self.found[-1].part.ends:
+            self._fails(partial(self._specimen.part, fewest, ends))
+        self._crop()
+        self._settle()
+
+    def _nodes_fail(self, nodes: Sequence[Node]) -> bool:
+        ends = self._specimen.wiring.ends(nodes)
+        return self._fails(partial(self._specimen.part, nodes, ends))
+
+    def _crop(self) -> None:
+        """The batch and the spatial axes: all at once or, as the values may matter, by halves."""
+
+        def fails(axes: Sequence[int], keep: Callable[[int], range]) -> bool:
+            part = self.found[-1].part
+            feeds = _cropped(part.feeds, rank, axes, keep)
+            return bool(feeds) and self._fails(partial(self._specimen.varied, part, feeds, None))
+
+        first = self.found[-1].part
+        rank = max((x.ndim for x in first.feeds.values() if isinstance(x, np.ndarray)), default=0)
+        spatial = range(2, rank) if first.facts["format"] == "onnx" else range(1, rank - 1)
+        axes = [0, *spatial] * (rank > 1)
+        if fails(axes, lambda _: range(1)):
+            return
+        halves = (lambda n: range((n + 1) // 2), lambda n: range(n // 2, n))
+        while axes:
+            axes = [axis for axis in axes if any(fails([axis], half) for half in halves)]
+
+    def _disguise(self) -> None:
+        part = self.found[-1].part
+        for seed in range(_SEEDS):
+            if self._fails(partial(self._specimen.varied, part, part.feeds, seed), fresh=True):
+                return
+
+    def _settle(self) -> None:
+        """What was seen in a used worker, or with less patience, has to hold without either."""
+        hasty, self._patience = self._patience, None
+        while self.found:
+            best = self.found[-1]
+            trial = self._specimen.trial(best.part, best.format)
+            if Symptom.of(self._attempt(trial, fresh=True)[0]) == self._symptom:
+                return None
+            self.found.pop()
+            if hasty:  # It was only slow.
+                self.found.clear()
+                self._patience = 8 * hasty if 8 * hasty < self._bench.request.timeout else None
+                return self._shrink()
+        raise Lost("no part of it fails again in a fresh worker, so no node can be blamed")
+
+    def _fails(self, make: Callable[[], Part], fresh: bool = False) -> bool:
+        with suppress(NoSuchPart):
+            part = make()
+            outcome, attempt = self._attempt(self._specimen.trial(part, self._format), fresh=fresh)
+            same = Symptom.of(outcome) == self._symptom
+            if same:
+                self.found.append(Exhibit(part, self._format, outcome, attempt.log))
+            else:
+                part.discard()
+            words = "the same failure" if same else outcome.status
+            self._tell(f"run {self.runs}: {describe(part)}: {words}")
+            return same
+        return False
+
+    def _attempt(
+        self, trial: Trial, judge: Judge | None = None, fresh: bool = False
+    ) -> tuple[Outcome, Attempt]:
+        cell = self._test.cell
+        if self.nodes:  # A part may come in another format than the whole.
+            cell = replace(cell, format=trial.model.format)
+        runner = self._bench.runner(cell, seconds=self._patience)
+        if fresh:
+            runner.renew()
+        self.runs += 1
+        with self._bench.lab.folder() as folder:
+            judge = judge or partial(compare_trial, trial)
+            outcome, attempt = self._bench.attempt(self._test, trial, judge, runner, folder)
+        if outcome.status is Status.LOST:
+            raise Lost(outcome.detail)
+        return outcome, attempt
+
+
+def _cropped(
+    feeds: Tensors, rank: int, axes: Sequence[int], keep: Callable[[int], range]
+) -> Tensors:
+    """Nothing if none of them can be smaller."""
+    cropped = {}
+    for name, x in feeds.items():
+        for axis in axes:
+            if isinstance(x, np.ndarray) and x.ndim == rank and x.shape[axis] > 1:
+                x = cropped[name] = np.take(x, keep(x.shape[axis]), axis)
+    return {**feeds, **cropped} if cropped else {}
+
+
+def describe(part: Part) -> str:
+    count, inputs = len(part.nodes), part.model.inputs
+    ops = f" ({', '.join(node.op for node in part.nodes)})" * (count <= 6)
+    shapes = " ".join(port.show_shape() for port in inputs[:3]) + " …" * (len(inputs) > 3)
+    weights = ", random weights" * (part.seed is not None)
+    return f"{count} node{'s' * (count != 1)}{ops} on {shapes or 'constants'}{weights}"
