@@ -1,9 +1,18 @@
 import os
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 # Before anything imports a vendor's package.
 os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENVINO_TELEMETRY_OPTOUT="1", CI="true")
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
 pytest.register_assert_rewrite("kit")
 
 from kit import FAULTY, Workspace  # noqa: E402

@@ -23,6 +23,7 @@ FAULTY = f"[toolchains.faulty]\nadapter = {json.dumps(str(TOOLCHAINS / 'faulty.p
 PLANTED = f"[toolchains.planted]\nadapter = {json.dumps(str(TOOLCHAINS / 'planted.py'))}\n"
 NNGATE = [sys.executable, "-m", "nngate"]
 X = np.array([[1, -2, 3], [-4, 5, -6]], np.float32)
+HOSTILE = "</script><script>alert(1)</script><img src=x> ``` ]]> ../../x\x1b[2J\x07"
 TINY_MODEL = """
     from nngate import model
 
@@ -54,6 +55,15 @@ def buried_pad_maxpool(project):
         f"(float[1,2,8,8] x) => (float[1,2,8,8] y) <{weights}, int64[8] pads = "
         f"{{0,0,1,1,0,0,1,1}}> {{ {body} }}",
     )
+
+
+def hostile_model(project):
+    """The arguments of `check` for a model whose names are markup, shell and paths."""
+    model = onnx.load(project.root / project.model("plain"))
+    model.graph.node[0].output[0] = model.graph.output[0].name = HOSTILE
+    name = "=a <b>$(touch it) '@team|.onnx"
+    onnx.save(model, project.root / name)
+    return [name, *project.data(expected={HOSTILE: -X})]
 
 
 def wait_until(condition, seconds=120):

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from nngate.errors import UsageError
@@ -69,7 +69,6 @@ def test_a_faulty_one_is_refused_by_line(tmp_path, text, cause):
 names = st.text(st.characters(exclude_categories=["Cs"]), min_size=1)
 
 
-@settings(derandomize=True, database=None, deadline=None)
 @given(case=names, output=names, cause=names)
 def test_any_name_survives_a_round_trip(tmp_path_factory, case, output, cause):
     signature = Signature(cause, (WrongOutput(output, "shape [2]"),))

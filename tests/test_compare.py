@@ -1,6 +1,11 @@
+import math
+
 import ml_dtypes
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
 
 from nngate.cases.built import Model, Range, Trial
 from nngate.config.tolerance import Tolerance
@@ -176,3 +181,38 @@ def test_two_failures_never_add_up_to_a_pass(first, second, status, verdict):
         Outcome(Status(first), Stage.RUN), Outcome(Status(second), Stage.RUN), None
     )
     assert (outcome.status, found) == (status, verdict)
+
+
+floats = hnp.arrays(
+    np.float32, hnp.array_shapes(min_dims=0, max_dims=3), elements={"allow_nan": True}
+)
+
+
+@given(hnp.arrays(hnp.scalar_dtypes().filter(lambda t: t.kind in "biufc" and t.isnative), (2, 3)))
+def test_any_tensor_equals_itself_in_every_precision(x):
+    for bounds in TABLE.values():
+        assert compare({"y": x}, [x.copy()], bounds).status is Status.PASS
+
+
+@given(floats, st.data())
+def test_one_value_that_is_far_off_or_no_number_is_always_seen(x, data):
+    place = data.draw(st.integers(0, x.size - 1))
+    right, got = float(x.flat[place]), x.copy()
+    far = -math.copysign(max(abs(right), 100), right)
+    got.flat[place] = (
+        data.draw(st.sampled_from([far, np.nan, -np.inf])) if math.isfinite(right) else 0
+    )
+    for precision in ("fp32", "fp16"):
+        outcome = compare({"y": x}, [got], TABLE[precision])
+        assert (outcome.status, outcome.signature.outputs[0].wrong) == (Status.MISMATCH, 1)
+        assert all(map(math.isfinite, outcome.metrics.values()))
+
+
+@given(floats)
+def test_the_next_float_passes_and_another_shape_or_type_never_does(x):
+    with np.errstate(all="ignore"):
+        nearly = np.where(np.isfinite(x) & (abs(x) > 1e-30), np.nextafter(x, np.float32(0)), x)
+        others = x[None], x.astype(np.float64)
+    assert compare({"y": x}, [nearly], TABLE["fp32"]).status is Status.PASS
+    for other in others:
+        assert compare({"y": x}, [other], TABLE["int8"]).status is Status.MISMATCH

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from kit import FAULTY, PLANTED, TOOLCHAINS, buried_pad_maxpool, command_table
@@ -169,7 +169,6 @@ def test_a_real_bug_is_reduced_and_bisected(project):
     assert bisect("1.19.99", "1.22.1").code == 6
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.sets(st.integers(0, 199), min_size=1, max_size=4), st.sampled_from([2, 12]))
 def test_the_search_finds_any_few_that_matter(needed, ways):
     assert set(minimise(range(200), lambda some: needed <= set(some), ways)) == needed

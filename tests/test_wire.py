@@ -1,6 +1,7 @@
 """Values between processes, and in files."""
 
 import ast
+import itertools
 import sys
 
 import ml_dtypes
@@ -16,7 +17,6 @@ from nngate.config.facts import WORKER
 from nngate.worker import onnx_types, wire
 from nngate.worker.values import NARROW_BITS, Narrow, as_value, code_type, type_name
 
-seeded = settings(derandomize=True, database=None, deadline=None)
 shapes = arrays.array_shapes(min_dims=0, min_side=0, max_dims=3, max_side=3)
 numbers = st.sampled_from(["?", "i1", "u2", ">i4", "u8", "f2", "f4", ">f8", "c8"])
 words = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), max_size=4)
@@ -47,7 +47,6 @@ def content(value):
     )
 
 
-@seeded
 @given(
     st.dictionaries(words | st.sampled_from(["dict", "tensor", "__nngate__"]), values, max_size=3)
 )
@@ -60,7 +59,6 @@ def test_every_value_crosses_the_wire_and_a_file_unchanged(tmp_path_factory, nam
         assert content(list(copy.values())) == content(list(named.values()))
 
 
-@seeded
 @given(values, st.data())
 def test_a_message_that_is_cut_short_is_refused(value, data):
     frame = wire.encode(value)
@@ -76,7 +74,6 @@ def test_objects_do_not_cross():
         as_value(np.array([print]))
 
 
-@seeded
 @given(narrows)
 def test_narrow_types_are_packed_as_onnx_packs_them(value):
     tensor = onnx.numpy_helper.from_array(value.codes.view(getattr(ml_dtypes, value.dtype)))
@@ -95,3 +92,25 @@ def test_the_worker_is_python_37_and_imports_nothing_of_the_host():
             modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
             for module in [node.module] if isinstance(node, ast.ImportFrom) else modules:
                 assert module.startswith("nngate.worker") or module.split(".")[0] in allowed, path
+
+
+@settings(max_examples=300)
+@given(values, st.data())
+def test_a_damaged_message_is_decoded_or_refused_and_nothing_else(value, data):
+    frame = bytearray(wire.encode([value]))
+    frame[data.draw(st.integers(0, len(frame) - 1))] = data.draw(st.sampled_from(b'09-."[{e\xff'))
+    try:
+        assert isinstance(wire.decode(bytes(frame)), list)
+    except wire.WireError:
+        return
+
+
+@given(st.lists(values, max_size=3), st.data())
+def test_whole_frames_are_taken_and_the_rest_waits(messages, data):
+    frames = list(map(wire.encode, messages))
+    stream = b"".join(frames)
+    received = bytearray(stream[: data.draw(st.integers(0, len(stream)))])
+    size, taken = len(received), wire.whole_frames(received)
+    ends = [0, *itertools.accumulate(map(len, frames))]
+    assert len(taken) == max(end for end in ends if end <= size)
+    assert taken + received == stream[:size]

@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from enum import IntEnum
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
-_UNPRINTABLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
 
 
 class Exit(IntEnum):
@@ -34,7 +36,8 @@ class Invalid(Exception):
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """The complaint about a name that does not exist, with the nearest one that does."""
     choices = sorted(known)
-    near = difflib.get_close_matches(name, choices, n=1)
+    near = [choice for choice in choices if choice.lower() == name.lower()]
+    near = near or difflib.get_close_matches(name, choices, n=1)
     if near:
         return f"unknown {kind} {name!r}: did you mean {near[0]!r}?"
     return f"unknown {kind} {name!r}: " + (
@@ -42,7 +45,12 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     )
 
 
+def printable(text: str) -> str:
+    """Without colours, and with nothing else that a terminal would act on."""
+    return _UNPRINTABLE.sub("?", _ESCAPES.sub("", text))
+
+
 def one_line(text: object, limit: int = 400) -> str:
     """A vendor's words made fit for a terminal or XML. The middle goes, since causes come last."""
-    line = " ".join(_UNPRINTABLE.sub("?", _ESCAPES.sub("", str(text))).split())
+    line = " ".join(printable(str(text)).split())
     return line if len(line) <= limit else f"{line[: limit // 3]} … {line[-limit * 2 // 3 :]}"

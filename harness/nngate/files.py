@@ -10,6 +10,7 @@ from typing import Any
 from nngate.errors import UsageError
 
 _LFS_POINTER = b"version https://git-lfs"
+_LONGEST_TEXT = 1 << 30
 
 
 def check_readable(path: Path) -> None:
@@ -28,7 +29,11 @@ def check_readable(path: Path) -> None:
 def read_text(path: Path) -> str:
     """The text of a file in UTF-8 or, as Windows tools mark it, UTF-16, with plain newlines."""
     try:
+        if path.stat().st_size > _LONGEST_TEXT:
+            raise UsageError(f"{path}: a text file may have {_LONGEST_TEXT >> 30} GiB at most")
         data = path.read_bytes()
+        if data.startswith(_LFS_POINTER):
+            check_readable(path)
         wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         return (
             data.decode("utf-16" if wide else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
@@ -47,15 +52,17 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path}: not valid TOML: {error}") from error
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes, durable: bool = True) -> None:
+    """What a run can make again need not be `durable`, which waits for the disk."""
     draft = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("wb") as file:
                 file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

@@ -18,7 +18,7 @@ PICKY = """
         def run(self, loaded, inputs, job):
             outputs = super().run(loaded, inputs, job)
             with open(job.model, "rb") as file:
-                return [x + 1 for x in outputs] if b"ResizeNearest" in file.read() else outputs
+                return [x + 1 for x in outputs] if b"\\x12\\x07Sigmoid" in file.read() else outputs
 """
 NETWORK = """
     from nngate import model
@@ -44,13 +44,13 @@ def test_a_frozen_graph_is_reduced(project, framework):
     how = ["--toolchain=picky", f"--framework={framework}"]
     run = project.nngate("reduce", "models/small", *how, "--random-weights")
 
-    assert [node["op"] for node in reduced(project)["nodes"]] == ["ResizeNearestNeighbor"], run.text
+    assert [node["op"] for node in reduced(project)["nodes"]] == ["Sigmoid"], run.text
     assert project.nngate("-I", "nngate-reduced/repro.py", program=[sys.executable]).code == 1
     files = [f"--{name}=nngate-reduced/{name}.npz" for name in ("inputs", "expected")]
     run = project.nngate("check", "nngate-reduced/model.pb", *files, *how, "--toolchain=openvino")
     assert run.column("status") == ["mismatch", "pass"]
     found = json.loads(project.nngate("inspect", "nngate-reduced/model.pb", "--json").stdout)
-    assert found["ops"] == {"ResizeNearestNeighbor": 1}
+    assert found["ops"] == {"Sigmoid": 1}
 
 
 def test_the_index_gives_the_releases(project):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from nngate.cases.sniff import check_content
 from nngate.config.matrix import Source
 from nngate.config.tools import COMPILED
 from nngate.errors import UsageError
@@ -67,6 +68,7 @@ def identify(typed: Path) -> ModelFile:
         raise UsageError(
             f"{typed}: a model is a SavedModel folder, or a file that ends in {', '.join(_KINDS)}"
         )
+    check_content(path, _KINDS[path.suffix.lower()])
     return ModelFile(_KINDS[path.suffix.lower()], path)
 
 

@@ -25,7 +25,11 @@ from nngate.errors import Lost, UsageError, one_line
 @dataclass(frozen=True)
 class Catalogue:
     cases: list[Case]
-    suites: tuple[str, ...]  # Of every case, loaded or not.
+    ids: Collection[str]  # Of every case, loaded or not.
+
+    @property
+    def suites(self) -> list[str]:
+        return sorted({name.partition("/")[0] for name in self.ids})
 
 
 def load_cases(project: Project, wanted: Callable[[str], bool] = bool) -> Catalogue:
@@ -44,7 +48,7 @@ def load_cases(project: Project, wanted: Callable[[str], bool] = bool) -> Catalo
                 raise UsageError(f"{file}: the case id {name} is taken, by {homes[name]}")
             homes[name] = file
         cases += (case for _, case in found)
-    return Catalogue(cases, tuple(sorted({name.partition("/")[0] for name in homes})))
+    return Catalogue(cases, homes)
 
 
 def _index(folder: Path) -> dict[str, list[str]]:

@@ -6,19 +6,22 @@ is spread over numbered members, and a JSON member says how to put it together a
 
 import io
 import json
+import math
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from nngate.cases.built import Tensors
+from nngate.config.units import show_size
 from nngate.errors import UsageError, one_line
 from nngate.files import check_format, check_readable
 from nngate.worker.values import Narrow, Value, as_value, type_name
 
 FORMAT = 1
+LARGEST = 8 << 30  # Bytes in one file, or in a model's seeded inputs.
 _MANIFEST = "__nngate__"
 
 
@@ -81,17 +84,40 @@ def _members(path: Path) -> dict[str, Any]:
         start = file.read(6)
         file.seek(0)
         if start == np.lib.format.MAGIC_PREFIX:
-            return {"": np.lib.format.read_array(file, allow_pickle=False)}
+            return {"": _array(path, file, path.stat().st_size)}
         if not start.startswith(b"PK"):
             kind = "a pickle, which is never loaded" if start[:1] == b"\x80" else "not .npz or .npy"
             raise UsageError(f"{path}: it is {kind}")
         with zipfile.ZipFile(file) as archive:
-            return {
-                name.removesuffix(".npy"): np.lib.format.read_array(
-                    io.BytesIO(archive.read(name)), allow_pickle=False
-                )
-                for name in archive.namelist()
-            }
+            check_size(path, sum(member.file_size for member in archive.infolist()))
+            members = {}
+            for member in archive.infolist():
+                # macOS adds these to an archive that it makes.
+                if not member.is_dir() and not member.filename.startswith("__MACOSX/"):
+                    with archive.open(member) as stream:
+                        array = _array(path, stream, member.file_size)
+                    members[member.filename.removesuffix(".npy")] = array
+            return members
+
+
+def _array(path: Path, stream: IO[bytes], size: int) -> Any:
+    """Its header is read first, since NumPy would take the memory that it asks for."""
+    old = np.lib.format.read_magic(stream) == (1, 0)
+    header = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+    shape, _, dtype = header(stream)
+    needed = math.prod(shape) * dtype.itemsize
+    check_size(path, max(needed, math.prod(shape)))
+    if needed > size and not dtype.hasobject:
+        raise ValueError(f"it has {size} bytes for a tensor of {needed}")
+    stream.seek(0)
+    return np.lib.format.read_array(stream, allow_pickle=False)
+
+
+def check_size(source: object, size: int) -> None:
+    if size > LARGEST:
+        raise UsageError(
+            f"{source}: that is {show_size(size)} of tensors, and the limit is {show_size(LARGEST)}"
+        )
 
 
 def _assemble(layout: Any, members: dict[str, Any]) -> Value:

@@ -1,5 +1,6 @@
 """Fits a user's tensors and shapes to a model's inputs and outputs, or draws seeded ones."""
 
+import math
 import re
 import zlib
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ import numpy as np
 
 from nngate.cases.built import Declared, Tensors, show_shape
 from nngate.cases.dtypes import numpy_type
+from nngate.cases.tensorfile import check_size
 from nngate.errors import UsageError, unknown
 from nngate.worker.values import Value, as_value, type_name
 
@@ -65,7 +67,7 @@ def _fit_value(value: Value, port: Declared, source: Path, notes: list[str]) -> 
     if value is not None and not isinstance(value, list) and not port.admits(value.shape):
         raise UsageError(
             f"{source}: {port.name} has the shape {show_shape(value.shape)}, "
-            f"and the model declares {port.show_shape()}"
+            f"and the model declares {port.show_shape()}{_mix_up(value.shape, port)}"
         )
     if kind == port.dtype:
         return value
@@ -74,6 +76,17 @@ def _fit_value(value: Value, port: Declared, source: Path, notes: list[str]) -> 
         raise UsageError(f"{source}: {port.name} is {kind}, and the model declares {port.dtype}")
     notes.append(f"{source}: {port.name} was converted from {kind} to {port.dtype}")
     return converted
+
+
+def _mix_up(shape: tuple[int, ...], port: Declared) -> str:
+    """What the usual mistakes look like. They are not mended, since a guess could be wrong."""
+    if port.admits((1, *shape)):
+        return ": it lacks the batch axis"
+    whole = (1, *shape) if len(shape) == 3 else shape
+    for given, wanted, order in (("NHWC", "NCHW", (0, 3, 1, 2)), ("NCHW", "NHWC", (0, 2, 3, 1))):
+        if len(whole) == 4 and port.admits(tuple(whole[axis] for axis in order)):
+            return f": it looks like {given[4 - len(shape) :]}, and the model takes {wanted}"
+    return ""
 
 
 def _convert(value: Value, dtype: str) -> Value:
@@ -132,6 +145,8 @@ def seeded(ports: Sequence[Declared], source: Path, notes: list[str]) -> dict[st
             )
         if port.shape and not isinstance(port.shape[0], int):
             notes.append(f"the open first dimension of {port.name} is taken as 1: see --shape")
+    sizes = (math.prod(n for n in port.shape or () if isinstance(n, int)) for port in ports)
+    check_size(f"{source}: its inputs", 4 * sum(sizes))
     return {port.name: _draw(port) for port in ports}
 
 

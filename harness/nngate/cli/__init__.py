@@ -18,6 +18,7 @@ from nngate.cli import (
     budget,
     cache,
     check,
+    diff,
     doctor,
     golden,
     init,
@@ -27,7 +28,7 @@ from nngate.cli import (
     report,
     run,
 )
-from nngate.errors import Exit, UsageError
+from nngate.errors import Exit, UsageError, printable
 
 app = typer.Typer(
     help="A conformance and regression gate for neural-network deployment toolchains.",
@@ -40,6 +41,7 @@ app.command("run", cls=run.Command)(run.run)
 app.command("check")(check.check)
 app.command("accept")(accept.accept)
 app.command("budget")(budget.budget)
+app.command("diff")(diff.diff)
 app.command("report")(report.report)
 app.command("inspect")(inspect.inspect)
 app.command("reduce")(reduce.reduce)
@@ -93,5 +95,5 @@ def main() -> NoReturn:
 
 
 def _refuse(message: str) -> Exit:
-    print(f"nngate: {message}", file=sys.stderr)
+    print(f"nngate: {printable(message)}", file=sys.stderr)
     return Exit.USAGE

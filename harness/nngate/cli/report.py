@@ -13,9 +13,10 @@ def report(
     ),
 ) -> int:
     """Merge runs and shards into one run folder with one report. The exit code is the gate's."""
+    from nngate.config.project import Project
     from nngate.report import terminal
     from nngate.report.merge import merge
 
-    summary = merge(runs, out)
+    summary = merge(runs, out, Project.find(Path.cwd()))
     print(*terminal.lines(summary), "", terminal.ending(summary), sep="\n")
     return summary.code

@@ -1,10 +1,10 @@
 """A departure from the tolerance table."""
 
-from fnmatch import fnmatchcase
 from typing import Annotated, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
+from nngate.config.globs import matches
 from nngate.config.schema import OneOrMore, Table
 
 _Bound = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -34,7 +34,7 @@ class Tolerance(Table):
 
     def applies(self, case: str, toolchain: str, precision: str) -> bool:
         return (
-            any(case == glob or fnmatchcase(case, glob) for glob in self.case or ("*",))
+            any(matches(case, glob) for glob in self.case or ("*",))
             and toolchain in (map(str.lower, self.toolchain) if self.toolchain else (toolchain,))
             and precision in (map(str.lower, self.precision) if self.precision else (precision,))
         )

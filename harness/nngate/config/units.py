@@ -4,8 +4,8 @@ import re
 
 from nngate.errors import UsageError
 
-_SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([kmgt])(?:i?b)?\s*", re.IGNORECASE)
-_DURATION = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(\w+)\s*")
+_SIZE = re.compile(r"\s*(\d{1,15}(?:\.\d+)?)\s*([kmgt])(?:i?b)?\s*", re.IGNORECASE | re.ASCII)
+_DURATION = re.compile(r"\s*(\d{1,15}(?:\.\d*)?|\.\d+)\s*([^\W\d]+)\s*")
 MILLISECONDS = {"s": 1e3, "ms": 1.0, "us": 1e-3}
 
 
@@ -20,6 +20,7 @@ def parse_size(text: str) -> int:
 
 def show_size(size: float) -> str:
     if size >= 2**30:
+        size = min(size, 2**100)
         return f"{size / 2**30:.1f} GiB"
     return f"{size / 2**20:.0f} MiB" if size >= 2**20 else f"{size / 2**10:.0f} KiB"
 

@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 
 from nngate.config import timing
+from nngate.config.globs import matches
 from nngate.config.project import Project
 from nngate.errors import UsageError, one_line
 from nngate.judge import baseline_file, shelf
@@ -48,7 +48,7 @@ def _subject(result: Result) -> Subject:
 
 
 def _named(result: Result, globs: Sequence[str]) -> bool:
-    named = any(result.case == glob or fnmatchcase(result.case, glob) for glob in globs)
+    named = any(matches(result.case, glob) for glob in globs)
     return named and result.verdict is not Verdict.UNTESTED
 
 
@@ -65,7 +65,7 @@ def _update(
     counts: Counter[str] = Counter()
     broken = []
     for result in results:
-        key = Key.of(result)
+        key = start.as_listed(Key.of(result))
         old = start.entry(key, result.definition)
         if _named(result, unstable):
             new = Entry(result.definition, None, reason=reason)

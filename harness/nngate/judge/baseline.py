@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -44,7 +45,7 @@ class Entry:
         return (
             (before is None or now is None or now >= before - MARGIN_DB)
             and (found.status, found.stage) == (self.status, self.stage)
-            and found.signature.cause == self.signature.cause
+            and found.signature.cause.lower() == self.signature.cause.lower()
             and all(_no_worse(f, listed.get(f.output)) for f in found.signature.outputs)
         )
 
@@ -89,7 +90,21 @@ class Baseline:
     path: Path
     comments: Mapping[Key | None, tuple[str, ...]] = field(default_factory=dict)
 
+    def as_listed(self, key: Key) -> Key:
+        """An operator's name in a case's id may have been typed in another letter case."""
+        if key in self.entries:
+            return key
+        return key._replace(case=self._spellings.get(key.case.lower(), key.case))
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {
+            k.case.lower(): k.case
+            for k in self.entries
+            if k.case.lower().startswith(("ops/", "patterns/"))
+        }
+
     def entry(self, key: Key, definition: str) -> Entry | None:
         """The entry for a test, unless its case has changed since."""
-        entry = self.entries.get(key)
+        entry = self.entries.get(self.as_listed(key))
         return entry if entry and entry.definition == definition else None

@@ -84,6 +84,10 @@ def read(path: Path) -> Baseline:
 
 
 def write(baseline: Baseline) -> None:
+    write_atomically(baseline.path, text_of(baseline).encode())
+
+
+def text_of(baseline: Baseline) -> str:
     subject = baseline.subject
     head = (
         FORMAT,
@@ -101,7 +105,7 @@ def write(baseline: Baseline) -> None:
         baseline.entries, key=lambda k: (k.case, k.framework, k.opset or 0, k.batch or 0)
     ):
         lines += [*baseline.comments.get(key, ()), _show(key, baseline.entries[key])]
-    write_atomically(baseline.path, "\n".join([*lines, ""]).encode())
+    return "\n".join([*lines, ""])
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:

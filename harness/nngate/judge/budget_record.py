@@ -31,7 +31,7 @@ def record(root: Path, results: Sequence[Result], margin: float, reason: str) ->
     counts: Counter[str] = Counter()
     fresh: dict[object, dict[str, Any]] = {}
     # Where several releases or opsets share a budget, the slowest comes last and sets it.
-    for result in sorted(results, key=lambda r: max((r.latency_ms or {"": 0}).values())):
+    for result in sorted(results, key=lambda r: latency.typical(r.latency_ms or {})):
         if result.timing and (result.timing.throttled or result.verdict is Verdict.FLAKY):
             counts["throttled or flaky, and not taken"] += 1
         elif result.timing:

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from nngate.config.facts import Lower, Precision
+from nngate.config.globs import matches
 from nngate.config.schema import OneOrMore, Table, parsed
 from nngate.config.tools import options_tag, split_label
 from nngate.config.units import parse_duration, parse_size
@@ -61,11 +61,7 @@ class Budget(Table):
     def is_for(self, result: Result, cases: Collection[str], toolchains: Collection[str]) -> bool:
         frameworks = {result.framework, split_label(result.framework)[0]}
         return (
-            any(
-                case == os.path.normpath(glob) or fnmatchcase(case, glob)
-                for case in cases
-                for glob in self.case
-            )
+            any(matches(case, os.path.normpath(glob)) for case in cases for glob in self.case)
             and any(name in toolchains for name in self.toolchain)
             and result.precision in (self.precision or [result.precision])
             and result.target in (self.target or [result.target])

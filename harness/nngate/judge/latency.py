@@ -31,6 +31,12 @@ def figures(latency_ms: Mapping[str, float], timing: Timing) -> dict[str, float]
     return {**latency_ms, **{name: x for name, x in others.items() if x is not None}}
 
 
+def typical(latency_ms: Mapping[str, float]) -> float:
+    """The one figure to go by, of those that a command may report."""
+    named = [latency_ms[name] for name in ("p50", "median", "mean", "avg") if name in latency_ms]
+    return next(iter([*named, *latency_ms.values()]), 0.0)
+
+
 def show(figure: str, amount: float) -> str:
     return show_size(amount) if figure in SIZES else show_duration(amount)
 

@@ -4,10 +4,10 @@ import math
 import re
 
 from nngate.config.units import MILLISECONDS
+from nngate.judge.latency import typical
 from nngate.pipeline.attempt import Sampled
 
 _SCALES = {**MILLISECONDS, "kb": 1 << 10, "mb": 1 << 20}
-_TYPICAL = ("p50", "median", "mean", "avg")
 
 
 def read(pattern: str | None, said: str) -> tuple[dict[str, float] | None, Sampled | None]:
@@ -27,5 +27,6 @@ def read(pattern: str | None, said: str) -> tuple[dict[str, float] | None, Sampl
     memory = math.ceil(figures.pop("memory", 0)) or None
     if runs:
         return figures, Sampled(runs, memory)
-    typical = [figures[name] for name in _TYPICAL if name in figures] or list(figures.values())
-    return figures or None, Sampled(typical[:1], memory, reported=figures) if figures else None
+    return figures or None, Sampled(
+        [typical(figures)], memory, reported=figures
+    ) if figures else None

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import chain
 
@@ -22,16 +21,19 @@ from nngate.cases.case import (
 )
 from nngate.cases.load import load_cases
 from nngate.config import matrix, timing
+from nngate.config.globs import matches
 from nngate.config.matrix import Cell
 from nngate.config.project import Project
 from nngate.config.request import Request
 from nngate.config.tools import Tool, split_label
 from nngate.errors import Invalid, Lost, UsageError, unknown
+from nngate.judge.baseline import Key
 from nngate.pipeline import node_cases, op_cases, opsets, shards
 from nngate.pipeline.lab import Lab
 from nngate.pipeline.networks import as_data
 from nngate.pipeline.test import Test
 from nngate.pipeline.user_models import UserModels
+from nngate.worker.names import suggestion
 
 
 class Planner:
@@ -50,7 +52,8 @@ class Planner:
         self._request, self._lab = request, lab
         self._project, self._files = project, UserModels(lab, project)
         catalogue = load_cases(project, self._may_select)
-        self._declared = catalogue.cases
+        self._declared, self._ids = catalogue.cases, {name.lower(): name for name in catalogue.ids}
+        self._listed: dict[tuple[str, str], set[str]] = {}
         self._tests: dict[str, list[Test]] = {}
         self._cases: dict[tuple[str, Tool], list[Case]] = {}
         self._unfit: dict[str, set[str]] = {}  # The ids of selected cases, by why they are not run.
@@ -90,13 +93,30 @@ class Planner:
         whole["planned"] = sum(map(len, self._tests.values()))
         return {"part": part, "parts": parts, **whole} if parts > 1 else None
 
+    def exists(self, key: Key) -> bool:
+        """Whether a baseline's entry has a case. Node cases are known only where they are run."""
+        name, suite = key.case.lower(), key.case.partition("/")[0]
+        if f"{suite}/all" not in self._ids:
+            return name in self._ids or (self._project.root / key.case).exists()
+        listed = self._listed.get((suite, key.framework))
+        return listed is None or name in listed
+
     def idle_filters(self, suites: Iterable[str]) -> list[str]:
-        """The filters that select nothing. A typing error would leave its cases out unnoticed."""
+        """A complaint for each that selects nothing: a typing error would else go unnoticed."""
         for suite in suites:
             self.tests(suite)
         request = self._request
         given = [*(f"--case {glob}" for glob in request.case), *(f"--op {op}" for op in request.op)]
-        return [text for text in given if text not in self._filters_met]
+        return [text + self._hint(text) for text in given if text not in self._filters_met]
+
+    def _hint(self, option: str) -> str:
+        kind, _, name = option.partition(" ")
+        ids = [*self._ids.values(), *chain(*self._listed.values())]
+        ops = {each.split("/")[1] for each in ids if each.startswith("ops/")}
+        known = ids if kind == "--case" else ops
+        return " selects nothing" + suggestion(name, known) * (
+            name.lower() not in map(str.lower, known)
+        )
 
     def left_out(self, planned: Iterable[Test]) -> list[str]:
         """What was asked for, and is not among the planned tests for a reason that is no fault."""
@@ -131,10 +151,13 @@ class Planner:
                 if not isinstance(test.case, Rung):
                     yield replace(test, timed=True)
 
+    def _names(self, case: Case, timed: bool) -> bool:
+        return any(not set("*?[") & set(glob) for glob in self._globs(case.id, timed))
+
     def _globs(self, case: str, timed: bool) -> list[str]:
         """Those of --case that match. A timed model is also `latency/` and the rest of its id."""
         ids = [case, *(f"{timing.SUITE}/{n}" for n in (case, case.partition("/")[2]) if timed)]
-        return [glob for glob in self._request.case if any(fnmatchcase(n, glob) for n in ids)]
+        return [glob for glob in self._request.case if any(matches(n, glob) for n in ids)]
 
     def _multiply(self, suite: str, timed: bool = False) -> Iterator[Test]:
         for cell in self.matrix.cells:
@@ -232,16 +255,18 @@ class Planner:
         if framework.name != "onnx" or not any(map(may_match, self._request.case or ["*"])):
             return []
         try:
-            return list(node_cases.listed(self._lab, declared, framework))
+            cases: list[Case] = list(node_cases.listed(self._lab, declared, framework))
         except Lost as error:
             return [replace(declared, unlisted=str(error))]
+        self._listed[declared.suite, framework.label] = {case.id.lower() for case in cases}
+        return cases
 
     def _selected(self, case: Case, cell: Cell, timed: bool) -> bool:
         request = self._request
         unlisted = isinstance(case, NodeCases)
         # What has to be downloaded is left out of a bare smoke run, and not out of its own suite.
         fetched = isinstance(case, ModelCase) and case.pretrained and case.suite in request.suite
-        if case.tier not in ("smoke", request.tier) and not (fetched or case.id in request.case):
+        if case.tier not in ("smoke", request.tier) and not (fetched or self._names(case, timed)):
             return False
         globs = list(request.case) if unlisted else self._globs(case.id, timed)
         if request.case and not globs:

@@ -1,11 +1,13 @@
 """The controlling process's view of a run: the plan, the results, and the difference."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from nngate.config.matrix import Cell, Matrix
 from nngate.config.request import Request
 from nngate.errors import Exit, Lost
+from nngate.judge.baseline import Baseline, Key
+from nngate.judge.patch import baseline_patch
 from nngate.judge.verdict import exit_code, never_passed
 from nngate.pipeline import twins
 from nngate.pipeline.test import Test
@@ -27,8 +29,16 @@ class Session:
         self._remarks = [f"left out: {reason}" for reason in matrix.left_out]
         self._remarks += ["--measure-only: the times were not judged"] * request.measure_only
 
-    def plan(self, tests: Iterable[Test], left_out: Iterable[str] = ()) -> None:
-        """Note what has to have a result, and bring up each toolchain once."""
+    def plan(
+        self,
+        tests: Iterable[Test],
+        left_out: Iterable[str] = (),
+        exists: Callable[[Key], bool] | None = None,
+    ) -> None:
+        """Note what has to have a result, and bring up each toolchain once.
+
+        `exists` tells whether a baseline's entry still has a case.
+        """
         self._planned = {test.id: test for test in tests}
         self._remarks += (f"left out: {reason}" for reason in left_out)
         cells = dict.fromkeys(test.cell for test in self._planned.values())
@@ -50,7 +60,9 @@ class Session:
             except Lost:
                 continue  # Each of its tests says why.
             baseline, remark = self._pipeline.judges.choose(cell, label)
-            self._remarks += filter(None, [remark])
+            self._remarks += filter(
+                None, [remark, _orphans(baseline, exists) if baseline and exists else ""]
+            )
             toolchains[cell.toolchain, cell.precision, cell.target] = {
                 "toolchain": label,
                 "precision": cell.precision,
@@ -107,8 +119,14 @@ class Session:
             faults.append("nothing was selected")
         remarks = tuple(dict.fromkeys(self._remarks))
         pairs = twins.pairs(self._pipeline.lab.shared, self._planned, self._results)
-        summary = Summary(
-            results, code, self._request.strict, tuple(faults), remarks, self._request.out, pairs
-        )
+        patch = b"" if stopped else baseline_patch(self._pipeline.project, results)
+        strict, out = self._request.strict, self._request.out
+        summary = Summary(results, code, strict, tuple(faults), remarks, out, pairs, patch)
         self._folder.close(summary, finished=not stopped)
         return summary
+
+
+def _orphans(baseline: Baseline, exists: Callable[[Key], bool]) -> str:
+    cases = list(dict.fromkeys(key.case for key in baseline.entries if not exists(key)))
+    names = ", ".join(cases[:5]) + ", …" * (len(cases) > 5)
+    return f"{baseline.path.name} lists {len(cases)} cases that do not exist: {names}" * bool(cases)

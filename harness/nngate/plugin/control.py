@@ -153,7 +153,7 @@ class Controller:
             if not (suites or asked):
                 return True  # An ordinary pytest run, in a project that loads the plugin.
             if idle := planner.idle_filters(suites):
-                self._object(Exit.NOTHING_SELECTED, f"{idle[0]} selects nothing")
+                self._object(Exit.NOTHING_SELECTED, idle[0])
                 self._open()
                 return False
             option = self._config.option
@@ -163,7 +163,7 @@ class Controller:
                 *self._tests.values(),
                 *(test for s in sorted(whole) for test in planner.tests(s)),
             ]
-            self._open().plan(tests, planner.left_out(tests))
+            self._open().plan(tests, planner.left_out(tests), planner.exists)
             self._open().note(planner.shard(), self._hosts.found.values())
         return True
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from nngate.errors import one_line
-from nngate.report.summary import subject
+from nngate.report.summary import by_version, subject
 from nngate.results import Result, Status
 
 _CASES_SHOWN = 4  # With more, a cell counts its cases.
@@ -26,16 +26,11 @@ def rows(results: Sequence[Result]) -> list[list[str]]:
     table = [["", *(column.split(" ", 1)[part] for column in columns)] for part in (0, 1)]
     for case in sorted({key[0] for key in cells}):
         table.append([case, *[""] * len(columns)])
-        for framework in sorted({key[1] for key in cells if key[0] == case}, key=_by_version):
+        for framework in sorted({key[1] for key in cells if key[0] == case}, key=by_version):
             table.append(
                 [f"  {framework}", *(_cell(cells.get((case, framework, c), [])) for c in columns)]
             )
     return table
-
-
-def _by_version(label: str) -> tuple[str, list[str]]:
-    name, _, version = label.partition("==")
-    return name, [part.zfill(8) for part in version.split(".")]
 
 
 def _cell(results: Sequence[Result]) -> str:

@@ -19,12 +19,17 @@ from nngate import __version__
 from nngate.cache import digest, slug
 from nngate.errors import UsageError
 from nngate.files import write_atomically
-from nngate.report import junit
+from nngate.report import html, junit, markdown
 from nngate.report.stored import EVIDENCE, FORMAT, PAIRS, RESULTS, RUN, read_about
 from nngate.report.summary import Pair, Summary
+from nngate.report.support import Support
 from nngate.results import Result
 
-_JUNIT = "junit.xml"
+# What is made from the results at the end.
+_REPORTS = (
+    *("junit.xml", "report.html", "summary.md", "operators.md", "operators.csv"),
+    *(PAIRS, "baseline.patch"),
+)
 _MARK = "nngate-result.json"  # Tells an evidence folder from a user's own.
 
 
@@ -44,6 +49,8 @@ class RunFolder:
             self._path.mkdir(parents=True, exist_ok=True)
             self._lock = os.open(self._path, os.O_RDONLY)
             self._claim(path)
+            for name in _REPORTS:
+                (self._path / name).unlink(missing_ok=True)
             self.note()  # First, so that no moment shows the earlier run as this one's.
             self._clear([file.resolve() for file in keep])
             self._results = (self._path / RESULTS).open("wb", buffering=0)
@@ -52,7 +59,9 @@ class RunFolder:
 
     def note(self, **facts: object) -> None:
         self._run.update(facts)
-        write_atomically(self._path / RUN, f"{json.dumps(self._run, indent=2)}\n".encode())
+        write_atomically(
+            self._path / RUN, f"{json.dumps(self._run, indent=2)}\n".encode(), durable=False
+        )
 
     def add(self, result: Result) -> Result:
         """Write a result's line at once, and take its evidence in."""
@@ -78,12 +87,20 @@ class RunFolder:
 
     def close(self, summary: Summary, *, finished: bool) -> None:
         self._results.close()
-        write_atomically(self._path / _JUNIT, junit.render(summary))
-        if summary.pairs:
-            pairs = sorted(
-                summary.pairs, key=lambda pair: (not pair.split, pair.close is not False)
-            )
-            write_atomically(self._path / PAIRS, "".join(map(_line, pairs)).encode())
+        pairs = sorted(summary.pairs, key=lambda pair: (not pair.split, pair.close is not False))
+        support = Support.of(summary.results)
+        reports = (
+            junit.render(summary),
+            html.render(summary, self._path, self._run),
+            markdown.render(summary).encode(),
+            support.markdown().encode(),
+            support.csv().encode(),
+            "".join(map(_line, pairs)).encode(),
+            summary.patch,
+        )
+        for name, content in zip(_REPORTS, reports, strict=True):
+            if content:
+                write_atomically(self._path / name, content, durable=False)
         self.note(
             finished=finished,
             ended=_now(),
@@ -108,7 +125,7 @@ class RunFolder:
         try:
             read_about(self._path / RUN)
         except UsageError:
-            for name in (RUN, RESULTS, _JUNIT, PAIRS):
+            for name in (RUN, RESULTS, *_REPORTS):
                 if (self._path / name).exists():
                     raise UsageError(
                         f"{typed / name} is not from a run that this nngate can read; "
@@ -116,8 +133,6 @@ class RunFolder:
                     ) from None
 
     def _clear(self, keep: list[Path]) -> None:
-        for name in (_JUNIT, PAIRS):
-            (self._path / name).unlink(missing_ok=True)
         for mark in (self._path / EVIDENCE).glob(f"*/{_MARK}"):
             if not any(file.is_relative_to(mark.parent.resolve()) for file in keep):
                 shutil.rmtree(mark.parent)

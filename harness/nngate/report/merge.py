@@ -1,10 +1,13 @@
 """One run folder from several runs or shards. It is never greener than its parts."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from nngate.config.project import Project
 from nngate.errors import Exit, UsageError
+from nngate.judge.patch import baseline_patch
 from nngate.judge.verdict import exit_code
 from nngate.report.folder import RunFolder
 from nngate.report.stored import StoredRun, read_run
@@ -14,7 +17,7 @@ from nngate.results import Result, Status, Verdict
 _JOINED = ("hosts", "boards", "toolchains", "frameworks", "converters")
 
 
-def merge(paths: Sequence[Path], out: Path) -> Summary:
+def merge(paths: Sequence[Path], out: Path, project: Project) -> Summary:
     for path in paths:
         if (
             path.resolve().is_relative_to(out.resolve() / "evidence")
@@ -23,14 +26,17 @@ def merge(paths: Sequence[Path], out: Path) -> Summary:
             raise UsageError(f"{path} would be overwritten: choose another --out")
     runs = [read_run(path) for path in {path.resolve(): path for path in paths}.values()]
     strict = any(run.about.strict for run in runs)
-    chosen: dict[str, tuple[Result, StoredRun]] = {}
+    chosen: dict[tuple[str, str], tuple[Result, StoredRun]] = {}
     for run in runs:
         for result in run.results:
-            if result.id not in chosen or _gravity(result) >= _gravity(chosen[result.id][0]):
-                chosen[result.id] = result, run
+            if _key(result) not in chosen or _gravity(result) >= _gravity(chosen[_key(result)][0]):
+                chosen[_key(result)] = result, run
 
-    folder = RunFolder(out)
-    results = [folder.add_copy(result, run.evidence_of(result)) for result, run in chosen.values()]
+    folder, builds, kept = RunFolder(out), Counter(name for name, _ in chosen), {}
+    for (name, toolchain), (result, run) in chosen.items():
+        own = replace(result, id=f"{name},{toolchain}") if builds[name] > 1 else result
+        kept[name, toolchain] = folder.add_copy(own, run.evidence_of(result))
+    results = list(kept.values())
     gaps = [*(f"{r.path}: {r.gap}" for r in runs if r.gap), *_missing_shards(runs)]
     # A shard may be empty by chance.
     idle = [run for run in runs if run.about.shard and not run.about.shard.planned]
@@ -49,7 +55,11 @@ def merge(paths: Sequence[Path], out: Path) -> Summary:
         strict=strict,
         **{name: _union([getattr(run.about, name) for run in runs]) for name in _JOINED},
     )
-    pairs = {(p.sim.id, p.board.id): p for run in runs for p in run.pairs()}
+    pairs = {
+        _key(pair.board): replace(pair, sim=kept[_key(pair.sim)], board=kept[_key(pair.board)])
+        for run in runs
+        for pair in run.pairs()
+    }
     summary = Summary(
         results,
         code,
@@ -58,9 +68,15 @@ def merge(paths: Sequence[Path], out: Path) -> Summary:
         tuple(dict.fromkeys(remarks)),
         out,
         list(pairs.values()),
+        b"" if gaps else baseline_patch(project, results),
     )
     folder.close(summary, finished=not gaps)
     return summary
+
+
+def _key(result: Result) -> tuple[str, str]:
+    """The id of a test does not tell one local build of a toolchain from the next."""
+    return result.id, result.toolchain
 
 
 def _gravity(result: Result) -> tuple[bool, ...]:

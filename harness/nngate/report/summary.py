@@ -1,11 +1,24 @@
 """A closed run, as every report sees it."""
 
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from nngate.errors import Exit
+from nngate.config.tools import options_tag
+from nngate.errors import Exit, one_line, printable
 from nngate.results import Result, Status, Verdict
+
+_ENDINGS = {
+    Exit.PASSED: "GATE PASSED",
+    Exit.FAILED: "GATE FAILED",
+    Exit.INTERRUPTED: "INTERRUPTED",
+    Exit.BUG: "A BUG IN NNGATE",
+    Exit.USAGE: "BAD USAGE",
+    Exit.NOTHING_SELECTED: "NOTHING SELECTED",
+    Exit.INCOMPLETE: "GATE INCOMPLETE",
+}
 
 
 @dataclass(frozen=True)
@@ -33,10 +46,32 @@ class Summary:
     remarks: tuple[str, ...]
     folder: Path
     pairs: Sequence[Pair] = ()
+    patch: bytes = b""  # For the baselines.
+
+
+def answer(summary: Summary) -> str:
+    counts = Counter(result.verdict for result in summary.results)
+    verdicts = ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict if counts[verdict])
+    return f"{_ENDINGS[summary.code]} (exit {summary.code:d}): {verdicts or 'no tests'}"
 
 
 def subject(result: Result) -> str:
-    return f"{result.toolchain} {result.precision} {result.target}"
+    parts = (result.toolchain, options_tag(result.changed_options), result.precision, result.target)
+    return " ".join(filter(None, parts))
+
+
+def column(result: Result) -> str:
+    """Where it stands in a matrix."""
+    return f"{result.framework} → {subject(result)}"
+
+
+def columns(results: Iterable[Result]) -> list[str]:
+    return sorted(set(map(column, results)), key=by_version)
+
+
+def by_version(label: str) -> list[str]:
+    """A key by which 1.9 comes before 1.10."""
+    return [part.zfill(12) if part.isdecimal() else part for part in re.split(r"(\d+)", label)]
 
 
 def headline(result: Result) -> str:
@@ -53,4 +88,5 @@ def headline(result: Result) -> str:
 
 def account(result: Result) -> list[str]:
     """The lines that tell a person what happened, and how to see it again."""
-    return [headline(result), *result.notes, f"repeat: {result.repro}"]
+    lines = (one_line(line, 2000) for line in (headline(result), *result.notes))
+    return [*lines, f"repeat: {printable(result.repro)}"]

@@ -16,7 +16,7 @@ def md(text: object) -> str:
 
 def fenced(lines: Iterable[str]) -> str:
     text = "\n".join(lines)
-    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`+", text)), 3)
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}\n{text}\n{fence}"
 
 

@@ -3,29 +3,18 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from nngate.errors import Exit, one_line
-from nngate.report import compatibility, layers, timings
-from nngate.report.summary import Pair, Summary, account, headline, subject
-from nngate.results import Result, Status, Verdict, gist
+from nngate.errors import one_line, printable
+from nngate.report import causes, compatibility, layers, timings
+from nngate.report.summary import Pair, Summary, account, answer, headline, subject
+from nngate.results import Result, Status
 
-_ORDER = (Verdict.REGRESSION, Verdict.FLAKY, Verdict.NEW, Verdict.UNTESTED, Verdict.FIXED)
-_GRAVEST_FIRST = (Status.CRASH, Status.MISMATCH, Status.TIMEOUT, Status.OOM, Status.ERROR)
 _GROUPS_SHOWN = 12
 _NAMES_SHOWN = 3
-_ENDINGS = {
-    Exit.PASSED: "GATE PASSED",
-    Exit.FAILED: "GATE FAILED",
-    Exit.INTERRUPTED: "INTERRUPTED",
-    Exit.BUG: "A BUG IN NNGATE",
-    Exit.USAGE: "BAD USAGE",
-    Exit.NOTHING_SELECTED: "NOTHING SELECTED",
-    Exit.INCOMPLETE: "GATE INCOMPLETE",
-}
 
 
 def lines(summary: Summary) -> Iterator[str]:
     if summary.results:
-        yield from table(_by_toolchain(summary.results))
+        yield from table(by_toolchain(summary.results))
     if versions := compatibility.rows(summary.results):
         yield ""
         yield from table(versions)
@@ -33,26 +22,32 @@ def lines(summary: Summary) -> Iterator[str]:
         yield ""
         yield from table(times)
     yield from _sim_against_board(summary.pairs)
-    groups = _by_cause(summary.results)
+    groups = causes.groups(summary.results)
     for group in groups[:_GROUPS_SHOWN]:
         yield ""
         yield from _group(group, summary)
     if hidden := groups[_GROUPS_SHOWN:]:
         yield ""
         yield f"results.jsonl has {sum(map(len, hidden))} more, with {len(hidden)} other causes"
-    remarks = [*summary.remarks, *timings.remarks(summary.results)]
+    notes = remarks(summary)
+    yield from [""] * bool(notes or summary.faults)
+    yield from (f"note: {printable(note)}" for note in notes)
+    yield from (f"fault: {printable(fault)}" for fault in summary.faults)
+
+
+def remarks(summary: Summary) -> list[str]:
+    found = [*summary.remarks, *timings.remarks(summary.results)]
     if unstable := sum(result.unstable for result in summary.results):
-        remarks.append(f"{unstable} baseline entries are marked unstable, and match any result")
-    yield from [""] * bool(remarks or summary.faults)
-    yield from (f"note: {remark}" for remark in remarks)
-    yield from (f"fault: {fault}" for fault in summary.faults)
+        found.append(f"{unstable} baseline entries are marked unstable, and match any result")
+    if summary.patch:
+        found.append(
+            "to accept these results, run `nngate accept`, or apply the run's baseline.patch"
+        )
+    return found
 
 
 def ending(summary: Summary) -> str:
-    counts = Counter(result.verdict for result in summary.results)
-    verdicts = ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict if counts[verdict])
-    answer = f"{_ENDINGS[summary.code]} (exit {summary.code:d})"
-    return f"{answer}: {verdicts or 'no tests'}. Results: {summary.folder}"
+    return f"{answer(summary)}. Report: {summary.folder / 'report.html'}"
 
 
 def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
@@ -63,7 +58,7 @@ def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
         yield "  ".join([first.ljust(widths[0]), *cells]).rstrip()
 
 
-def _by_toolchain(results: Sequence[Result]) -> list[list[str]]:
+def by_toolchain(results: Sequence[Result]) -> list[list[str]]:
     counts: dict[str, Counter[Status]] = defaultdict(Counter)
     for result in results:
         counts[subject(result)][result.status] += 1
@@ -96,30 +91,6 @@ def _sim_against_board(pairs: Sequence[Pair]) -> Iterator[str]:
         yield f"  pairs.jsonl has {hidden} more"
 
 
-def _by_cause(results: Sequence[Result]) -> list[list[Result]]:
-    groups: dict[object, list[Result]] = defaultdict(list)
-    for result in results:
-        if result.verdict in _ORDER:
-            groups[
-                result.verdict, subject(result), result.status, result.stage, _cause(result)
-            ].append(result)
-
-    def rank(group: list[Result]) -> tuple[int, int, int]:
-        status = group[0].status
-        gravity = _GRAVEST_FIRST.index(status) if status in _GRAVEST_FIRST else len(_GRAVEST_FIRST)
-        return _ORDER.index(group[0].verdict), gravity, -len(group)
-
-    return sorted(groups.values(), key=rank)
-
-
-def _cause(result: Result) -> object:
-    if result.status in (Status.PASS, Status.SLOW):
-        return None
-    if result.status in (Status.MISMATCH, Status.CRASH, Status.TIMEOUT, Status.OOM):
-        return result.signature.cause, result.ops
-    return result.signature.cause or gist(result.detail)
-
-
 def _made_by(result: Result) -> str:
     """With the framework, where that is TensorFlow, whose version shapes the graph."""
     return f"{result.framework} → " * result.framework.startswith("tensorflow") + subject(result)
@@ -144,8 +115,8 @@ def progress(result: Result) -> Iterator[str]:
     yield f"{result.status:<11} {one_line(result.case)}  {_made_by(result)}"
     if result.cpu_ops:
         yield f"  on the CPU: {', '.join(result.cpu_ops)}"
-    if result.verdict not in _ORDER:
-        yield from (f"  note: {note}" for note in result.notes)
+    if result.verdict not in causes.NOTEWORTHY:
+        yield from (f"  note: {one_line(note, 2000)}" for note in result.notes)
     if result.layers:
         yield from (f"  {line}" for line in table(layers.rows(result.layers)))
         names = (one_line(layer.name, 60) for layer in layers.noisiest(result.layers))

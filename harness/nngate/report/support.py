@@ -1,0 +1,83 @@
+"""Which operators each toolchain gets right."""
+
+import csv
+import io
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nngate.errors import one_line
+from nngate.report.summary import column, columns
+from nngate.report.templates import md
+from nngate.results import Result, Status
+
+_GLUE = {"Constant", "Const", "Identity"}
+_WRONG = {Status.MISMATCH, Status.CRASH, Status.TIMEOUT, Status.OOM}
+
+
+def charged(result: Result) -> Sequence[str]:
+    """The operators that a result speaks for. The failure of a larger graph is nobody's."""
+    ops = result.ops
+    if result.status in (Status.LOST, Status.INVALID) or result.timing:
+        return ()
+    if result.status is Status.PASS:
+        return ops
+    own = [op for op in ops if op not in _GLUE] or ops
+    named = [op for op in ops if op == result.signature.cause]
+    of_the_case = [op for op in ops if result.case.startswith(f"ops/{op}/")]
+    return named or of_the_case or (own if len(own) == 1 else ())
+
+
+def grade(counts: Counter[Status]) -> str:
+    if not counts:
+        return ""
+    if counts.keys() & _WRONG:
+        return "faulty"
+    if not counts[Status.PASS]:
+        return "unsupported" if counts[Status.UNSUPPORTED] else "failing"
+    return "supported" if len(counts) == 1 else "partial"
+
+
+@dataclass(frozen=True)
+class Support:
+    columns: list[str]
+    rows: dict[str, list[Counter[Status]]]
+
+    @classmethod
+    def of(cls, results: Sequence[Result]) -> "Support":
+        counts: dict[tuple[str, str], Counter[Status]] = defaultdict(Counter)
+        for result in results:
+            for op in charged(result):
+                counts[op, column(result)][result.status] += 1
+        across = columns(results)
+        ops = sorted({op for op, _ in counts}, key=lambda op: (op.lower(), op))
+        return cls(across, {op: [counts[op, name] for name in across] for op in ops})
+
+    def markdown(self) -> str:
+        def cell(counts: Counter[Status]) -> str:
+            return f"{grade(counts)} {counts[Status.PASS]}/{counts.total()}" if counts else ""
+
+        table = [
+            ["Operator", *map(md, self.columns)],
+            ["---"] * (len(self.columns) + 1),
+            *([md(op), *map(cell, row)] for op, row in self.rows.items()),
+        ]
+        return "".join(f"| {' | '.join(row)} |\n" for row in table)
+
+    def csv(self) -> str:
+        statuses = [s for s in Status if s not in (Status.LOST, Status.INVALID, Status.SLOW)]
+        text = io.StringIO()
+        writer = csv.writer(text)
+        writer.writerow(["operator", "column", "support", *statuses])
+        for op, row in self.rows.items():
+            for name, counts in zip(self.columns, row, strict=True):
+                if counts:
+                    words = [_inert(op), _inert(name), grade(counts)]
+                    writer.writerow([*words, *(counts[status] for status in statuses)])
+        return text.getvalue()
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet would run what begins as a formula."""
+    line = one_line(text)
+    return f"'{line}" if line.startswith(("=", "+", "-", "@")) else line
