@@ -66,7 +66,7 @@ def test_a_release_report(project, opened):
     page.select_option("#show", "mismatch")
     page.click("#cells button.unexpected")
     assert "values differ" in page.inner_text("#detail")
-    assert page.locator("#detail canvas").count() == 1
+    assert page.locator("#detail canvas").count() == 2
     page.keyboard.press("Escape")
     page.select_option("#show", "everything")
     page.select_option("#down", "operators")
