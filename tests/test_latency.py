@@ -91,7 +91,12 @@ def test_a_quick_wrong_answer_is_no_pass(project, fault, status):
 
 @pytest.mark.parametrize(
     ("limit", "words"),
-    [("p90 = 12", "not a time"), ('p95 = "1 ms"', "did you mean"), ("", "a budget needs")],
+    [
+        ("p90 = 12", "not a time"),
+        ('p95 = "1 ms"', "did you mean"),
+        ("", "a budget needs"),
+        ('p90 = "1 s"\ntarget = "simm"', "did you mean 'sim'"),
+    ],
 )
 def test_a_faulty_budget_stops_the_run(project, limit, words):
     budget(project, limit)

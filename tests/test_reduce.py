@@ -69,6 +69,26 @@ def test_it_ends_at_the_planted_fault(project, plant, nodes, code):
     assert script(project, PLANT="none none").code == 0
 
 
+def test_a_command_gets_a_script_of_its_own(project):
+    vendor = [sys.executable, str(TOOLCHAINS / "vendor.py"), "run"]
+    convert = ["sh", "-c", 'grep -q Sigmoid "$0" && kill -ABRT $$; cp "$0" "$1"']
+    project.settings(
+        command_table(
+            "vendor",
+            convert=[*convert, "{model}", "{artifact}"],
+            run=[*vendor, "{artifact}", "{inputs}", "{outputs}"],
+        )
+    )
+    project.model("two", "(float[2] x) => (float[2] y) { a = Sigmoid(x) y = Neg(a) }")
+    run = project.nngate("reduce", "two.onnx", "--toolchain=vendor")
+    assert [node.op_type for node in kept(project).node] == ["Sigmoid"], run.text
+    assert "SIGABRT" in script(project).stderr
+
+    file = project.root / "nngate-reduced/repro.py"
+    file.write_text(file.read_text().replace("grep -q Sigmoid", "false"))
+    assert "0 wrong values of 2" in script(project).stdout
+
+
 def test_a_hang_is_found_without_waiting_for_each(project):
     run = reduce(project, "hang aside", "--timeout=3")
     assert [node.op_type for node in kept(project).node] == ["Neg"], run.text

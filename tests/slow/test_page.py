@@ -55,7 +55,7 @@ def test_a_release_report(project, opened):
 
     assert page.inner_text("h1") == "GATE FAILED (exit 1): 5 ok, 3 regression"
     first = page.locator("#findings details").first.inner_text()
-    assert first.startswith("REGRESSIONcrash: spec/test_abs")
+    assert first.startswith("REGRESSIONcrash in spec/test_abs")
     assert re.search(r"Backtrace\n…\n#0 .*strlen", first)
     assert "nngate run --case spec/test_abs --toolchain faulty" in first
     assert rows(page)[0] == ["spec/test_abs · opset 13", "✓ pass", "✗ crash, regression"]

@@ -12,6 +12,7 @@ from nngate.config.schema import Command, OneOrMore, Table
 from nngate.config.targets import SIM, TargetTable
 from nngate.config.timing import LatencyTable
 from nngate.config.tolerance import Tolerance
+from nngate.errors import unknown
 from nngate.files import check_format, read_toml
 
 FORMAT = 1
@@ -101,6 +102,8 @@ class ToolchainTable(Table):
     def _keys_fit_the_kind(self) -> Self:
         command = self.kind == "command"
         stray = sorted(self.model_fields_set & (_ADAPTER_KEYS if command else _COMMAND_KEYS))
+        if stray and not command and difflib.get_close_matches(self.kind or "", ["command"]):
+            raise ValueError(unknown("kind", self.kind or "", ["command"]))
         if stray:
             raise ValueError(
                 f'{stray[0]} {"does not go with" if command else "needs"} kind = "command"'

@@ -22,7 +22,9 @@ def show_size(size: float) -> str:
     if size >= 2**30:
         size = min(size, 2**100)
         return f"{size / 2**30:.1f} GiB"
-    return f"{size / 2**20:.0f} MiB" if size >= 2**20 else f"{size / 2**10:.0f} KiB"
+    if size >= 2**20:
+        return f"{size / 2**20:.0f} MiB"
+    return f"{size / 2**10:.0f} KiB" if size >= 2**10 else f"{size:.0f} B"
 
 
 def parse_duration(text: str) -> float:

@@ -8,11 +8,14 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
-from nngate.config.facts import Lower, Precision
+from nngate.config import targets
+from nngate.config.facts import FRAMEWORKS, Lower, Precision, toolchain_names
 from nngate.config.globs import matches
+from nngate.config.project import Project
 from nngate.config.schema import OneOrMore, Table, parsed
-from nngate.config.tools import options_tag, split_label
+from nngate.config.tools import COMPILED, options_tag, split_label
 from nngate.config.units import parse_duration, parse_size
+from nngate.errors import UsageError, unknown
 from nngate.files import check_format, read_toml
 from nngate.judge.latency import show
 from nngate.results import Result, Status, Timing
@@ -113,6 +116,22 @@ def read(root: Path) -> tuple[Budget, ...]:
     given = read_toml(path)
     check_format(path, given.get("format", FORMAT), FORMAT)
     return _File.read(given, path).budget
+
+
+def checked(project: Project) -> tuple[Budget, ...]:
+    """Those of a project. One with a mistyped name would quietly hold nothing."""
+    known = {
+        "toolchain": {*toolchain_names(), *project.settings.toolchains},
+        "target": {targets.SIM, *targets.BUILT_IN, *project.settings.targets},
+        "framework": {*FRAMEWORKS, "litert", COMPILED},
+    }
+    found = read(project.root)
+    for number, budget in enumerate(found, start=1):
+        for key, names in known.items():
+            for name in {label.partition("==")[0] for label in getattr(budget, key)} - names:
+                where = f"{path_of(project.root)}: budget[{number}]"
+                raise UsageError(f"{where}: {unknown(key, name, names)}")
+    return found
 
 
 @dataclass(frozen=True)

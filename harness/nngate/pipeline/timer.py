@@ -72,7 +72,7 @@ class Timer:
         self._bench, self._request, self._table = bench, request, table
         self._cpus = parse_cpus(request.cpus) if request.cpus else tuple(sorted(set(table.cpus)))
         self._rival = tools.toolchain(request.against, project) if request.against else None
-        self._budgets = budgets.read(project.root)
+        self._budgets = budgets.checked(project)
 
     def rival_of(self, cell: Cell) -> Cell | None:
         """The same cell, with the toolchain of --against."""

@@ -164,9 +164,9 @@ def _latency(results: Sequence[Result], numbers: Mapping[str, int]) -> Iterator[
                 for name, limit in timing.budget.items()
                 if name in measured and limit > 0
             ],
-            "change": timing.against.describe()
+            "change": f"{timing.against.ratio - 1:+.0%} on {timing.against.toolchain}"
             if timing.against
-            else f"{typical / before - 1:+.0%} on the release above"
+            else f"{typical / before - 1:+.0%}"
             if before
             else "",
             "slow": result.status is Status.SLOW,

@@ -66,6 +66,7 @@ def write(
         f"{_script_of(test)}.py.jinja",
         **shared,
         options=tool.start_with(cell.precision, tool.located, None)["options"],
+        unlowered="No lowering found" in best.outcome.detail,
         rtol=bounds.rtol,
         snr_db=bounds.snr_db,
         atol=[
@@ -120,7 +121,7 @@ def write(
     for name, content in files.items():
         write_atomically(out / name, content)
     return [
-        f"{reduction.nodes} nodes came down to {describe(part)}, in {reduction.runs} runs",
+        f"reduced from {reduction.nodes} to {describe(part)}, in {reduction.runs} runs",
         *(f"  {one_line(node.op)}  {one_line(node.name)}" for node in part.nodes[:20]),
         failure,
         *(f"note: {note}" for note in reduction.notes),

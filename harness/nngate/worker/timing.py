@@ -7,7 +7,6 @@ import gc
 import os
 import re
 import time
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Callable, Sequence
 
@@ -39,6 +38,7 @@ def thinned(samples: list[float]) -> list[float]:
 
 def runs_per_second(requests: Sequence[Inference], how: Sampling) -> float:
     """With each request repeated in a thread of its own."""
+    from concurrent.futures import ThreadPoolExecutor  # It would slow every worker's start.
 
     def together(seconds: float) -> int:
         return sum(pool.map(lambda infer: len(_repeat(infer, seconds, 1)), requests))

@@ -14,7 +14,7 @@ const GRADES = { supported: "pass", partial: "lost", unsupported: "unsupported" 
 const markOf = (status) => MARKS[status] || ["✗", "bad"];
 const unexpected = (result) => !["ok", "known"].includes(result.verdict);
 const gravity = (result) => GRAVEST_FIRST.indexOf(result.status) - 100 * unexpected(result);
-const titleOf = (result) => `${result.row}  on  ${data.columns[result.column]}`;
+const titleOf = (result) => `${result.row} · ${data.columns[result.column]}`;
 
 function make(tag, properties, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
@@ -118,7 +118,7 @@ function findings() {
     const also = others.length ? `, and ${others.length} more like it` : "";
     const line = make("summary", {},
       make("b", { className: markOf(first.status)[1] }, first.verdict.toUpperCase()),
-      `${first.status}: ${titleOf(first)}${also}`);
+      `${first.status} in ${titleOf(first)}${also}`);
     const box = make("details", { open: position === 0 }, line);
     const fill = () => box.children.length > 1 || box.append(...account(first), others.length ? list(others) : "");
     box.ontoggle = fill;
@@ -178,9 +178,9 @@ function bar(share, words, tone) {
 function latency() {
   const slowest = {};
   for (const { model, ms } of data.latency) slowest[model] = Math.max(ms, slowest[model] || 0);
-  const head = ["model", "toolchain", "result", "p50", "p90", "p99", "memory", "against its budget", "across releases"];
+  const head = ["model", "toolchain", "result", "p50", "p90", "p99", "memory", "against its budget", "on the release\nabove"];
   $("latency").append(table(head, data.latency, (each) => [
-    each.model, each.subject, cell([results[each.result]]),
+    each.model, heading(each.subject), cell([results[each.result]]),
     bar(each.ms / slowest[each.model], each.figures[0] || `${each.ms.toPrecision(3)} ms`, ""), ...each.figures.slice(1),
     each.budget.map(([words, share]) => bar(share, share > 1 ? `✗ ${words}` : `✓ ${words}`, share > 1 ? "bad" : "good")),
     each.change,
