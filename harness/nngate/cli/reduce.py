@@ -74,7 +74,7 @@ def reduce(
         try:
             test = test_of(named, project, request, lab)
             check_cuttable(test)
-            bench.warm(test)
+            bench.warm(test, with_reference=True)
             versions, reduction = bench.identify(test.cell)[1], Reduction(bench, test, progress)
             signal.signal(signal.SIGALRM, _ring)
             signal.setitimer(signal.ITIMER_REAL, time_limit)

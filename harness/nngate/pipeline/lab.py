@@ -33,6 +33,7 @@ class Lab:
     def __init__(self, parent: Path | None = None) -> None:
         self._parent = parent
         self._scratch: Path | None = None
+        self._closed = False
         self._spares: list[Path] = []
         self._numbers = itertools.count()
         # The least recently used comes first.
@@ -49,6 +50,8 @@ class Lab:
 
     def new_folder(self) -> Path:
         """An empty folder, which goes when the lab closes."""
+        if self._closed:  # For a thread that outlives it.
+            raise Lost("the run is over")
         if self._scratch is None:
             self._scratch = Path(tempfile.mkdtemp(prefix="nngate-", dir=self._parent))
         return Path(tempfile.mkdtemp(dir=self._scratch))
@@ -143,6 +146,7 @@ class Lab:
             board.dismiss_worker()
 
     def close(self) -> None:
+        self._closed = True
         self.dismiss_workers()
         while self._boards:
             self._boards.popitem()[1].close()

@@ -34,6 +34,7 @@ class UserModels:
         self._lab, self._project = lab, project
         self._given: dict[tuple[FileCase, Tool], _Given] = {}
         self._references: dict[object, tuple[list[Tensors], list[str]]] = {}
+        self._definitions: dict[tuple[FileCase, Tool], str] = {}
         self._exports: dict[object, Model] = {}
 
     def given(self, case: FileCase, framework: Tool) -> _Given:
@@ -46,11 +47,19 @@ class UserModels:
             data = UserData(self._lab, framework, case, model)
             trial = data.trial()
             fed = data.trial(raw=True) if case.preprocessing.by_converter else trial
-            files = [*case.paths, *(model.path.parent / name for name in model.sidecars)]
-            settings = (case.shapes, case.input_names, case.output_names, repr(case.preprocessing))
-            fed = replace(fed, definition=cache.digest(cache.content_digest(*files), settings))
             self._given[case, framework] = _Given(facts, trial, fed)
         return self._given[case, framework]
+
+    def definition(self, case: FileCase, framework: Tool) -> str:
+        """Apart from the trial, as it reads every file, and only a baseline needs it."""
+        if (case, framework) not in self._definitions:
+            model = self.given(case, framework).trial.model
+            files = [*case.paths, *(model.path.parent / name for name in model.sidecars)]
+            settings = (case.shapes, case.input_names, case.output_names, repr(case.preprocessing))
+            self._definitions[case, framework] = cache.digest(
+                cache.content_digest(*files), settings
+            )
+        return self._definitions[case, framework]
 
     def trial(self, case: FileCase, cell: Cell) -> Trial:
         given = self.given(case, cell.framework)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from nngate.cases.built import Trial
-from nngate.cases.case import Rung
+from nngate.cases.case import FileCase, Rung
 from nngate.config.matrix import Cell
 from nngate.config.project import Project
 from nngate.config.request import Request
@@ -61,6 +61,9 @@ class Pipeline(Workbench):
                     return folders.enter_context(self.lab.folder())
 
                 trial, judge = self.trial(test, scratch())
+                if isinstance(test.case, FileCase):
+                    definition = self.user_models.definition(test.case, test.cell.framework)
+                    trial = replace(trial, definition=definition)
                 stage = Stage.CONVERT
                 result = self._judge(test, trial, judge, scratch, found)
         except Invalid as error:

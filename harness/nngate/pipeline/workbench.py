@@ -45,13 +45,14 @@ class Workbench:
         version = re.sub(r"[^a-z0-9_.+!-]+", "-", found.lower())
         return f"{tool.name}=={version}", versions
 
-    def warm(self, test: Test) -> None:
+    def warm(self, test: Test, with_reference: bool = False) -> None:
         """Start side by side the workers that it will need one after the other."""
         cell, case = test.cell, test.case
         self.lab.warm(cell.framework)
         if not (cell.board or test.timed):
             self.lab.warm(cell.toolchain, cell.precision)
-        if cell.framework.name == "onnx" and isinstance(case, FileCase) and not case.expected:
+        with_reference |= isinstance(case, FileCase) and not case.expected
+        if cell.framework.name == "onnx" and with_reference:
             self.lab.warm(reference.runtime(self.project.root), "fp32")
 
     def runner(self, cell: Cell, seat: Seat | None = None, seconds: float | None = None) -> Runner:

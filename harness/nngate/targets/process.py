@@ -21,6 +21,7 @@ import psutil
 from nngate.config.units import show_size
 from nngate.errors import Lost
 from nngate.results import Status
+from nngate.targets.family import Family
 from nngate.targets.log import Log
 from nngate.worker import supervise
 
@@ -81,7 +82,7 @@ class Running(ABC):
     def receive(self, count: int) -> bytes:
         while len(self._received) < count:
             self._read_more()
-        data = bytes(self._received[:count])
+        data = bytes(memoryview(self._received)[:count])
         del self._received[:count]
         return data
 
@@ -145,6 +146,7 @@ class Process(Running):
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
+        self._family = Family(self._supervisor.pid)
         self._pipes = [pipe for pipe in (self._supervisor.stdin, self._supervisor.stdout) if pipe]
         for pipe in self._pipes:
             os.set_blocking(pipe.fileno(), False)
@@ -201,7 +203,7 @@ class Process(Running):
         self.on_glance()
         self.log.trim()
         allowed = self._limits.memory or _spare_memory()
-        if _uses_more(self._supervisor.pid, allowed):
+        if self._family.uses_more(allowed):
             raise Ended(Status.OOM, f"used more than {show_size(allowed)} of memory")
         self._keep_time()
 
@@ -210,23 +212,6 @@ class Process(Running):
             if found := re.search(r"^oom_kill (\d+)", Path("/proc/vmstat").read_text(), re.M):
                 return int(found[1])
         return 0
-
-
-def _uses_more(supervisor: int, allowed: int) -> bool:
-    def total(measure: Callable[[psutil.Process], int]) -> int:
-        used = 0
-        with contextlib.suppress(psutil.Error):
-            for process in psutil.Process(supervisor).children(recursive=True):
-                with contextlib.suppress(psutil.Error):
-                    used += measure(process)
-        return used
-
-    def own_share(process: psutil.Process) -> int:
-        info = process.memory_full_info()
-        return int(getattr(info, "pss", info.rss))
-
-    # RSS is cheap, but counts the pages that a fork shares once for each process.
-    return total(lambda process: process.memory_info().rss) > allowed and total(own_share) > allowed
 
 
 @cache

@@ -1,5 +1,6 @@
 """Shrinks a failing model to the smallest one that fails in the same way."""
 
+import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -11,6 +12,7 @@ import numpy as np
 from nngate.cases.built import Tensors, Trial
 from nngate.errors import Lost
 from nngate.judge.compare import Judge, compare_trial
+from nngate.pipeline import reference
 from nngate.pipeline.attempt import Attempt
 from nngate.pipeline.test import Test
 from nngate.pipeline.workbench import Workbench
@@ -38,6 +40,34 @@ class Exhibit:
     log: bytes
 
 
+class _Opening(threading.Thread):
+    """Finds the values inside the model, `at_once` in the background or else when asked."""
+
+    def __init__(self, bench: Workbench, test: Test, number: int, at_once: bool) -> None:
+        super().__init__(daemon=True)
+        self._open = partial(Specimen, bench, test, number)
+        self._found: Specimen | Exception | None = None
+        self.seconds = 0.0
+        if at_once:
+            self.start()
+
+    def run(self) -> None:
+        began = time.monotonic()
+        try:
+            self._found = self._open()
+            _ = self._found.witness
+        except Exception as error:
+            self._found = error
+        self.seconds = time.monotonic() - began
+
+    def specimen(self) -> Specimen:
+        (self.join if self.ident else self.run)()
+        if isinstance(self._found, Exception):
+            raise self._found
+        assert self._found
+        return self._found
+
+
 class Reduction:
     def __init__(self, bench: Workbench, test: Test, tell: Callable[[str], None]) -> None:
         self.found: list[Exhibit] = []  # Each smaller than the one before.
@@ -49,10 +79,16 @@ class Reduction:
 
     def run(self, random_weights: bool) -> None:
         """Raises Passes, Lost or Invalid. Wherever it is interrupted, `found` holds."""
-        number, opset = self._confirm()
-        self._check_setup(opset)
-        began = time.monotonic()
-        specimen = self._specimen = Specimen(self._bench, self._test, number)
+        bench, test = self._bench, self._test
+        trial, judge = bench.trial(test, bench.lab.new_folder())
+        controls = list(control.trials(bench.lab, test, trial.model.opset))
+        # The references work while the toolchain does, unless it is one of them.
+        apart = test.cell.toolchain != reference.runtime(bench.project.root)
+        opening = _Opening(bench, test, 0, at_once=apart and len(trial.samples) == 1)
+        if number := self._confirm(trial, judge):
+            opening = _Opening(bench, test, number, at_once=False)
+        self._check_setup(controls)
+        specimen = self._specimen = opening.specimen()
         self.reference, _, _, agrees = specimen.witness
         if not agrees and self._symptom.status is Status.MISMATCH:
             raise Lost(
@@ -61,17 +97,15 @@ class Reduction:
             )
         self.nodes, self.deep = len(specimen.wiring.nodes), specimen.whole.deep
         if self._symptom.status is Status.TIMEOUT:
-            self._patience = max(_LEAST_PATIENCE, time.monotonic() - began)
+            self._patience = max(_LEAST_PATIENCE, opening.seconds)
         self._shrink()
         if random_weights:
             self._disguise()
         if dissent := specimen.dissent(self.found[-1].part):
             self.notes.append(dissent)
 
-    def _confirm(self) -> tuple[int, int | None]:
+    def _confirm(self, trial: Trial, judge: Judge) -> int:
         """Twice, each in a fresh worker. Returns the number of a sample that fails."""
-        self._bench.identify(self._test.cell)
-        trial, judge = self._bench.trial(self._test, self._bench.lab.new_folder())
         first = self._attempt(trial, judge, fresh=True)[0]
         if first.status is Status.PASS:
             raise Passes
@@ -85,17 +119,17 @@ class Reduction:
             alone = judge if len(trial.samples) == 1 else None
             again = self._attempt(one, alone, fresh=True)[0]
             if Symptom.of(again) == self._symptom:
-                return number, trial.model.opset
+                return number
         raise Lost(
             f"the failure does not repeat, so no node can be blamed: next, {in_words(again)}"
         )
 
-    def _check_setup(self, opset: int | None) -> None:
-        for trial in control.trials(self._bench.lab, self._test, opset):
+    def _check_setup(self, controls: Sequence[Trial]) -> None:
+        for trial in controls:
             outcome = self._attempt(trial)[0]
             if Symptom.of(outcome) != self._symptom:
                 return
-        at = f" at opset {opset}" * bool(opset)
+        at = f" at opset {trial.model.opset}" * bool(trial.model.opset)
         raise Lost(
             f"a lone Relu and a lone Tanh{at} fail in the same way, so the fault lies with the "
             f"toolchain's set-up, and with no node: {in_words(outcome)}"
@@ -113,7 +147,7 @@ class Reduction:
                 return tried[frozenset(part)]
 
             # The whole is known to fail. A part that hangs costs far more than one that passes.
-            fewest = search.minimise(nodes, fails, 12 if self._patience else 2)
+            fewest = search.minimise(nodes, fails, 12 if self._patience else 4)
             if self.found or fails(nodes):
                 break
         else:

@@ -108,7 +108,7 @@ class _Child:
             if not chunk:
                 self._await_death()
             self._received += chunk
-        data = bytes(self._received[:count])
+        data = bytes(memoryview(self._received)[:count])
         del self._received[:count]
         return data
 

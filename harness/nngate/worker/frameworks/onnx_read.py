@@ -24,7 +24,8 @@ def inspect_file(path: str) -> dict[str, Any]:
     """`describe` a file, with the checker's complaint, if any; or say why it is `unreadable`."""
     try:
         with open(path, "rb") as file:
-            model = onnx.load_model_from_string(file.read())
+            content = file.read()
+        model = onnx.load_model_from_string(content)
     except Exception:
         return {"unreadable": "it is not an ONNX model, or it is cut short"}
     if not model.HasField("graph") or not model.ir_version:
@@ -44,12 +45,14 @@ def inspect_file(path: str) -> dict[str, Any]:
         op.startswith(("QuantizeL", "DynamicQuantize", "QLinear")) for op in facts["ops"]
     )
     # The full check also rejects stale shape annotations, which many working exports carry.
-    for verdict, full_check in (("invalid", False), ("doubt", True)):
+    complaint = {}
+    for verdict, full_check in (("doubt", True), ("invalid", False)):
         try:
-            onnx.checker.check_model(path if sidecars else model, full_check=full_check)
+            onnx.checker.check_model(path if sidecars else content, full_check=full_check)
+            break
         except Exception as error:
-            return {**facts, verdict: str(error)}
-    return facts
+            complaint = {verdict: str(error)}
+    return {**facts, **complaint}
 
 
 def describe(model: Any, feeds: dict[str, Value]) -> dict[str, Any]:
