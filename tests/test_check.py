@@ -109,7 +109,7 @@ def test_a_test_data_set_folder_gives_inputs_and_outputs(project):
     [
         (lambda whole: whole[:-9], "cut short"),
         (lambda whole: b"", "empty"),
-        (lambda whole: b"<html>404</html>", "not an ONNX model"),
+        (lambda whole: b"<html>404</html>", "a web page"),
         (lambda whole: b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
     ],
 )

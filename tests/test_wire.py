@@ -110,7 +110,7 @@ def test_whole_frames_are_taken_and_the_rest_waits(messages, data):
     frames = list(map(wire.encode, messages))
     stream = b"".join(frames)
     received = bytearray(stream[: data.draw(st.integers(0, len(stream)))])
-    size, taken = len(received), wire.whole_frames(received)
+    size, taken = len(received), b"".join(wire.whole_frames(received))
     ends = [0, *itertools.accumulate(map(len, frames))]
     assert len(taken) == max(end for end in ends if end <= size)
     assert taken + received == stream[:size]

@@ -99,7 +99,7 @@ class _Child:
         with contextlib.suppress(BlockingIOError):
             for chunk in iter(lambda: os.read(self._early, 1 << 16), b""):
                 self._heard += chunk
-        self._host.write(wire.whole_frames(self._heard))
+        self._host.writelines(wire.whole_frames(self._heard))
 
     def _read(self, count: int) -> bytes:
         while len(self._received) < count:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import struct
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 import numpy as np
 
@@ -55,17 +55,14 @@ def read_frame(read: Callable[[int], bytes]) -> bytes:
     return prefix + read(sum(_sizes(prefix)))
 
 
-def whole_frames(data: bytearray) -> bytes:
+def whole_frames(data: bytearray) -> Iterator[bytes]:
     """Take from the start of `data` the frames that are complete."""
-    end = 0
-    while len(data) >= end + _PREFIX.size:
-        size = _PREFIX.size + sum(_sizes(bytes(data[end : end + _PREFIX.size])))
-        if len(data) < end + size:
-            break
-        end += size
-    taken = bytes(data[:end])
-    del data[:end]
-    return taken
+    while len(data) >= _PREFIX.size:
+        size = _PREFIX.size + sum(_sizes(bytes(data[: _PREFIX.size])))
+        if len(data) < size:
+            return
+        yield bytes(data[:size])
+        del data[:size]
 
 
 def decode(frame: bytes) -> Any:
