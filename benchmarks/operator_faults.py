@@ -1,4 +1,4 @@
-"""How many of the faults in faulty_runtime.py does each suite catch?
+"""How many of the faults in fault_list.py does each suite catch?
 
     python benchmarks/operator_faults.py [PART-OF-A-FAULT'S-NAME...]
 
@@ -21,7 +21,7 @@ from nngate.pipeline.verify import Pipeline
 from nngate.report.terminal import table
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-from faulty_runtime import FAULTS, OUT_OF_REACH
+from fault_list import FAULTS, OUT_OF_REACH
 
 SUITES = ("spec", "ops", "patterns")
 SETTINGS = f"""

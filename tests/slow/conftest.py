@@ -1,4 +1,4 @@
-"""Tests that need TensorFlow, RKNN, a board or a browser, or take long. `make test-all` runs them."""
+"""Tests that need TensorFlow, RKNN, a board or a browser, or take long: `make test-all`."""
 
 import pytest
 

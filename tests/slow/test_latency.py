@@ -191,8 +191,11 @@ def test_under_xdist_a_timed_test_runs_alone_gates_and_reaches_pytest_benchmark(
     diary = sorted(map(json.loads, (project.root / "diary").read_text().splitlines()))
     assert len(list(itertools.groupby(model for _, model in diary))) == 8
 
-    again = project.faulty("latency", *cases("abs"), "--measure-only", "--", "--benchmark-compare")
+    compare = ["--benchmark-compare", "--benchmark-compare-fail=min:50%"]
+    words = ["latency", *cases("abs"), "--measure-only", "-n", "2", "--", *compare]
+    again = project.faulty(*words, faults={"*": "sleep=0.2"})
     assert "(0001_one)" in again.stdout
+    assert (again.code, again.about["faults"][0][:16]) == (1, "pytest-benchmark")
 
 
 def test_the_suite_runs_only_when_named(project):

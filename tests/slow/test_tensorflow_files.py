@@ -1,5 +1,6 @@
 """`nngate check` on files that TensorFlow 1.15.5 and 2.22.0 really wrote."""
 
+import json
 import shutil
 import subprocess
 
@@ -38,6 +39,17 @@ def test_every_file_of_tensorflow_1_passes(project):
     assert (failures(run), len(run.results)) == ([], 15)
     assert "FusedBatchNormV3" in run.results[0]["ops"]
     assert set(run.column("reference")) == {"tensorflow==1.15.5"}
+
+
+@pytest.mark.parametrize(
+    "file", ["text.pbtxt", "checkpoint", "old_saved", "new_saved", "new.keras"]
+)
+def test_inspect_reads_every_kind(project, file):
+    run = project.nngate("inspect", file, "--json")
+    found = json.loads(run.stdout or "{}")
+    assert found.get("ops", {}).get("Conv2D") == 1, run.text
+    assert len(found["inputs"][0]["shape"]) == 4
+    assert not [warning for warning in found["warnings"] if "not frozen" in warning]
 
 
 def test_every_file_of_tensorflow_2_passes(project):

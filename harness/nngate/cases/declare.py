@@ -115,7 +115,9 @@ def op(operator: str | Operator, name: str, /, *operands: Any, **keywords: Any) 
     operator = Operator("onnx", operator) if isinstance(operator, str) else operator
     options = {key: keywords.pop(key) for key in _OPTIONS if key in keywords}
     results = operator(*operands, **keywords)
-    _op_case(f"{operator}/{name}", [results], str(operator), **{"suite": "ops", **options})
+    _op_case(
+        f"{operator}/{name}", [results], str(operator), **{**_OPTIONS, "suite": "ops", **options}
+    )
 
 
 def pattern(
@@ -137,7 +139,7 @@ def pattern(
     _op_case(name, results, "", suite, tier, since, until, down_to, tolerances, invalid_in)
 
 
-_OPTIONS = tuple(pattern.__kwdefaults__ or ())
+_OPTIONS = pattern.__kwdefaults__ or {}
 
 
 def _op_case(
@@ -145,12 +147,12 @@ def _op_case(
     results: Sequence[Any],
     operator: str,
     suite: str,
-    tier: str = "smoke",
-    since: int | str = "",
-    until: int | str = "",
-    down_to: str = "fp16",
-    tolerances: Sequence[Tolerance] = (),
-    invalid_in: Sequence[str] = (),
+    tier: str,
+    since: int | str,
+    until: int | str,
+    down_to: str,
+    tolerances: Sequence[Tolerance],
+    invalid_in: Sequence[str],
 ) -> None:
     flat = [x for each in results for x in (each if isinstance(each, list | tuple) else [each])]
     if not flat or not all(isinstance(each, Computed) for each in flat):

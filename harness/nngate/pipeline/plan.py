@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import partial
 from itertools import chain
 
 from packaging.version import Version
@@ -21,7 +21,6 @@ from nngate.cases.case import (
 )
 from nngate.cases.load import load_cases
 from nngate.config import matrix, timing
-from nngate.config.globs import matches
 from nngate.config.matrix import Cell
 from nngate.config.project import Project
 from nngate.config.request import Request
@@ -31,37 +30,29 @@ from nngate.judge.baseline import Key
 from nngate.pipeline import node_cases, op_cases, opsets, shards
 from nngate.pipeline.lab import Lab
 from nngate.pipeline.networks import as_data
+from nngate.pipeline.selection import Selection
 from nngate.pipeline.test import Test
 from nngate.pipeline.user_models import UserModels
-from nngate.worker.names import suggestion
 
 
 class Planner:
     def __init__(
         self, project: Project, request: Request, lab: Lab, named: Iterable[str] = ()
     ) -> None:
-        """`named` has the suites that are asked for in some other way than by the request."""
-        self._named = {*request.suite, *named, *(glob.partition("/")[0] for glob in request.case)}
-        if request.timing_options and not self._named & {timing.SUITE}:
-            if request.suite:
-                option = request.timing_options[0][0]
-                raise UsageError(f"--{option} is for the suite {timing.SUITE}: name that too")
-            request = replace(request, suite=(timing.SUITE,))
-            self._named.add(timing.SUITE)
+        self._selection = Selection(request, named)
+        request = self._selection.request
         self.matrix = matrix.resolve(project, request)
         self._request, self._lab = request, lab
         self._project, self._files = project, UserModels(lab, project)
-        catalogue = load_cases(project, self._may_select)
+        catalogue = load_cases(project, self._selection.may_take)
         self._declared, self._ids = catalogue.cases, {name.lower(): name for name in catalogue.ids}
         self._listed: dict[tuple[str, str], set[str]] = {}
         self._tests: dict[str, list[Test]] = {}
         self._cases: dict[tuple[str, Tool], list[Case]] = {}
         self._unfit: dict[str, set[str]] = {}  # The ids of selected cases, by why they are not run.
-        self._filters_met: set[str] = set()
         self._whole: dict[str, list[Test]] = {}  # Before sharding.
         self.all_suites = tuple(dict.fromkeys([*catalogue.suites, timing.SUITE]))
-        selects = self._named or request.case or request.op or request.tier != "smoke"
-        self._kept_to = {} if selects else self.matrix.smoke
+        self._kept_to = self.matrix.smoke if self._selection.is_bare else {}
         for suite in chain(request.suite, *self._kept_to.values()):
             self.check_suite(suite)
         self.suites = tuple(dict.fromkeys(request.suite)) or self.all_suites
@@ -102,21 +93,9 @@ class Planner:
         return listed is None or name in listed
 
     def idle_filters(self, suites: Iterable[str]) -> list[str]:
-        """A complaint for each that selects nothing: a typing error would else go unnoticed."""
         for suite in suites:
             self.tests(suite)
-        request = self._request
-        given = [*(f"--case {glob}" for glob in request.case), *(f"--op {op}" for op in request.op)]
-        return [text + self._hint(text) for text in given if text not in self._filters_met]
-
-    def _hint(self, option: str) -> str:
-        kind, _, name = option.partition(" ")
-        ids = [*self._ids.values(), *chain(*self._listed.values())]
-        ops = {each.split("/")[1] for each in ids if each.startswith("ops/")}
-        known = ids if kind == "--case" else ops
-        return " selects nothing" + suggestion(name, known) * (
-            name.lower() not in map(str.lower, known)
-        )
+        return self._selection.idle_filters([*self._ids.values(), *chain(*self._listed.values())])
 
     def left_out(self, planned: Iterable[Test]) -> list[str]:
         """What was asked for, and is not among the planned tests for a reason that is no fault."""
@@ -127,37 +106,11 @@ class Planner:
             *(f"{len(cases)} selected cases {why}" for why, cases in self._unfit.items()),
         ]
 
-    def _may_select(self, case: str) -> bool:
-        suite, request = case.partition("/")[0], self._request
-        if request.suite and suite not in request.suite and suite not in self._timed_suites:
-            return False
-        # The node cases have no ids yet.
-        return (
-            not request.case
-            or case == f"{suite}/all"
-            or bool(self._globs(case, suite in self._timed_suites))
-        )
-
-    @cached_property
-    def _timed_suites(self) -> list[str]:
-        """Those whose cases the latency suite takes. It needs budgets, so it has to be named."""
-        globs = (glob.removeprefix(f"{timing.SUITE}/") for glob in self._request.case)
-        suites = ["models", timing.SUITE, *(glob.partition("/")[0] for glob in globs)]
-        return list(dict.fromkeys(suites)) * (timing.SUITE in self._named)
-
     def _timed(self) -> Iterator[Test]:
-        for suite in self._timed_suites:
+        for suite in self._selection.timed_suites:
             for test in self._multiply(suite, timed=True):
                 if not isinstance(test.case, Rung):
                     yield replace(test, timed=True)
-
-    def _names(self, case: Case, timed: bool) -> bool:
-        return any(not set("*?[") & set(glob) for glob in self._globs(case.id, timed))
-
-    def _globs(self, case: str, timed: bool) -> list[str]:
-        """Those of --case that match. A timed model is also `latency/` and the rest of its id."""
-        ids = [case, *(f"{timing.SUITE}/{n}" for n in (case, case.partition("/")[2]) if timed)]
-        return [glob for glob in self._request.case if any(matches(n, glob) for n in ids)]
 
     def _multiply(self, suite: str, timed: bool = False) -> Iterator[Test]:
         for cell in self.matrix.cells:
@@ -194,7 +147,7 @@ class Planner:
         if isinstance(case, NodeCase):
             return cell.opset in (None, case.opset)
         if isinstance(case, Rung):  # It is for a board, and takes minutes, so it has to be named.
-            named = case.suite in self._named
+            named = case.suite in self._selection.named
             if named and not cell.board:
                 self._leave_out(case, "are for a board: name one with --target")
             return named and cell.board is not None
@@ -248,11 +201,7 @@ class Planner:
         return self._cases[suite, framework]
 
     def _expand(self, declared: NodeCases, framework: Tool) -> list[Case]:
-        def may_match(glob: str) -> bool:
-            first = glob.removeprefix(f"{timing.SUITE}/").partition("/")[0]
-            return first == declared.suite or any(mark in first for mark in "*?[")
-
-        if framework.name != "onnx" or not any(map(may_match, self._request.case or ["*"])):
+        if framework.name != "onnx" or not self._selection.may_reach(declared.suite):
             return []
         try:
             cases: list[Case] = list(node_cases.listed(self._lab, declared, framework))
@@ -262,24 +211,9 @@ class Planner:
         return cases
 
     def _selected(self, case: Case, cell: Cell, timed: bool) -> bool:
-        request = self._request
-        unlisted = isinstance(case, NodeCases)
-        # What has to be downloaded is left out of a bare smoke run, and not out of its own suite.
-        fetched = isinstance(case, ModelCase) and case.pretrained and case.suite in request.suite
-        if case.tier not in ("smoke", request.tier) and not (fetched or self._names(case, timed)):
-            return False
-        globs = list(request.case) if unlisted else self._globs(case.id, timed)
-        if request.case and not globs:
-            return False
-        held = self._ops(case, cell) if request.op else ()
-        ops = [op for op in request.op if held is None or op.lower() in map(str.lower, held)]
-        if request.op and not ops:
-            return False
-        self._filters_met |= {*(f"--case {glob}" for glob in globs), *(f"--op {op}" for op in ops)}
-        return True
+        return self._selection.takes(case, timed, partial(self._ops, case, cell))
 
     def _ops(self, case: Case, cell: Cell) -> Iterable[str] | None:
-        """None where the framework cannot tell: the test is then kept, to be reported."""
         framework = cell.framework
         if isinstance(case, NodeCase):
             return case.ops

@@ -30,6 +30,6 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError(str(error)) from error
     config.pluginmanager.register(Collector(context), "nngate-collector")
     if hasattr(config, "workerinput"):
-        config.pluginmanager.register(Turns(context.lab.shared / "timing.lock"), "nngate-turns")
+        config.pluginmanager.register(Turns(context.lab), "nngate-turns")
     else:
         config.pluginmanager.register(Controller(context), "nngate-controller")

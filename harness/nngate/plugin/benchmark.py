@@ -35,3 +35,11 @@ def add(config: pytest.Config, node_id: str, result: Result) -> None:
     for milliseconds in result.timing.samples_ms:
         entry.update(milliseconds / 1000)
     session.benchmarks.append(entry)
+
+
+def regressions(config: pytest.Config) -> list[str]:
+    """Those of --benchmark-compare-fail, which it would raise once the gate had answered."""
+    found = getattr(getattr(config, "_benchmarksession", None), "performance_regressions", [])
+    words = [f"pytest-benchmark: {name}: {why}" for name, why in found]
+    found.clear()
+    return words

@@ -84,6 +84,8 @@ class Controller:
         yield
         if self._session is None:
             return
+        for words in benchmark.regressions(self._config):
+            self._object(Exit.FAILED, words)
         stopped = str(session.shouldfail or session.shouldstop or "")
         if exitstatus == pytest.ExitCode.INTERNAL_ERROR:
             stopped, self._override = "pytest broke", (Exit.BUG, "")

@@ -5,6 +5,7 @@ import os
 import shlex
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -53,7 +54,11 @@ def launch(project: Project, request: Request, more: Sequence[str]) -> int:
     sys.dont_write_bytecode = True
     os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
     gc.freeze()  # Spares pytest's closing collections a walk through every imported module.
-    return int(pytest.main(arguments))
+    try:
+        return int(pytest.main(arguments))
+    finally:
+        with suppress(OSError):  # pytest-benchmark makes it, even with nothing to keep.
+            os.rmdir(".benchmarks")
 
 
 def _plugins(project: Project, request: Request, more: Sequence[str]) -> list[str]:
@@ -66,7 +71,7 @@ def _plugins(project: Project, request: Request, more: Sequence[str]) -> list[st
     parallel = [word for word in more if word.startswith(("--numprocesses=", "--tx=", "--dist="))]
     ours = set(more) <= {*parallel, "--co", "--collect-only", "-q", "-v", "-x"}
     if own_code or not ours or os.environ.get("PYTEST_ADDOPTS"):
-        return ["-pno:benchmark"] * (not timed)  # It leaves a folder behind.
+        return []
     wanted = ["xdist"] * bool(parallel) + ["benchmark"] * timed
     return [
         *("--disable-plugin-autoload", "--assert=plain"),

@@ -2,18 +2,18 @@
 
 import fcntl
 from collections.abc import Generator
-from pathlib import Path
 
 import pytest
 
+from nngate.pipeline.lab import Lab
 from nngate.plugin.collect import is_timed
 
 
 class Turns:
     """Each process holds a shared lock while it works, and one that times holds it alone."""
 
-    def __init__(self, file: Path) -> None:
-        self._file = file.open("ab")  # It stays open, so that this process's end is covered too.
+    def __init__(self, lab: Lab) -> None:
+        self._lab, self._file = lab, (lab.shared / "timing.lock").open("ab")
         self._needed = False
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -29,6 +29,8 @@ class Turns:
         finally:
             fcntl.flock(self._file, fcntl.LOCK_UN)
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_sessionfinish(self) -> None:
-        fcntl.flock(self._file, fcntl.LOCK_SH)
+    def pytest_unconfigure(self) -> None:
+        """Clearing up is work too. The process lives on until the run ends, so it lets go."""
+        with self._file:
+            fcntl.flock(self._file, fcntl.LOCK_SH)
+            self._lab.close()

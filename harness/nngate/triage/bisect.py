@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from packaging.version import Version
 
 from nngate.cases.case import FileCase
-from nngate.errors import Invalid, Lost
+from nngate.errors import Invalid, Lost, UsageError
 from nngate.pipeline.workbench import Workbench
 from nngate.results import Outcome, Stage, Status
 from nngate.triage.subject import Symptom, in_words, test_of
@@ -69,7 +69,9 @@ class Bisection:
             outcome = self._outcome(version)
         except Invalid as error:
             outcome = Outcome(Status.INVALID, Stage.BUILD, str(error))
-        except Lost as error:
+        except (Lost, UsageError) as error:  # An old framework may lack the case, or the format.
+            if isinstance(error, UsageError) and not self.tried:
+                raise
             outcome = Outcome(Status.LOST, Stage.BUILD, str(error))
         if outcome.status is Status.INVALID and self.axis == "toolchain":
             raise Lost(f"the model is invalid, whichever the toolchain: {outcome.detail}")

@@ -1,0 +1,85 @@
+"""Which cases a request's suites, tier and filters select."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+
+from nngate.cases.case import Case, ModelCase, NodeCases
+from nngate.config import timing
+from nngate.config.globs import matches
+from nngate.config.request import Request
+from nngate.errors import UsageError
+from nngate.worker.names import suggestion
+
+_WILD = set("*?[")
+
+
+class Selection:
+    def __init__(self, request: Request, named: Iterable[str]) -> None:
+        """`named` has the suites that are asked for in some other way than by the request."""
+        self.named = {*request.suite, *named, *(glob.partition("/")[0] for glob in request.case)}
+        if request.timing_options and timing.SUITE not in self.named:
+            if request.suite:
+                option = request.timing_options[0][0]
+                raise UsageError(f"--{option} is for the suite {timing.SUITE}: name that too")
+            request = replace(request, suite=(timing.SUITE,))
+            self.named.add(timing.SUITE)
+        self.request = request
+        self._starts = [g.removeprefix(f"{timing.SUITE}/").partition("/")[0] for g in request.case]
+        # Those whose cases the latency suite takes. It needs budgets, so it has to be named.
+        lenders = dict.fromkeys(["models", timing.SUITE, *self._starts])
+        self.timed_suites = list(lenders) * (timing.SUITE in self.named)
+        self._met: set[tuple[str, str]] = set()
+
+    @property
+    def is_bare(self) -> bool:
+        return not (self.named or self.request.op) and self.request.tier == "smoke"
+
+    def may_take(self, case: str) -> bool:
+        """By its id alone, so that a fixture's file need not be loaded."""
+        suite, request = case.partition("/")[0], self.request
+        if request.suite and suite not in request.suite and suite not in self.timed_suites:
+            return False
+        # The node cases have no ids yet.
+        return (
+            not request.case
+            or case == f"{suite}/all"
+            or bool(self._globs(case, suite in self.timed_suites))
+        )
+
+    def may_reach(self, suite: str) -> bool:
+        starts = self._starts
+        return not starts or any(start.lower() == suite or _WILD & set(start) for start in starts)
+
+    def takes(self, case: Case, timed: bool, ops_of: Callable[[], Iterable[str] | None]) -> bool:
+        """`ops_of` gives None where it cannot tell: the test is then kept, to be reported."""
+        request = self.request
+        globs = list(request.case) if isinstance(case, NodeCases) else self._globs(case.id, timed)
+        # What has to be downloaded is left out of a bare smoke run, and not out of its own suite.
+        fetched = isinstance(case, ModelCase) and case.pretrained and case.suite in request.suite
+        exactly = any(not _WILD & set(glob) for glob in globs)
+        if case.tier not in ("smoke", request.tier) and not (fetched or exactly):
+            return False
+        if request.case and not globs:
+            return False
+        held = ops_of() if request.op else ()
+        ops = [op for op in request.op if held is None or op.lower() in map(str.lower, held)]
+        if request.op and not ops:
+            return False
+        self._met |= {*(("case", glob) for glob in globs), *(("op", op) for op in ops)}
+        return True
+
+    def idle_filters(self, ids: Collection[str]) -> list[str]:
+        """A complaint for each that took nothing: a typing error would else go unnoticed."""
+        known = {"case": ids, "op": {n.split("/")[1] for n in ids if n.startswith("ops/")}}
+        return [
+            f"--{kind} {name} selects nothing"
+            + suggestion(name, known[kind]) * (name.lower() not in map(str.lower, known[kind]))
+            for kind in known
+            for name in getattr(self.request, kind)
+            if (kind, name) not in self._met
+        ]
+
+    def _globs(self, case: str, timed: bool) -> list[str]:
+        """Those of --case that match. A timed model is also `latency/` and the rest of its id."""
+        ids = [case, *(f"{timing.SUITE}/{n}" for n in (case, case.partition("/")[2]) if timed)]
+        return [glob for glob in self.request.case if any(matches(n, glob) for n in ids)]
