@@ -9,14 +9,14 @@ target is missed.
 
 import argparse
 import os
+import re
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
-
-import psutil
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from peers import polygraphy
@@ -53,8 +53,8 @@ def seconds(project, command, says, **env):
     return spent
 
 
-def turn_about(rounds, *jobs):
-    times = [[job() for job in jobs] for _ in range(rounds + 1)][1:]
+def turn_about(rounds, *jobs, warm=False):
+    times = [[job() for job in jobs] for _ in range(rounds + (not warm))][-rounds:]
     return list(map(statistics.median, zip(*times, strict=True)))
 
 
@@ -120,6 +120,7 @@ def parallel(project, rounds):
         rounds,
         lambda: seconds(project, run, "GATE "),
         lambda: seconds(project, [*run, "-n", "2"], "GATE "),
+        warm=True,
     )
     yield f"OpenVINO spec: {one:.0f} s, with -n 2 {two:.0f} s", one / two, ">=", 1.5
 
@@ -138,13 +139,26 @@ def scale(project, _):
             [*NNGATE, "run", *words], cwd=project.root, env=project.env, stdout=subprocess.DEVNULL
         ) as process:
             while process.poll() is None:
-                peak = max(peak, psutil.Process(process.pid).memory_info().rss)
+                status = Path(f"/proc/{process.pid}/status").read_text()
+                peak = max([peak, *(1024 * int(n) for n in re.findall(r"VmHWM:\s*(\d+)", status))])
                 time.sleep(0.1)
         assert process.returncode == 0
         found.append(time.perf_counter() - began)
     words = f"30,000 tests: {found[1]:.0f} s, 3,000 tests: {found[0]:.0f} s"
     yield words, found[1] / found[0], "<=", 11
     yield "the pytest process at 30,000 tests, in MB", peak / 1e6, "<=", 500
+    yield "opening its report in Chromium, in seconds", opening(project), "", 0
+
+
+def opening(project):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        began = time.perf_counter()
+        page.goto((project.root / "nngate-results/report.html").as_uri())
+        assert page.inner_text("#count") == "1000 of 1000 rows"
+        return time.perf_counter() - began
 
 
 def main():

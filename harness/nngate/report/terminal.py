@@ -39,10 +39,11 @@ def remarks(summary: Summary) -> list[str]:
     found = [*summary.remarks, *timings.remarks(summary.results)]
     if unstable := sum(result.unstable for result in summary.results):
         found.append(f"{unstable} baseline entries are marked unstable, and match any result")
+    faults = (Status.MISMATCH, Status.CRASH, Status.ERROR, Status.TIMEOUT)
+    if any(r.status in faults and r.fails_gate(strict=False) for r in summary.results):
+        found.append("`nngate reduce` finds a failure's nodes, and `nngate bisect` its release")
     if summary.patch:
-        found.append(
-            "to accept these results, run `nngate accept`, or apply the run's baseline.patch"
-        )
+        found.append("once the causes are known, `nngate accept` or baseline.patch accepts them")
     return found
 
 

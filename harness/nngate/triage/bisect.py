@@ -47,7 +47,7 @@ class Bisection:
         between = sorted({each for each in listed() if low < each < high}, reverse=good > bad)
         line = [good, *between, bad]
         while len(line) > 2:
-            self.tell(f"{len(line) - 2} releases to go")
+            self.tell(f"releases left between the ends: {len(line) - 2}")
             middle = (len(line) - 1) // 2
             if self._result(line[middle]).status is Status.LOST:
                 del line[middle]
