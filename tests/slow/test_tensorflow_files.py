@@ -42,14 +42,22 @@ def test_every_file_of_tensorflow_1_passes(project):
 
 
 @pytest.mark.parametrize(
-    "file", ["text.pbtxt", "checkpoint", "old_saved", "new_saved", "new.keras"]
+    ("file", "op", "warning"),
+    [
+        ("training-branches.pb", "Merge", "Merge, Switch: "),
+        ("jpeg.pb", "DecodeJpeg", "DecodeJpeg: "),
+        ("checkpoint", "Sub", None),
+        ("old_saved", "Sub", None),
+        ("new.keras", "Conv2D", "the input "),
+    ],
 )
-def test_inspect_reads_every_kind(project, file):
+def test_inspect_reads_every_kind(project, file, op, warning):
     run = project.nngate("inspect", file, "--json")
     found = json.loads(run.stdout or "{}")
-    assert found.get("ops", {}).get("Conv2D") == 1, run.text
-    assert len(found["inputs"][0]["shape"]) == 4
-    assert not [warning for warning in found["warnings"] if "not frozen" in warning]
+    assert found.get("ops", {}).get(op) == 1, run.text
+    assert "SaveV2" not in found["ops"]
+    assert found["inputs"]
+    assert found["warnings"][0].startswith(warning) if warning else not found["warnings"]
 
 
 def test_every_file_of_tensorflow_2_passes(project):

@@ -91,8 +91,8 @@ def _known(found: "Advice") -> Iterator[str]:
         yield "the model that this file was made from"
         return
     if found.baseline is None:
-        others = f", only {', '.join(found.others)}" * bool(found.others)
-        yield f"\n{found.toolchain}: it has no baseline{others}, so nothing is known"
+        others = f" (other releases with one: {', '.join(found.others)})" * bool(found.others)
+        yield f"\n{found.toolchain}: no baseline lists op cases for such a model{others}"
         return
     yield f"\n{found.toolchain}, by the baseline of {found.baseline}:"
     for each in found.troubles:

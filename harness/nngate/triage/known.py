@@ -50,6 +50,8 @@ def advice(lab: Lab, project: Project, cell: Cell, model: Outline) -> Advice:
     own = own or (every[-1] if every and subject.version is None else None)
     others = [each for each in every if each is not own]
     comparable = cell.framework.name in FRAMEWORKS
+    if own and not any(_is_small(key) for key, _ in _nearest(own, cell, model.opset)):
+        own = None  # It would know of no trouble, for want of having tried.
     troubles = list(_troubles(lab, project, cell, model, own, others)) if own and comparable else []
     names = [each.subject.toolchain for each in others]
     return Advice(str(subject), own.subject.toolchain if own else None, names, troubles, comparable)
@@ -88,6 +90,10 @@ def _troubles(
                 if all(_passes(other, k) for k, _ in found)
             ],
         )
+
+
+def _is_small(key: Key) -> bool:
+    return not key.case.startswith(("models/", "pretrained/", "bringup/"))
 
 
 def _passes(baseline: Baseline, key: Key) -> bool:

@@ -21,7 +21,7 @@ def outline(path: str, kind: str) -> dict[str, Any]:
     else:
         meta = _meta_graph(path, kind)
         graph, release = meta.graph_def, meta.meta_info_def.tensorflow_version
-        nodes = list(graph.node)
+        nodes = graphs.needed(graph, graphs.leaves(graph))  # Without those that save it.
         if meta.signature_def:
             results = meta.signature_def[graphs.signature_key(meta.signature_def)].outputs
             nodes = graphs.needed(graph, [each.name for each in results.values()])
