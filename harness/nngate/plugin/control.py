@@ -30,7 +30,7 @@ class Controller:
         self._explained: set[str] = set()  # Failures that the summary speaks for.
         self._override: tuple[Exit, str] | None = None
         self._hosts = hosts.Hosts(self._config, context.project, context.whole_suites)
-        if any("popen" not in spec for spec in self._config.getoption("tx", None) or ()):
+        if any(map(hosts.is_remote, self._config.getoption("tx", None) or ())):
             self._config.pluginmanager.register(self._hosts, "nngate-hosts")
 
     @pytest.hookimpl(tryfirst=True)

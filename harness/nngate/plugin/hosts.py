@@ -1,6 +1,7 @@
 """xdist workers on other machines, each with its own nngate and its own copy of the project."""
 
 import glob
+import re
 import shlex
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -26,6 +27,10 @@ except Exception as error:
     channel.send({"fault": "%s: %s" % (type(error).__name__, error)})
 """
 _PATIENCE = 300
+
+
+def is_remote(spec: str) -> bool:
+    return "popen" not in re.sub(r"^\d+\*", "", spec).split("//")
 
 
 def about() -> dict[str, Any]:
@@ -73,6 +78,11 @@ class Hosts:
             raise pytest.UsageError(
                 f"a host of --tx cannot be reached, or has no such Python: {one_line(error)}"
             ) from error
+        except ValueError as error:
+            advice = (
+                "with --tx, xdist takes no path as an argument: give pytest -o testpaths=suites"
+            )
+            raise pytest.UsageError(f"{error}; {advice}") from error
 
     def pytest_xdist_setupnodes(self, specs: Sequence[Any]) -> None:
         # Left alone, xdist copies pytest into the folder there, deleting what is in its way.
