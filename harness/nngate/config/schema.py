@@ -25,12 +25,12 @@ def _argument_list(given: Any) -> Any:
 Command = Annotated[tuple[str, ...], BeforeValidator(_argument_list)]
 
 
-def parsed(parse: Callable[[str], Any]) -> BeforeValidator:
-    """For a quantity that is typed with its unit, as a bare number would be a guess."""
+def parsed(parse: Callable[[str], Any], bare: bool = False) -> BeforeValidator:
+    """For a quantity that is typed with its unit. With `bare`, a plain number is taken too."""
 
     def validate(given: Any) -> Any:
         try:
-            return parse(str(given))
+            return given if bare and not isinstance(given, str) else parse(str(given))
         except UsageError as error:
             raise ValueError(str(error)) from error
 

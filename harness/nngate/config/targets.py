@@ -24,7 +24,7 @@ def _plain(word: str) -> str:
     return word
 
 
-_Size = Annotated[int, parsed(parse_size)]
+_Size = Annotated[int, parsed(parse_size, bare=True), Field(gt=0)]
 _Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _Name = Annotated[str, AfterValidator(_plain)]
 
