@@ -6,6 +6,8 @@ import sys
 import pytest
 
 from kit import buried_pad_maxpool
+from nngate.config import tools
+from nngate.envs.releases import releases
 
 PICKY = """
     from nngate.worker.toolchains import openvino
@@ -57,3 +59,8 @@ def test_the_index_gives_the_releases(project):
     ends = ["--good=1.19.2", "--bad=1.22.1", "--toolchain=onnxruntime", "--json"]
     run = project.nngate("bisect", buried_pad_maxpool(project), *ends)
     assert json.loads(run.stdout)["first_bad"] == "1.20.0", run.text
+
+
+def test_the_index_gives_releases_that_only_an_old_python_has(project):
+    listed = set(map(str, releases(tools.reader("tensorflow", project.root))))
+    assert {"1.14.0", "1.15.0", "2.12.1", "2.22.0"} <= listed

@@ -18,7 +18,7 @@ def releases(tool: Tool) -> set[Version]:
     """By pip, with its mirrors and logins. It lists only what fits one Python, so each is asked."""
     packages = {tool.facts.package, *(pin.package for pin in tool.facts.pins)} - {None, ""}
     with ThreadPoolExecutor(4) as pool:
-        answers = list(pool.map(_ask, product(map(str, packages), minors("")[::2])))
+        answers = list(pool.map(_ask, product(map(str, packages), minors(""))))
     listed = re.findall(r"^Available versions: (.*)", "".join(answers), re.MULTILINE)
     if not listed:
         raise Lost(f"the index lists no release of {tool.name}: {last_words(answers[0])}")
