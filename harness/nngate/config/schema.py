@@ -14,6 +14,10 @@ OneOrMore = Annotated[
     tuple[_T, ...],
     BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given]),
 ]
+# So that `[name]` does for a single `[[name]]`.
+Tables = Annotated[
+    tuple[_T, ...], BeforeValidator(lambda given: [given] if isinstance(given, dict) else given)
+]
 
 
 def _argument_list(given: Any) -> Any:

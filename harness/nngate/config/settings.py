@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
 
 from nngate.config.facts import Format, Lower, Pattern, Precision
-from nngate.config.schema import Command, OneOrMore, Table
+from nngate.config.schema import Command, OneOrMore, Table, Tables
 from nngate.config.targets import SIM, TargetTable
 from nngate.config.timing import LatencyTable
 from nngate.config.tolerance import Tolerance
@@ -119,17 +119,12 @@ class ToolchainTable(Table):
 class Settings(Table):
     format: int = FORMAT
     builtin: bool = True
-    matrix: tuple[MatrixRow, ...] = ()
+    matrix: Tables[MatrixRow] = ()
     toolchains: dict[str, ToolchainTable] = Field(default_factory=dict)
     targets: dict[str, TargetTable] = Field(default_factory=dict)
-    tolerance: tuple[Tolerance, ...] = ()
+    tolerance: Tables[Tolerance] = ()
     latency: LatencyTable = Field(default_factory=LatencyTable)
     weights: dict[str, str] = Field(default_factory=dict)  # The folder of a repository.
-
-    @field_validator("matrix", "tolerance", mode="before")
-    @classmethod
-    def _one_table_is_a_list_of_one(cls, given: Any) -> Any:
-        return [given] if isinstance(given, dict) else given
 
     @field_validator("toolchains", "targets")
     @classmethod

@@ -4,15 +4,15 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from nngate.config import targets
 from nngate.config.facts import FRAMEWORKS, Lower, Precision, toolchain_names
 from nngate.config.globs import matches
 from nngate.config.project import Project
-from nngate.config.schema import OneOrMore, Table, parsed
+from nngate.config.schema import OneOrMore, Table, Tables, parsed
 from nngate.config.tools import COMPILED, options_tag, split_label
 from nngate.config.units import parse_duration, parse_size
 from nngate.errors import UsageError, unknown
@@ -96,13 +96,9 @@ def setup_of(result: Result, timing: Timing) -> str:
     return " ".join(part for part in parts if part)
 
 
-def _listed(given: Any) -> Any:
-    return [given] if isinstance(given, dict) else given
-
-
 class _File(Table):
     format: int = FORMAT
-    budget: Annotated[tuple[Budget, ...], BeforeValidator(_listed)] = ()
+    budget: Tables[Budget] = ()
 
 
 def path_of(root: Path) -> Path:

@@ -91,7 +91,7 @@ class RunFolder:
         support = Support.of(summary.results)
         reports = (
             junit.render(summary),
-            html.render(summary, self._path, self._run),
+            html.render(summary, support, self._path, self._run),
             markdown.render(summary).encode(),
             support.markdown().encode(),
             support.csv().encode(),

@@ -13,8 +13,8 @@ from typing import Any
 from nngate.errors import Exit, one_line, printable
 from nngate.judge import latency
 from nngate.report import causes, layers, picture, support, terminal, timings
-from nngate.report.summary import Summary, answer, by_version, column, columns, headline, subject
-from nngate.results import Result, Status, Timing, Verdict
+from nngate.report.summary import Summary, answer, by_version, column, headline, subject
+from nngate.results import Result, Timing, Verdict
 from nngate.targets.log import decoded
 
 _PAGE = Path(__file__).with_name("page")
@@ -22,9 +22,9 @@ _WITH_EVIDENCE = 400  # Failures, the gravest first. Others name their folder.
 _LOG = 6000  # Bytes.
 
 
-def render(summary: Summary, folder: Path, run: Mapping[str, Any]) -> bytes:
+def render(summary: Summary, table: support.Support, folder: Path, run: Mapping[str, Any]) -> bytes:
     script, style = ((_PAGE / name).read_text("utf-8") for name in ("report.js", "report.css"))
-    data = json.dumps(_data(summary, folder, run), separators=(",", ":"), default=str)
+    data = json.dumps(_data(summary, table, folder, run), separators=(",", ":"), default=str)
     page = Template((_PAGE / "report.html").read_text("utf-8")).substitute(
         answer=escape(answer(summary)),
         state="passed" if summary.code is Exit.PASSED else "failed",
@@ -38,8 +38,10 @@ def render(summary: Summary, folder: Path, run: Mapping[str, Any]) -> bytes:
     return page.encode()
 
 
-def _data(summary: Summary, folder: Path, run: Mapping[str, Any]) -> dict[str, Any]:
-    results, across = summary.results, columns(summary.results)
+def _data(
+    summary: Summary, table: support.Support, folder: Path, run: Mapping[str, Any]
+) -> dict[str, Any]:
+    results, across = summary.results, table.columns
     numbers = {result.id: n for n, result in enumerate(results)}
     places = {name: n for n, name in enumerate(across)}
     rows: dict[str, int] = {}
@@ -51,7 +53,6 @@ def _data(summary: Summary, folder: Path, run: Mapping[str, Any]) -> dict[str, A
         *(result for result in results if result.verdict is Verdict.KNOWN),
     ]
     opened = {result.id for result in failures[:_WITH_EVIDENCE]}
-    table = support.Support.of(results)
     return {
         "columns": across,
         "results": [
@@ -169,7 +170,6 @@ def _latency(results: Sequence[Result], numbers: Mapping[str, int]) -> Iterator[
             else f"{typical / before - 1:+.0%}"
             if before
             else "",
-            "slow": result.status is Status.SLOW,
         }
 
 
