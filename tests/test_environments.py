@@ -221,7 +221,7 @@ def test_prune_removes_only_what_is_ours_and_old_or_unfinished(project, index):
 
     assert project.nngate("cache", "prune").code == 0
     assert environments(project) == [recent]
-    assert project.nngate("cache", "prune", "--all").stdout.splitlines()[-1].startswith("0 KiB in ")
+    assert project.nngate("cache", "prune", "--all").stdout.splitlines()[-1].startswith("0 B in ")
     assert (environments(project), (project.root / "cache/models/mine/resnet.onnx").exists()) == (
         [],
         True,
