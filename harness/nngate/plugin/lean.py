@@ -1,0 +1,18 @@
+"""Runs a built-in suite's test without set-up and teardown, where no user's code could want them.
+
+Such a test has no fixture. Its two empty phases would take as long as a small case does, and
+under xdist they would treble what the controller has to read.
+"""
+
+import pytest
+
+
+def pytest_runtest_protocol(item: pytest.Item) -> bool | None:
+    if not (isinstance(item, pytest.Function) and item.get_closest_marker("cases")):
+        return None
+    hooks, test, arguments = item.ihook, item.obj, item.callspec.params
+    if item.config.get_verbosity() >= 0:
+        hooks.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+    call = pytest.CallInfo.from_call(lambda: test(**arguments), "call", KeyboardInterrupt)
+    hooks.pytest_runtest_logreport(report=hooks.pytest_runtest_makereport(item=item, call=call))
+    return True
