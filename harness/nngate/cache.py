@@ -11,7 +11,6 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 from nngate.errors import Lost
@@ -87,14 +86,16 @@ def folder(
 
 
 def locked(entry: Path, seconds: float = -1) -> AbstractContextManager[object]:
-    """Holds the right to make or remove an entry, or its draft. Raises filelock.Timeout."""
+    """Holds the right to make or remove an entry, or its draft. Raises TimeoutError."""
+    from filelock import FileLock  # Slow to import, and a warm cache needs no lock.
+
     return FileLock(entry.with_name(f"{entry.name.removesuffix(DRAFT)}.lock")).acquire(seconds)
 
 
 def _waiting(entry: Path) -> AbstractContextManager[object]:
     try:
         return locked(entry, seconds=1)
-    except Timeout:
+    except TimeoutError:
         progress(f"waiting for another process that is making {entry}")
         return locked(entry)
 

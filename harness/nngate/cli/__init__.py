@@ -75,7 +75,7 @@ def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal's encoding must not cost the verdict.
         sys.stdout.reconfigure(errors="backslashreplace")
     # Start-up makes many objects and little garbage, and the end needs no collection.
-    gc.set_threshold(50_000)
+    gc.set_threshold(250_000)
     atexit.register(gc.freeze)
     try:
         code = app(prog_name="nngate", standalone_mode=False)

@@ -1,9 +1,10 @@
 """nngate check"""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,6 +15,7 @@ from nngate.config.units import parse_percent
 from nngate.errors import Invalid, Lost, UsageError
 
 if TYPE_CHECKING:
+    from nngate.cases.case import FileCase
     from nngate.pipeline.test import Test
     from nngate.pipeline.workbench import Workbench
     from nngate.results import Result
@@ -73,41 +75,47 @@ def check(
     given = dict(locals())
     request = Request.of(given)
 
-    from nngate.cases.labels import DEFAULT_LOSS, Labelled
-    from nngate.config.project import Project
-    from nngate.pipeline.check import check_files
-    from nngate.report import terminal
-
-    project, by_converter = Project.find(Path.cwd()), preprocess is Preprocessor.CONVERTER
     if labelled and inputs:
         raise UsageError("--labelled gives the inputs, so it does not go with --inputs")
     if not labelled and (labels or max_accuracy_loss):
         raise UsageError("--labels and --max-accuracy-loss need --labelled")
-    if layers and by_converter:
+    if layers and preprocess is Preprocessor.CONVERTER:
         raise UsageError("--layers needs --preprocess host")
-    loss = _points(max_accuracy_loss) if max_accuracy_loss else DEFAULT_LOSS
-    cases = [
-        replace(
-            case,
-            preprocessing=replace(case.preprocessing, by_converter=by_converter),
-            labelled=Labelled(labelled, labels, loss) if labelled else None,
-        )
-        for case in (m.file_case(typed, given) for typed in dict.fromkeys(models))
-    ]
-    for case in cases * layers:
-        if case.file.source.reader not in ("onnx", "tensorflow"):
-            raise UsageError(f"{case.id}: --layers takes only ONNX and TensorFlow graphs apart")
 
-    def on_result(bench: "Workbench", test: "Test", result: "Result") -> "Result":
-        result = _with_layers(bench, test, result) if layers else result
-        print(*terminal.progress(result), sep="\n", flush=True)
-        return result
+    from nngate.config.project import Project
+    from nngate.pipeline import warmup
+    from nngate.pipeline.lab import Lab
 
-    summary = check_files(
-        project, request, cases, on_result, latency or bool(request.timing_options)
-    )
+    project, timed = Project.find(Path.cwd()), latency or bool(request.timing_options)
+    with Lab() as lab:
+        warmup.for_file(lab, project, request, models[0], timed)
+
+        from nngate.pipeline.check import check_files
+        from nngate.report import terminal
+
+        def on_result(bench: "Workbench", test: "Test", result: "Result") -> "Result":
+            result = _with_layers(bench, test, result) if layers else result
+            print(*terminal.progress(result), sep="\n", flush=True)
+            return result
+
+        cases = [_case(typed, given) for typed in dict.fromkeys(models)]
+        summary = check_files(lab, project, request, cases, on_result, timed)
     print("", *terminal.lines(summary), "", terminal.ending(summary), sep="\n")
     return summary.code
+
+
+def _case(typed: str, given: Mapping[str, Any]) -> "FileCase":
+    from nngate.cases.labels import DEFAULT_LOSS, Labelled
+
+    loss = _points(given["max_accuracy_loss"]) if given["max_accuracy_loss"] else DEFAULT_LOSS
+    case, by_converter = m.file_case(typed, given), given["preprocess"] is Preprocessor.CONVERTER
+    if given["layers"] and case.file.source.reader not in ("onnx", "tensorflow"):
+        raise UsageError(f"{case.id}: --layers takes only ONNX and TensorFlow graphs apart")
+    return replace(
+        case,
+        preprocessing=replace(case.preprocessing, by_converter=by_converter),
+        labelled=Labelled(given["labelled"], given["labels"], loss) if given["labelled"] else None,
+    )
 
 
 def _with_layers(bench: "Workbench", test: "Test", result: "Result") -> "Result":

@@ -58,23 +58,30 @@ def reduce(
     if not 0 < time_limit < 1e8:
         raise UsageError(f"the time limit must be above 0 seconds, not {time_limit:g}")
 
-    from nngate.cache import progress
     from nngate.config.project import Project
+    from nngate.pipeline import warmup
     from nngate.pipeline.lab import Lab
-    from nngate.pipeline.workbench import Workbench
-    from nngate.triage import bundle
-    from nngate.triage.reduce import Passes, Reduction
-    from nngate.triage.specimen import check_cuttable
-    from nngate.triage.subject import test_of
 
-    project, named = Project.find(Path.cwd()), m.subject_of(subject, given)
-    bundle.check_free(out, [] if isinstance(named, str) else named.paths)
+    project = Project.find(Path.cwd())
     with Lab() as lab:
+        warmup.for_file(lab, project, request, subject)
+
+        from nngate.cache import progress
+        from nngate.pipeline import reference
+        from nngate.pipeline.workbench import Workbench
+        from nngate.triage import bundle
+        from nngate.triage.reduce import Passes, Reduction
+        from nngate.triage.specimen import check_cuttable
+        from nngate.triage.subject import test_of
+
+        named = m.subject_of(subject, given)
+        bundle.check_free(out, [] if isinstance(named, str) else named.paths)
         bench, code, reduction, stopped = Workbench(project, request, lab), Exit.PASSED, None, ""
         try:
             test = test_of(named, project, request, lab)
             check_cuttable(test)
-            bench.warm(test, with_reference=True)
+            lab.warm(test.cell.framework)
+            reference.warm(lab, project, test.cell.framework)
             versions, reduction = bench.identify(test.cell)[1], Reduction(bench, test, progress)
             signal.signal(signal.SIGALRM, _ring)
             signal.setitimer(signal.ITIMER_REAL, time_limit)

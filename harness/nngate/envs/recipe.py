@@ -5,6 +5,7 @@ import os
 import platform
 import sys
 from dataclasses import dataclass
+from functools import cache as remembered
 
 from packaging.markers import Marker
 from packaging.requirements import Requirement
@@ -75,6 +76,7 @@ def _located(tool: Tool, entry: str) -> tuple[str, str]:
     return str(path), cache.content_digest(path)
 
 
+@remembered
 def _installed(text: str) -> bool:
     requirement = Requirement(text)
     try:

@@ -76,10 +76,10 @@ def scale(expected: NDArray[Any]) -> float:
     A fixed allowance would pass anything where all values are tiny, and fail honest rounding
     where all are large. The median of distinct magnitudes is not moved by a mask of -1e9.
     """
-    sizes = np.abs(expected[np.isfinite(expected)])
-    peak = float(sizes.max(initial=0))
+    sizes = expected[np.isfinite(expected)]
+    peak = float(np.abs(sizes, out=sizes).max(initial=0))
     if peak <= 1:
         return peak or 1e-2
-    ordered = np.sort(sizes[sizes > 0])  # np.unique would import numpy.ma, for every run.
-    distinct = ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])]
+    sizes.sort()  # np.unique would import numpy.ma, for every run.
+    distinct = sizes[np.concatenate([[sizes[0] > 0], sizes[1:] != sizes[:-1]])]
     return float(np.clip(distinct[(distinct.size - 1) // 2], 1, _LARGEST_SCALE))

@@ -134,13 +134,19 @@ def _numbers(tensor: Any) -> Array:
 def _close(name: str, want: Array, got: Array, bounds: Bounds) -> _Finding:
     atol = bounds.absolute(want)
     finite = np.isfinite(want) & np.isfinite(got)
-    error = np.where(finite, np.abs(got - want), 0)
-    allowed = atol + bounds.rtol * np.abs(np.where(finite, want, 0))
-    wrong = np.where(finite, error > allowed, _differ(want, got))
+    # In place, since fresh memory for a large output costs more than the arithmetic.
+    error = np.subtract(got, want, out=np.zeros(want.shape), where=finite)
+    np.abs(error, out=error)
+    allowed = np.abs(want, out=np.zeros(want.shape), where=finite)
+    allowed *= bounds.rtol
+    allowed += atol
+    wrong = (
+        error > allowed if finite.all() else np.where(finite, error > allowed, _differ(want, got))
+    )
     rule = f"allowed: {atol:.3g} + {bounds.rtol:.0e}·|expected|"
     if wrong.any() and finite[wrong].all():
         rule += f"; atol={1.01 * float((error - allowed).max() + atol):.3g} would pass"
-    share = _capped(np.where(error > 0, error / allowed, 0).max())
+    share = _capped(np.fmax.reduce(np.divide(error, allowed, out=allowed), None, initial=0))
     if bounds.steps is None or bounds.atol is not None:
         return _tally(name, want, got, wrong, error, rule, share)
     finding = _tally(

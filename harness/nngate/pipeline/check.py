@@ -9,6 +9,7 @@ from nngate.config.matrix import Matrix
 from nngate.config.project import Project
 from nngate.config.request import Request
 from nngate.errors import Exit, Invalid, Lost, UsageError
+from nngate.pipeline import reference
 from nngate.pipeline.judges import Judges
 from nngate.pipeline.lab import Lab
 from nngate.pipeline.session import Session
@@ -20,6 +21,7 @@ from nngate.results import Result
 
 
 def check_files(
+    lab: Lab,
     project: Project,
     request: Request,
     cases: Sequence[FileCase],
@@ -27,25 +29,25 @@ def check_files(
     timed: bool = False,
 ) -> Summary:
     tests, cells = plan(project, request, cases, timed)
-    with Lab() as lab:
-        Workbench(project, request, lab).warm(next(iter(tests.values())))
-        judges = Judges(project, request, cells.cells, only_named=True)
-        pipeline = Pipeline(project, request, lab, judges, cells.cells)
-        # An unreadable file stops the command here, while the earlier run's folder is still whole.
-        for case, framework in dict.fromkeys((t.case, t.cell.framework) for t in tests.values()):
-            with suppress(Lost, Invalid):
-                assert isinstance(case, FileCase)
-                pipeline.user_models.given(case, framework)
-        pipeline.rivals(tests.values())
-        files = [path for case in cases for path in case.paths]
-        session = Session(pipeline, request, cells, keep=files)
-        try:
-            session.plan(tests.values())
-            for test in tests.values():
-                session.record(on_result(pipeline, test, pipeline.verify(test)))
-        except KeyboardInterrupt:
-            return session.finish(stopped="it was interrupted", override=(Exit.INTERRUPTED, ""))
-        return session.finish()
+    if not cases[0].expected:
+        reference.warm(lab, project, cells.cells[0].framework)
+    judges = Judges(project, request, cells.cells, only_named=True)
+    pipeline = Pipeline(project, request, lab, judges, cells.cells)
+    # An unreadable file stops the command here, while the earlier run's folder is still whole.
+    for case, framework in dict.fromkeys((t.case, t.cell.framework) for t in tests.values()):
+        with suppress(Lost, Invalid):
+            assert isinstance(case, FileCase)
+            pipeline.user_models.given(case, framework)
+    pipeline.rivals(tests.values())
+    files = [path for case in cases for path in case.paths]
+    session = Session(pipeline, request, cells, keep=files)
+    try:
+        session.plan(tests.values())
+        for test in tests.values():
+            session.record(on_result(pipeline, test, pipeline.verify(test)))
+    except KeyboardInterrupt:
+        return session.finish(stopped="it was interrupted", override=(Exit.INTERRUPTED, ""))
+    return session.finish()
 
 
 def plan(

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from nngate.boards.board import Board
 from nngate.config.facts import WORKER, AdapterFile
 from nngate.config.targets import Target
 from nngate.config.timing import Seat
@@ -21,6 +20,9 @@ from nngate.results import Status
 from nngate.targets.log import Log
 from nngate.targets.process import Ended, Launch, Limits
 from nngate.targets.worker import Refused, Worker
+
+if TYPE_CHECKING:
+    from nngate.boards.board import Board
 
 _LIVE_WORKERS = 6
 # --timeout and --memory are for the toolchain under test, not for its witnesses.
@@ -61,7 +63,8 @@ class Lab:
         """An empty folder under a new name. It may be an old one, as a rename is far quicker."""
         try:
             spare = self._spares.pop()
-            path = spare.rename(spare.with_name(f"folder-{next(self._numbers)}"))
+            path = spare.with_name(f"folder-{next(self._numbers)}")
+            os.rename(spare, path)
         except (IndexError, OSError):
             path = self.new_folder()
         try:
@@ -79,7 +82,9 @@ class Lab:
         """A folder that all the processes of a run have in common: the first one's."""
         return self._parent or self.new_folder()
 
-    def board(self, target: Target) -> Board:
+    def board(self, target: Target) -> "Board":
+        from nngate.boards.board import Board
+
         if target not in self._boards:
             self._boards[target] = Board(target, self.shared)
         self._boards[target].check_alive()
@@ -139,6 +144,9 @@ class Lab:
             raise blame(f"{framework.label}: {one_line(error.detail)}") from error
 
     def dismiss_workers(self) -> None:
+        for worker in (*self._workers.values(), *self._early.values()):
+            if worker.process:
+                worker.process.hang_up()
         for workers in (self._workers, self._early):
             while workers:
                 workers.popitem()[1].close()
@@ -166,7 +174,8 @@ class Lab:
         arguments = tool.start_with(precision, tool.located, seat) if precision else {}
         arguments |= {"converts_only": True} if converts_only else {}
         adapter = AdapterFile(tool.adapter, tool.facts)
-        return Worker(tool.label, launch, adapter, arguments, Log(folder / "worker.log"))
+        log, parking = Log(folder / "worker.log"), str(folder / "message")
+        return Worker(tool.label, launch, adapter, arguments, log, parking_file=parking)
 
 
 def _check_version(tool: Tool, versions: dict[str, str]) -> None:

@@ -40,8 +40,15 @@ def compute(
 @cache
 def runtime(root: Path) -> Tool:
     """Pinned, and with optimisations off. No project's settings reach it."""
-    table = ToolchainTable(options={"optimization": "none"})
+    # It works beside the toolchain, and should take from it neither a core nor memory.
+    idle = {"session.intra_op.allow_spinning": "0"}
+    table = ToolchainTable(options={"optimization": "none", "arena": False, "session_config": idle})
     return tools.configured(_RUNTIME, None, table, Project(root, Settings()))
+
+
+def warm(lab: Lab, project: Project, framework: Tool) -> None:
+    if framework.name == "onnx":
+        lab.warm(runtime(project.root), "fp32")
 
 
 def runtime_name(project: Project) -> str:

@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nngate.cases.built import Trial
 from nngate.cases.case import FileCase, Rung
@@ -19,15 +19,16 @@ from nngate.judge.compare import Judge
 from nngate.judge.verdict import settle, unexpected, verdict_of
 from nngate.pipeline import canary, evidence, secrets, twins
 from nngate.pipeline.attempt import Attempt
-from nngate.pipeline.bringup import Ladder
 from nngate.pipeline.judges import Judges
 from nngate.pipeline.lab import Lab
 from nngate.pipeline.repro import repro
 from nngate.pipeline.test import Test
-from nngate.pipeline.timer import Timer
 from nngate.pipeline.workbench import Workbench
 from nngate.results import Outcome, Result, Stage, Status, Verdict
 from nngate.targets import backtrace
+
+if TYPE_CHECKING:
+    from nngate.pipeline.timer import Timer
 
 
 class Pipeline(Workbench):
@@ -40,12 +41,12 @@ class Pipeline(Workbench):
         self._twinned = len({cell.board is None for cell in cells}) > 1
 
     def verify(self, test: Test) -> Result:
-        case = test.case
-        result = (
-            Ladder(self, self.project).climb(test, case)
-            if isinstance(case, Rung)
-            else self._verified(test)
-        )
+        if isinstance(test.case, Rung):
+            from nngate.pipeline.bringup import Ladder
+
+            result = Ladder(self, self.project).climb(test, test.case)
+        else:
+            result = self._verified(test)
         return secrets.masked(result, self.project)
 
     def _verified(self, test: Test) -> Result:
@@ -91,7 +92,9 @@ class Pipeline(Workbench):
         )
 
     @cached_property
-    def _timer(self) -> Timer:
+    def _timer(self) -> "Timer":
+        from nngate.pipeline.timer import Timer
+
         return Timer(self)
 
     def rivals(self, tests: Iterable[Test]) -> list[Cell]:

@@ -16,11 +16,9 @@ from nngate.errors import Lost, one_line
 from nngate.judge import accuracy
 from nngate.judge.bounds import Bounds, bounds_for
 from nngate.judge.compare import Judge, compare_trial
-from nngate.pipeline import models, node_cases, op_cases, reference
+from nngate.pipeline import models, node_cases, op_cases
 from nngate.pipeline.adapter_runner import AdapterRunner
 from nngate.pipeline.attempt import Attempt, Runner
-from nngate.pipeline.board_runner import BoardRunner
-from nngate.pipeline.command_runner import CommandRunner
 from nngate.pipeline.lab import Lab
 from nngate.pipeline.networks import Network
 from nngate.pipeline.test import Test
@@ -34,7 +32,7 @@ class Workbench:
         self.project, self.request, self.lab = project, request, lab
         self.user_models = UserModels(lab, project)
         self._limits = Limits(request.timeout, request.memory_bytes)
-        self._commands: dict[object, CommandRunner] = {}  # Each asks for its version once.
+        self._commands: dict[object, Runner] = {}  # Each asks for its version once.
 
     def identify(self, cell: Cell) -> tuple[str, dict[str, str]]:
         """The toolchain's label as its worker finds it, and every version that the worker names."""
@@ -44,16 +42,6 @@ class Workbench:
             return tool.label, versions
         version = re.sub(r"[^a-z0-9_.+!-]+", "-", found.lower())
         return f"{tool.name}=={version}", versions
-
-    def warm(self, test: Test, with_reference: bool = False) -> None:
-        """Start side by side the workers that it will need one after the other."""
-        cell, case = test.cell, test.case
-        self.lab.warm(cell.framework)
-        if not (cell.board or test.timed):
-            self.lab.warm(cell.toolchain, cell.precision)
-        with_reference |= isinstance(case, FileCase) and not case.expected
-        if cell.framework.name == "onnx" and with_reference:
-            self.lab.warm(reference.runtime(self.project.root), "fp32")
 
     def runner(self, cell: Cell, seat: Seat | None = None, seconds: float | None = None) -> Runner:
         """`seconds` shortens the timeout."""
@@ -65,9 +53,13 @@ class Workbench:
         how = (cell.toolchain, cell.precision, limits)
         board = self.lab.board(cell.board) if cell.board else None
         if cell.toolchain.adapter is None:
+            from nngate.pipeline.command_runner import CommandRunner
+
             key = (*how, cell.target, seat)
             return self._commands.setdefault(key, CommandRunner(*how, seat, board))
         if board:
+            from nngate.pipeline.board_runner import BoardRunner
+
             return BoardRunner(self.lab, *how, cell.converter, seat, board)
         return AdapterRunner(self.lab, *how, cell.converter, seat)
 

@@ -13,6 +13,7 @@ import pytest
 from nngate import cache
 from nngate.config.project import Project
 from nngate.errors import UsageError
+from nngate.pipeline import warmup
 from nngate.pipeline.judges import Judges
 from nngate.pipeline.lab import Lab
 from nngate.pipeline.plan import Planner
@@ -44,6 +45,8 @@ class Context:
         files = [] if self.whole_suites else [a for a in config.args if ".py" in a]
         self.planner = Planner(self.project, self.request, self.lab, map(suite_of_file, files))
         if not config.option.collectonly:
+            if self.whole_suites:
+                warmup.for_toolchain(self.lab, self.planner.matrix.cells[0])
             _ = self.pipeline  # A fault in a baseline shows before the run folder is touched.
 
     @cached_property

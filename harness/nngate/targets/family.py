@@ -1,15 +1,16 @@
 """The memory of a process's descendants."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import psutil
 
 
 class Family:
-    def __init__(self, head: int) -> None:
+    def __init__(self, head: int, strangers: Iterable[int]) -> None:
+        """`strangers` were there before the head."""
         self._head = head
-        self._belongs: dict[int, bool] = {}
+        self._belongs = dict.fromkeys(strangers, False)
 
     def uses_more(self, allowed: int) -> bool:
         members = self._members()

@@ -105,6 +105,9 @@ class Running(ABC):
     def catch_up(self) -> None:  # noqa: B027 (a local log is never behind)
         """Have in the log all that the process has written."""
 
+    def hang_up(self) -> None:  # noqa: B027
+        """Let it begin to end, so that several can do so at once. `stop` waits for the end."""
+
     @abstractmethod
     def send(self, data: bytes) -> None: ...
 
@@ -133,6 +136,7 @@ class Process(Running):
         self.on_glance: Callable[[], None] = lambda: None
         self._name = launch.command[0]
         self._glanced = time.monotonic()
+        strangers = psutil.pids()
         self._lifeline, theirs = socket.socketpair()
         with theirs:
             self._supervisor = subprocess.Popen(
@@ -146,7 +150,7 @@ class Process(Running):
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
-        self._family = Family(self._supervisor.pid)
+        self._family = Family(self._supervisor.pid, strangers)
         self._pipes = [pipe for pipe in (self._supervisor.stdin, self._supervisor.stdout) if pipe]
         for pipe in self._pipes:
             os.set_blocking(pipe.fileno(), False)
@@ -175,10 +179,13 @@ class Process(Running):
     def has_ended(self) -> bool:
         return self._supervisor.poll() is not None
 
-    def stop(self) -> None:
+    def hang_up(self) -> None:
         self._lifeline.close()
         for pipe in self._pipes:
             pipe.close()
+
+    def stop(self) -> None:
+        self.hang_up()
         with contextlib.suppress(subprocess.TimeoutExpired):  # A hung driver defies SIGKILL.
             self._supervisor.wait(30)
 

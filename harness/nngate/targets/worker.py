@@ -10,7 +10,7 @@ from nngate.errors import Lost, one_line
 from nngate.results import Stage, Status
 from nngate.targets.log import Log, last_words
 from nngate.targets.process import Ended, Launch, Limits, Process, Running
-from nngate.worker import wire
+from nngate.worker import parking, wire
 from nngate.worker.relay import GREETING, RENEW
 
 # An import is no stage of a test, so --timeout does not bound it.
@@ -35,8 +35,10 @@ class Worker:
         arguments: Mapping[str, Any],
         log: Log,
         spawn: Callable[..., Running] = Process,
+        parking_file: str = "",
     ) -> None:
         """`python` starts the worker's code, and lacks only its arguments."""
+        self._parking = parking_file
         self.on_stage: Callable[[Stage], None] | None = None
         self._spawn = spawn
         self.log = log
@@ -51,7 +53,7 @@ class Worker:
         """Let its import begin, and do not wait for it."""
         if self._process is None:
             mode = "preload" if self._adapter.facts.preload else "fork"
-            self._process = self._spawn(self._launch(mode), self.log, piped=True)
+            self._process = self._spawn(self._launch(mode, self._parking), self.log, piped=True)
             self._greeted = False
         return self._process
 
@@ -78,13 +80,13 @@ class Worker:
 
     def call(self, method: str, limits: Limits, **arguments: Any) -> Any:
         self.start()
-        return self._ask(wire.encode([[method, arguments]]), limits)
+        return self._ask(parking.frame_for([[method, arguments]], self._parking), limits)
 
     def calls(self, calls: Sequence[tuple[str, dict[str, Any]]], limits: Limits) -> Iterator[Any]:
         """The answer to each, with the limits anew. They are sent at once, which saves waiting."""
         self.start()
         for number in range(len(calls)):
-            answer = self._ask(b"" if number else wire.encode(calls), limits)
+            answer = self._ask(b"" if number else parking.frame_for(calls, self._parking), limits)
             try:
                 yield answer
             except GeneratorExit:
@@ -119,8 +121,8 @@ class Worker:
         self.stop()
         self.log.close()
 
-    def _launch(self, mode: str, *more: str) -> Launch:
-        script = [mode, str(self._adapter.path), *more]
+    def _launch(self, mode: str, file: str) -> Launch:
+        script = [mode, str(self._adapter.path), *filter(None, [file])]
         return replace(self._python, command=[*self._python.command, *script])
 
     def _ask(self, request: bytes, limits: Limits) -> Any:
@@ -130,7 +132,7 @@ class Worker:
             process.limit(limits)
             if request:
                 process.send(request)
-            reply = wire.decode(wire.read_frame(process.receive))
+            reply = parking.message_of(wire.read_frame(process.receive), self._parking, True)
         except wire.WireError as error:
             self.stop()
             raise _garbled(error) from error

@@ -18,6 +18,7 @@ from nngate.pipeline.workbench import Workbench
 from nngate.results import Status
 from nngate.triage.graph import Ends, Node, Wiring
 from nngate.worker.names import without_zero
+from nngate.worker.values import Value, type_name
 
 _Compute = Callable[[Model, Tensors], Tensors]
 
@@ -167,7 +168,11 @@ class Specimen:
         outputs: Tensors,
         seed: int | None = None,
     ) -> export.Facts:
-        tensors = {"inputs": dict(inputs), "constants": dict(constants), "outputs": dict(outputs)}
+        tensors = {
+            "inputs": _forms(inputs),
+            "constants": dict(constants),
+            "outputs": _forms(outputs),
+        }
         keys, folder = [node.key for node in nodes], str(self._lab.new_folder())
         return dict(self._ask("cut", folder=folder, keys=keys, seed=seed, **tensors))
 
@@ -206,6 +211,17 @@ class Specimen:
 
     def _ask(self, method: str, **arguments: Any) -> Any:
         return self._lab.ask(self._framework, method, model=str(self.whole.model.path), **arguments)
+
+
+def _forms(values: Tensors) -> dict[str, Any]:
+    """A tensor's type and shape; of a sequence, those of its first item."""
+
+    def form(value: Value) -> Any:
+        if value is None or isinstance(value, list):
+            return value and [form(value[0])]
+        return {"dtype": type_name(value), "shape": value.shape}
+
+    return {name: form(value) for name, value in values.items()}
 
 
 def _renamed(feeds: Tensors, facts: Mapping[str, Any]) -> Tensors:

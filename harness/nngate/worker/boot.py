@@ -1,4 +1,4 @@
-"""The script that starts a worker: `python boot.py MODE ADAPTER-FILE [REQUESTS-FILE]`.
+"""The script that starts a worker: `python boot.py MODE ADAPTER-FILE [FILE]`.
 
 It makes `nngate.worker` importable without the rest of nngate, and without the site-packages
 that nngate is installed in, which hold other releases of the vendor's package.
@@ -25,6 +25,11 @@ if __name__ == "__main__":
     for folder in (*package.__path__, *(found[0] for found in os.walk(here))):
         sys.path_importer_cache[folder] = FileFinder(folder, (TracelessLoader, [".py"]))
 
+    # Once loaded, NumPy's BLAS threads spin for a while, on cores that other workers start on.
+    ours = "OPENBLAS_THREAD_TIMEOUT" not in os.environ
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     from nngate.worker.serve import main
 
+    if ours:
+        del os.environ["OPENBLAS_THREAD_TIMEOUT"]
     main(*sys.argv[1:])

@@ -12,29 +12,30 @@ import traceback
 import types
 from typing import Any, BinaryIO, Sequence
 
-from nngate.worker import wire
+from nngate.worker import parking, wire
 from nngate.worker.adapter import Toolchain, Unavailable, Unsupported
 from nngate.worker.relay import GREETING, frames, relay
 from nngate.worker.stages import Stages
 from nngate.worker.timing import keep_to
 
 
-def main(mode: str, adapter_file: str, requests_file: str = "") -> None:
+def main(mode: str, adapter_file: str, file: str = "") -> None:
     """Serve in one of three modes.
 
     `fork` imports the adapter in each new worker, and `preload` once, before the workers are
-    forked. `replay` serves recorded requests in this very process, for a debugger to watch.
+    forked; there `file` is for parking. `replay` serves the requests recorded in `file` in this
+    very process, for a debugger to watch.
     """
     if mode == "replay":
-        with open(requests_file, "rb") as requests, open(os.devnull, "wb") as replies:
-            _serve(adapter_file, requests, replies, replies)
+        with open(file, "rb") as requests, open(os.devnull, "wb") as replies:
+            _serve(adapter_file, "", requests, replies, replies)
         return
     requests, replies = _private_channel()
     replies.write(GREETING)
     replies.flush()
     if mode == "preload":
         _adapter_class(adapter_file)
-    relay(requests, replies, functools.partial(_serve, adapter_file))
+    relay(requests, replies, functools.partial(_serve, adapter_file, file))
 
 
 def _private_channel() -> tuple[Any, Any]:
@@ -54,12 +55,21 @@ def _adapter_class(file: str) -> Any:
     return module.Adapter
 
 
-def _serve(adapter_file: str, requests: BinaryIO, replies: BinaryIO, early: BinaryIO) -> None:
+def _serve(
+    adapter_file: str, file: str, requests: BinaryIO, replies: BinaryIO, early: BinaryIO
+) -> None:
     """A request is a list of calls. Each gets a reply, up to the first that fails."""
     faulthandler.enable()
     served: Any = None
+    value: Any
     for frame in frames(requests):
-        calls = wire.decode(frame)
+        try:
+            calls = parking.message_of(frame, file)
+        except OSError as error:
+            lost = Unavailable(f"the worker cannot read its request: {error}")
+            replies.write(wire.encode(_failure(lost)))
+            replies.flush()
+            continue
         while calls:
             call, arguments = calls.pop(0)
             try:
@@ -68,9 +78,10 @@ def _serve(adapter_file: str, requests: BinaryIO, replies: BinaryIO, early: Bina
                     value = {**served.describe(), "python": platform.python_version()}
                 else:
                     value = getattr(served, call)(**arguments)
-                reply = wire.encode({"value": value})
+                reply = parking.frame_for({"value": value}, "" if calls else file)
             except Exception as error:
                 reply, calls = wire.encode(_failure(error)), []
+            value = arguments = None  # They would count against the next case's memory.
             stream = early if calls else replies
             stream.write(reply)
             stream.flush()

@@ -71,7 +71,9 @@ class Stages:
             seconds.append(spent)
             if not isinstance(outputs, (list, tuple)):
                 raise TypeError(f"run returned {type(outputs).__name__}, not a list of outputs")
-            values += map(as_value, outputs)
+            outputs = list(reversed(outputs))
+            while outputs:  # Each copy can take the place of the output before it.
+                values.append(as_value(outputs.pop()))
         return {"outputs": values, "seconds": seconds, "sampled": sampled}
 
     def _time(

@@ -109,3 +109,4 @@ def _supervise(owner: int, command: list[str]) -> None:
 
 if __name__ == "__main__":
     _supervise(int(sys.argv[1]), sys.argv[2:])
+    os._exit(0)  # Its owner waits, and there is nothing to clear up.

@@ -13,6 +13,8 @@ from nngate.worker.values import NARROW_BITS, Narrow, code_type, strings, type_n
 _MAGIC = b"NNG1"
 _PREFIX = struct.Struct("<4sQQ")
 _LARGEST = 1 << 36
+# Data of this size is aligned in the frame, so that it can be used where it lies.
+_BULK, _ALIGNMENT = 1 << 16, 64
 
 
 class WireError(Exception):
@@ -21,14 +23,20 @@ class WireError(Exception):
 
 def encode(message: Any) -> bytes:
     """One frame for a tree of dicts, lists, JSON scalars, bytes and tensors."""
-    chunks: list[bytes] = []
+    return b"".join(pieces(message))
 
-    def keep(data: bytes) -> int:
+
+def pieces(message: Any) -> list[Any]:
+    """The frame in parts. A large tensor is not copied."""
+    chunks: list[Any] = []
+
+    def keep(data: Any) -> int:
         chunks.append(data)
         return len(data)
 
     def raw(array: Any) -> int:
-        return keep(array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes())
+        little = array.astype(array.dtype.newbyteorder("<"), copy=False)
+        return keep(little.tobytes() if little.nbytes < _BULK else little.ravel().view("u1").data)
 
     def tree(node: Any) -> Any:
         if isinstance(node, dict):
@@ -46,7 +54,13 @@ def encode(message: Any) -> bytes:
         return node
 
     header = json.dumps(tree(message)).encode()
-    return b"".join([_PREFIX.pack(_MAGIC, len(header), sum(map(len, chunks))), header, *chunks])
+    body, start = [], _PREFIX.size + len(header)
+    end = start
+    for chunk in chunks:
+        gap = _gap(end, len(chunk))
+        body += [bytes(gap), chunk] if gap else [chunk]
+        end += gap + len(chunk)
+    return [_PREFIX.pack(_MAGIC, len(header), end - start), header, *body]
 
 
 def read_frame(read: Callable[[int], bytes]) -> bytes:
@@ -65,23 +79,25 @@ def whole_frames(data: bytearray) -> Iterator[bytes]:
         del data[:size]
 
 
-def decode(frame: bytes) -> Any:
-    header_size, body_size = _sizes(frame)
+def decode(frame: Any) -> Any:
+    """If the frame is a writable buffer, its large tensors stay in it."""
+    view = memoryview(frame)
+    header_size, body_size = _sizes(bytes(view[: _PREFIX.size]))
     position = _PREFIX.size + header_size
     if len(frame) != position + body_size:
         raise WireError("the message is not as long as it says")
-    view = memoryview(frame)
 
     def take(size: int) -> memoryview:
         nonlocal position
-        position += size
+        position += _gap(position, size) + size
         return view[position - size : position]
 
     def tensor(dtype: str, shape: list[int], size: int) -> Any:
         stored = np.dtype(code_type(dtype) if dtype in NARROW_BITS else dtype)
         if stored.kind not in "biufc":
             raise WireError(f"{dtype} is not a tensor type")
-        array = np.frombuffer(take(size), stored.newbyteorder("<")).astype(stored).reshape(shape)
+        array = np.frombuffer(take(size), stored.newbyteorder("<")).reshape(shape)
+        array = array.astype(stored, copy=size < _BULK or view.readonly)
         return Narrow(dtype, array) if dtype in NARROW_BITS else array
 
     def tree(node: Any) -> Any:
@@ -98,9 +114,13 @@ def decode(frame: bytes) -> Any:
         return tensor(*node["tensor"])
 
     try:
-        return tree(json.loads(frame[_PREFIX.size : position]))
+        return tree(json.loads(bytes(view[_PREFIX.size : position])))
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise WireError(f"the message is damaged: {error}") from error
+
+
+def _gap(position: int, size: int) -> int:
+    return -position % _ALIGNMENT if size >= _BULK else 0
 
 
 def _sizes(frame: bytes) -> tuple[int, int]:

@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 from nngate.worker import onnx_types
 from nngate.worker.frameworks import onnx_read
 from nngate.worker.frameworks.disguise import disguised
-from nngate.worker.values import Narrow, Value, type_name
+from nngate.worker.values import Narrow, Value
 
 _SETTINGS = ("Resize", "Upsample")  # Their floats are sizes, not weights.
 _LARGEST_CHECKED = 8 << 20
@@ -52,12 +52,12 @@ def cut(
     model: str,
     folder: str,
     keys: list[int],
-    inputs: dict[str, Value],
+    inputs: dict[str, Any],
     constants: dict[str, Value],
-    outputs: dict[str, Value],
+    outputs: dict[str, Any],
     seed: int | None,
 ) -> dict[str, Any]:
-    """Of `inputs` and `outputs` only the forms count. With a `seed`, the weights are drawn anew."""
+    """`inputs` and `outputs` give types and shapes. With a `seed`, the weights are drawn anew."""
     whole, chosen = _loaded(model), set(keys)
     read = {name for key in keys for name in _reads(whole.graph.node[key])} | set(outputs)
     part = onnx.ModelProto(ir_version=max(whole.ir_version, 4), producer_name="nngate")
@@ -76,14 +76,14 @@ def cut(
     )
     graph.initializer.extend(_tensor(name, value) for name, value in constants.items())
     declared = {info.name: info for info in (*whole.graph.input, *whole.graph.output)}
-    for ports, values in ((graph.input, inputs), (graph.output, outputs)):
-        ports.extend(_port(name, value, declared.get(name)) for name, value in values.items())
+    for ports, forms in ((graph.input, inputs), (graph.output, outputs)):
+        ports.extend(_port(name, form, declared.get(name)) for name, form in forms.items())
     if seed is not None:
         _disguise(graph, seed)
     path, data = os.path.join(folder, "model.onnx"), part.SerializeToString()
     with open(path, "wb") as file:
         file.write(data)
-    if len(data) < _LARGEST_CHECKED and all(value is not None for value in outputs.values()):
+    if len(data) < _LARGEST_CHECKED and None not in outputs.values():
         return onnx_read.inspect_file(path)
     return {**onnx_read.describe(part, {}), "path": path}
 
@@ -95,15 +95,15 @@ def _tensor(name: str, value: Any) -> Any:
     return onnx.TensorProto(name=name, data_type=kind, dims=value.shape, raw_data=data)
 
 
-def _port(name: str, value: Any, declared: Any) -> Any:
+def _port(name: str, form: Any, declared: Any) -> Any:
     if declared is not None and not declared.type.HasField("tensor_type"):
         return declared
-    if value is None:
+    if form is None:
         return onnx.ValueInfoProto(name=name)
-    if isinstance(value, list):
-        kind = onnx_types.NUMBERS[type_name(value[0])] if value else onnx.TensorProto.FLOAT
+    if isinstance(form, list):
+        kind = onnx_types.NUMBERS[form[0]["dtype"]] if form else onnx.TensorProto.FLOAT
         return helper.make_tensor_sequence_value_info(name, kind, None)
-    return helper.make_tensor_value_info(name, onnx_types.NUMBERS[type_name(value)], value.shape)
+    return helper.make_tensor_value_info(name, onnx_types.NUMBERS[form["dtype"]], form["shape"])
 
 
 def _disguise(graph: Any, seed: int) -> None:

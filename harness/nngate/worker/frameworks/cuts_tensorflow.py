@@ -80,7 +80,7 @@ def cut(
     keys: list[int],
     inputs: dict[str, Any],
     constants: dict[str, Any],
-    outputs: dict[str, Value],
+    outputs: dict[str, Any],
     seed: int | None,
 ) -> dict[str, Any]:
     """As for ONNX. Only a node's first output can be named as it is, so others get a stand-in."""
@@ -89,9 +89,8 @@ def cut(
     part.library.CopyFrom(whole.library)
     names = {name: name.replace(":", "/output_") for name in (*inputs, *constants)}
     with tf.Graph().as_default() as ends:
-        for name, value in inputs.items():
-            kind = tf.string if value.dtype == object else value.dtype
-            v1.placeholder(kind, value.shape, f"{names[name]}/")
+        for name, form in inputs.items():
+            v1.placeholder(tf.as_dtype(form["dtype"]), form["shape"], f"{names[name]}/")
         for name, value in constants.items():
             tf.constant(value, name=f"{names[name]}/")
     part.node.extend(ends.as_graph_def().node)

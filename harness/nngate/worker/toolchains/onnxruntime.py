@@ -35,6 +35,7 @@ FACTS = {
         "optimization": "all",
         "session_config": {},
         "threads": 0,
+        "arena": True,
         "custom_ops": [],
     },
     "choices": {"optimization": ["none", "basic", "extended", "all"]},
@@ -127,6 +128,7 @@ class Adapter(Toolchain):
         level = _LEVELS[self.options["optimization"]]
         options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level)
         options.intra_op_num_threads = self.options["threads"]
+        options.enable_cpu_mem_arena = self.options["arena"]
         if self.options["provider"] != _CPU:
             options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         for key, value in self.options["session_config"].items():
