@@ -14,7 +14,7 @@ from hypothesis.extra import numpy as arrays
 
 from nngate.cases import tensorfile
 from nngate.config.facts import WORKER
-from nngate.worker import onnx_types, wire
+from nngate.worker import onnx_types, parking, wire
 from nngate.worker.values import NARROW_BITS, Narrow, as_value, code_type, type_name
 
 shapes = arrays.array_shapes(min_dims=0, min_side=0, max_dims=3, max_side=3)
@@ -114,3 +114,29 @@ def test_whole_frames_are_taken_and_the_rest_waits(messages, data):
     ends = [0, *itertools.accumulate(map(len, frames))]
     assert len(taken) == max(end for end in ends if end <= size)
     assert taken + received == stream[:size]
+
+
+@pytest.mark.parametrize("size", [10, 1 << 20, 17 << 20], ids=["piped", "parked", "mapped"])
+def test_large_tensors_arrive_whole_aligned_and_writable(tmp_path, size):
+    numbers, file = np.arange(size, dtype="f4"), str(tmp_path / "message")
+    sent = [np.ones(3, "u1"), numbers.reshape(2, -1).T, b"odd", numbers[::5].astype(">f8")]
+
+    frame = parking.frame_for(sent, file)
+    found = parking.message_of(frame, file, lazily=True)
+
+    assert (len(frame) < 100) == (size > 10)
+    assert list(tmp_path.iterdir()) == []
+    assert found.pop(2) == sent.pop(2)
+    for copy, original in zip(found, sent, strict=True):
+        assert np.array_equal(copy, original)
+        assert (copy.flags.aligned, copy.flags.writeable, copy.dtype.isnative) == (True,) * 3
+
+
+def test_a_large_message_takes_the_pipe_where_the_disk_is_full(tmp_path):
+    numbers, file = np.arange(1 << 20), tmp_path / "message"
+    file.symlink_to("/dev/full")
+
+    frame = parking.frame_for(numbers, str(file))
+
+    assert np.array_equal(wire.decode(frame), numbers)
+    assert list(tmp_path.iterdir()) == []

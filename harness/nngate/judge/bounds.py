@@ -53,7 +53,7 @@ def bounds_for(precision: str, trial: Trial, overrides: Iterable[Tolerance] = ()
     ]
     bounds = TABLE[max(rows, key=list(TABLE).index)]
     quantised = bounds.steps is not None
-    bounds = bounds if trial.deep else replace(bounds, snr_db=None)
+    bounds = replace(bounds, snr_db=None) if quantised and not trial.deep else bounds
     for override in overrides:
         given = override.model_dump(
             include={"rtol", "atol", *["steps", "snr_db"] * quantised}, exclude_none=True

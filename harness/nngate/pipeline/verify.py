@@ -161,7 +161,7 @@ class Pipeline(Workbench):
         failed = verdict not in (Verdict.OK, Verdict.FIXED, Verdict.UNTESTED)
         return self.result(
             test,
-            replace(outcome, notes=(*outcome.notes, *notes)),
+            replace(outcome, notes=(*outcome.notes, *notes)) if notes else outcome,
             verdict,
             **found,
             listed=entry and entry.status,

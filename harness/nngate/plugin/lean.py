@@ -6,11 +6,16 @@ under xdist they would treble what the controller has to read.
 
 import pytest
 
+_LOCATIONS: dict[object, tuple[str, int | None, str]] = {}
+
 
 def pytest_runtest_protocol(item: pytest.Item) -> bool | None:
     if not (isinstance(item, pytest.Function) and item.get_closest_marker("cases")):
         return None
     hooks, test, arguments = item.ihook, item.obj, item.callspec.params
+    # pytest would look the function up on the disk for each of its thousands of cases.
+    file, line, _ = _LOCATIONS.get(test) or _LOCATIONS.setdefault(test, item.location)
+    item.location = (file, line, item.name)
     if item.config.get_verbosity() >= 0:
         hooks.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     call = pytest.CallInfo.from_call(lambda: test(**arguments), "call", KeyboardInterrupt)

@@ -13,6 +13,7 @@ from nngate.worker.values import NARROW_BITS, Narrow, code_type, strings, type_n
 _MAGIC = b"NNG1"
 _PREFIX = struct.Struct("<4sQQ")
 _LARGEST = 1 << 36
+_SCALARS = frozenset((str, int, float, bool, type(None)))  # Most of a message: they skip a call.
 # Data of this size is aligned in the frame, so that it can be used where it lies.
 _BULK, _ALIGNMENT = 1 << 16, 64
 
@@ -40,9 +41,9 @@ def pieces(message: Any) -> list[Any]:
 
     def tree(node: Any) -> Any:
         if isinstance(node, dict):
-            return {"dict": {key: tree(item) for key, item in node.items()}}
+            return {"dict": {k: x if type(x) in _SCALARS else tree(x) for k, x in node.items()}}
         if isinstance(node, (list, tuple)):
-            return [tree(item) for item in node]
+            return [x if type(x) in _SCALARS else tree(x) for x in node]
         if isinstance(node, bytes):
             return {"bytes": keep(node)}
         if isinstance(node, Narrow):
@@ -102,11 +103,11 @@ def decode(frame: Any) -> Any:
 
     def tree(node: Any) -> Any:
         if isinstance(node, list):
-            return [tree(item) for item in node]
+            return [x if type(x) in _SCALARS else tree(x) for x in node]
         if not isinstance(node, dict):
             return node
         if "dict" in node:
-            return {key: tree(item) for key, item in node["dict"].items()}
+            return {k: x if type(x) in _SCALARS else tree(x) for k, x in node["dict"].items()}
         if "bytes" in node:
             return bytes(take(node["bytes"]))
         if "strings" in node:
