@@ -46,6 +46,18 @@ def test_each_fault_gets_its_status_and_the_next_case_is_unharmed(project):
     assert project.survivors() == []
 
 
+def test_large_tensors_pass_before_and_after_a_death(project):
+    x = np.arange(1 << 20, dtype=np.float32)
+    graph = f"(float[{x.size}] x) => (float[{x.size}] y) {{ y = Neg(x) }}"
+    models = [project.model(name, graph) for name in ("first", "segv", "shift=9999", "last")]
+    data = project.data({"x": x}, {"y": -x})
+    run = project.nngate("check", *models, *data, "--toolchain=faulty", "--no-backtrace")
+
+    assert run.column("status") == ["pass", "crash", "mismatch", "pass"]
+    actual = np.load(run.folder / run["shift=9999"]["evidence"] / "actual.npz")
+    np.testing.assert_array_equal(actual["y"], 9999 - x)
+
+
 def test_evidence_holds_all_that_repeats_the_failure(project):
     models = [project.model(name) for name in ("noise", "shift=0.5", "error")]
     run = project.nngate("check", *models, *project.data(), "--toolchain", "faulty")

@@ -13,7 +13,7 @@ from pathlib import Path
 import paramiko
 import pytest
 
-from kit import CHECKOUT, FAULTY, TOOLCHAINS, cases, command_table, wait_until
+from kit import CHECKOUT, FAULTY, PLANTED, TOOLCHAINS, cases, command_table, wait_until
 from nngate.config import tools
 from nngate.config.project import Project
 from nngate.envs.environment import environment_for
@@ -45,6 +45,16 @@ def test_the_other_runtimes_run_there(project, sshd, python_of, toolchain, case)
     run = project.nngate("run", f"--case={case}", f"--toolchain={toolchain}", BOARD)
 
     assert run.only["status"] == "pass", run.text
+
+
+def test_a_crash_there_is_reduced_to_its_node(project, sshd):
+    project.settings(f"{PLANTED}options.env.PLANT = 'segv b'", sshd.table(project))
+    graph = "(float[1,2,4,4] x) => (float[1,2,4,4] y) { a = Relu(x) b = Sigmoid(a) y = Neg(b) }"
+    run = project.nngate("reduce", project.model("net", graph), "--toolchain=planted", BOARD)
+
+    assert "to 1 node (Sigmoid) on [1,2,1,1]" in run.stdout, run.text
+    assert "SIGSEGV" in run.stdout
+    assert "--target board" in run.stdout
 
 
 def test_python_37_is_enough_there(project, sshd, python_of):

@@ -87,7 +87,9 @@ class Reduction:
         opening = _Opening(bench, test, 0, at_once=apart and len(trial.samples) == 1)
         if number := self._confirm(trial, judge):
             opening = _Opening(bench, test, number, at_once=False)
+        began = time.monotonic()
         self._check_setup(controls)
+        for_one_node = time.monotonic() - began
         specimen = self._specimen = opening.specimen()
         self.reference, _, _, agrees = specimen.witness
         if not agrees and self._symptom.status is Status.MISMATCH:
@@ -97,7 +99,7 @@ class Reduction:
             )
         self.nodes, self.deep = len(specimen.wiring.nodes), specimen.whole.deep
         if self._symptom.status is Status.TIMEOUT:
-            self._patience = max(_LEAST_PATIENCE, opening.seconds)
+            self._patience = max(_LEAST_PATIENCE, opening.seconds, 3 * for_one_node)
         self._shrink()
         if random_weights:
             self._disguise()

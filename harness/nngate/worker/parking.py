@@ -6,7 +6,6 @@ It is left in a file, and only a note goes through the relay, which would copy i
 from __future__ import annotations
 
 import contextlib
-import mmap
 import os
 from typing import Any
 
@@ -40,5 +39,7 @@ def message_of(frame: bytes, file: str, lazily: bool = False) -> Any:
     with open(file, "rb") as stream:
         os.unlink(file)
         if lazily and os.fstat(stream.fileno()).st_size >= _MAPPED:
+            import mmap  # A board's small Python may lack it.
+
             return wire.decode(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY))
         return wire.decode(np.fromfile(stream, np.uint8))
