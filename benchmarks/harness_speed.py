@@ -10,6 +10,7 @@ target is missed.
 import argparse
 import os
 import re
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -74,14 +75,22 @@ def spec(project, rounds):
 def check(project, rounds):
     model, peer = project.model("neg"), [polygraphy(), "run", "neg.onnx", "--onnxrt"]
     seconds(project, [*peer, "--save-inputs=in.json", "--save-outputs=out.json"], "PASSED")
-    ours, theirs = turn_about(
+    imports = (
+        "import numpy, typer; from pydantic import BaseModel",
+        "import onnx",
+        "import onnxruntime",
+    )
+    at_once = "".join(f"{shlex.join([sys.executable, '-c', line])} & " for line in imports)
+    floor, ours, theirs = turn_about(
         3 * rounds,
+        lambda: seconds(project, ["sh", "-c", f"{at_once}wait"], ""),
         lambda: seconds(project, [*NNGATE, "check", model, *project.data()], "GATE PASSED"),
         lambda: seconds(
             project, [*peer, "--load-inputs=in.json", "--load-outputs=out.json"], "PASSED"
         ),
     )
     yield f"check: {ours:.2f} s, Polygraphy {theirs:.2f} s", ours / theirs, "<=", 1
+    yield f"its three processes' libraries, imported at once: {floor:.2f} s", floor / theirs, "", 0
 
 
 def start(project, rounds):
