@@ -3,12 +3,15 @@
 import os
 import shutil
 import signal
+import subprocess
 
 import numpy as np
 import onnx
+import psutil
 import pytest
 
 from kit import X, cases, wait_until
+from nngate.targets import family
 
 FAULTS = {
     "segv": ("crash", "run", "SIGSEGV"),
@@ -44,6 +47,15 @@ def test_each_fault_gets_its_status_and_the_next_case_is_unharmed(project):
     assert "noise" not in run.stderr
     assert run.code == 1
     assert project.survivors() == []
+
+
+def test_a_strangers_id_is_not_trusted_for_long(monkeypatch):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
+        watched = family.Family(os.getpid(), psutil.pids())
+        monkeypatch.setattr(family, "_TRUSTED", 3600)
+        assert not watched.uses_more(0)
+        monkeypatch.setattr(family, "_TRUSTED", 0)
+        assert watched.uses_more(0), child.pid
 
 
 def test_large_tensors_pass_before_and_after_a_death(project):

@@ -69,6 +69,13 @@ def test_it_ends_at_the_planted_fault(project, plant, nodes, code):
     assert script(project, PLANT="none none").code == 0
 
 
+def test_a_cut_may_go_through_a_sequence(project):
+    body = "s = SequenceConstruct(x, x) a = ConcatFromSequence<axis=0>(s) y = Neg(a)"
+    model = project.model("listed", f"(float[2] x) => (float[4] y) {{ {body} }}")
+    run = reduce(project, "wrong a", subject=model)
+    assert [node.op_type for node in kept(project).node] == ["ConcatFromSequence"], run.text
+
+
 def test_a_command_gets_a_script_of_its_own(project):
     vendor = [sys.executable, str(TOOLCHAINS / "vendor.py"), "run"]
     convert = ["sh", "-c", 'grep -q Sigmoid "$0" && kill -ABRT $$; cp "$0" "$1"']

@@ -1,9 +1,12 @@
 """The memory of a process's descendants."""
 
 import contextlib
+import time
 from collections.abc import Callable, Iterable
 
 import psutil
+
+_TRUSTED = 10  # Seconds, after which an id that was seen may be another process's.
 
 
 class Family:
@@ -11,6 +14,7 @@ class Family:
         """`strangers` were there before the head."""
         self._head = head
         self._belongs = dict.fromkeys(strangers, False)
+        self._seen = time.monotonic()
 
     def uses_more(self, allowed: int) -> bool:
         members = self._members()
@@ -31,8 +35,9 @@ class Family:
 
     def _members(self) -> list[int]:
         """Only a new process is asked for its parent. To ask all would take a tenth of a core."""
-        alive = psutil.pids()
-        self._belongs = {pid: self._belongs[pid] for pid in alive if pid in self._belongs}
+        alive, now = psutil.pids(), time.monotonic()
+        known = self._belongs if now - self._seen < _TRUSTED else {}
+        self._belongs, self._seen = {pid: known[pid] for pid in alive if pid in known}, now
         return [pid for pid in alive if self._descends(pid)]
 
     def _descends(self, pid: int) -> bool:
