@@ -1,16 +1,18 @@
 """Does `nngate reduce` end at a planted fault, and how does `polygraphy debug reduce` fare?
 
-    python benchmarks/reduction.py [--no-peer] [MODEL...]
+    python benchmarks/reduction.py [--no-peer] [--rounds N] [MODEL...]
 
 Each fault lies two thirds of the way through the convolutions. Both tools get the same file, inputs
 and faulty runtime. Polygraphy's check is a script that feeds each cut the real values, which are
-computed for it beforehand and off the clock, and holds the outputs against them.
+computed for it beforehand and off the clock, and holds the outputs against them. They run turn
+about, and the times are medians.
 """
 
 import argparse
 import json
 import os
 import shutil
+import statistics
 import sys
 import tempfile
 import time
@@ -87,35 +89,45 @@ def timed(project, *words, **how):
     return run, project.ended - began
 
 
-def main(project, cases, with_peer):
+def ours(project, env):
+    """The nodes that are left, and the seconds that it took."""
+    data = ["--inputs=inputs.npz", "--expected=expected.npz", f"--timeout={TIMEOUT}"]
+    run, seconds = timed(project, "reduce", "model.onnx", "--toolchain=planted", *data, env=env)
+    assert run.code == 0, run.text
+    found = json.loads((project.root / "nngate-reduced/reduced.json").read_text())
+    return [node["name"] for node in found["nodes"]], seconds
+
+
+def theirs(project, env):
+    result = project.root / "peer.onnx"
+    result.unlink(missing_ok=True)
+    reduce = ["debug", "reduce", "model.onnx", "-o", result, "--check", sys.executable, "check.py"]
+    _, seconds = timed(project, *reduce, program=[polygraphy()], env=env)
+    return [node.name for node in onnx.load(result).graph.node], seconds
+
+
+def main(project, cases, with_peer, rounds):
     project.settings(FAULTY, PLANTED)
     project.write("check.py", CHECK)
-    peer, missed = with_peer and polygraphy(), False
-    data = ["--inputs=inputs.npz", "--expected=expected.npz", f"--timeout={TIMEOUT}"]
+    tools, missed = {"nngate": ours}, False
+    if with_peer:
+        polygraphy()  # Installed off the clock.
+        tools["Polygraphy"] = theirs
     for case in cases:
         nodes, values = prepare(project, case)
         print(f"{case}: {len(nodes)} nodes")
         for plant, culprits in faults(nodes, values):
-            env = {"PLANT": plant}
-            run, ours = timed(
-                project, "reduce", "model.onnx", "--toolchain=planted", *data, env=env
-            )
-            assert run.code == 0, run.text
-            found = json.loads((project.root / "nngate-reduced/reduced.json").read_text())
-            right = [node["name"] for node in found["nodes"]] == culprits
-            words = f"{len(found['nodes'])} nodes, {'right' if right else 'WRONG'}"
-            line = f"  {plant.split()[0]:<9} nngate: {words}, {found['runs']} runs, {ours:.1f} s"
-            if peer:
-                reduce = ["debug", "reduce", "model.onnx", "-o", "peer.onnx"]
-                check = ["--check", sys.executable, "check.py"]
-                run, theirs = timed(project, *reduce, *check, program=[peer], env=env)
-                kept = [node.name for node in onnx.load(project.root / "peer.onnx").graph.node]
-                held = "with" if set(culprits) <= set(kept) else "WITHOUT"
-                line += f"; Polygraphy: {len(kept)} nodes, {held} the fault, {theirs:.1f} s"
-                line += f"; ratio {ours / theirs:.2f}"
-                right = right and ours <= theirs / 2
-            print(line, flush=True)
-            missed |= not right
+            env, words, medians = {"PLANT": plant}, [], []
+            turns = [[tool(project, env) for tool in tools.values()] for _ in range(rounds)]
+            for name, results in zip(tools, zip(*turns, strict=True), strict=True):
+                right = sum(kept == culprits for kept, _ in results)
+                medians.append(statistics.median(seconds for _, seconds in results))
+                words.append(f"{name}: {right} of {rounds} exact, {medians[-1]:.1f} s")
+                missed |= name == "nngate" and right < rounds
+            if with_peer:
+                words.append(f"ratio {medians[0] / medians[1]:.2f}")
+                missed |= medians[0] > medians[1] / 2
+            print(f"  {plant.split()[0]:<9} {'; '.join(words)}", flush=True)
     return int(missed)
 
 
@@ -124,6 +136,8 @@ if __name__ == "__main__":
     usual = ["models/resnet50/224", "models/densenet121/224", "models/yolov5n/640"]
     parser.add_argument("cases", nargs="*", default=usual)
     parser.add_argument("--no-peer", action="store_true")
+    parser.add_argument("--rounds", type=int, default=3)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(main(Workspace(Path(scratch), cache.root()), given.cases, not given.no_peer))
+        project = Workspace(Path(scratch), cache.root())
+        sys.exit(main(project, given.cases, not given.no_peer, given.rounds))

@@ -2,8 +2,8 @@
 
     python benchmarks/ssh_overhead.py [ROUNDS]
 
-Both run onnxruntime, turn about, after one run that fills the caches and gives the board a
-baseline. It needs OpenSSH's sshd.
+Both run onnxruntime, turn about, after one run that fills the caches and gives each a baseline.
+It needs OpenSSH's sshd.
 """
 
 import statistics
@@ -21,7 +21,8 @@ from sshd import serving
 def timed(project, target):
     began = time.monotonic()
     run = project.nngate("run", "spec", f"--target={target}")
-    assert "lost" not in run.column("status"), run.text[-2000:]
+    # Only then has no failure been run twice, which would slow one side.
+    assert run.code == 0, run.text[-2000:]
     return time.monotonic() - began, run.column("status").count("pass")
 
 
@@ -29,7 +30,8 @@ def main(folder, rounds):
     with serving(folder) as server:
         project = Workspace(folder, cache.root())
         project.settings(server.table(project))
-        timed(project, "board")
+        # The board's baseline hides the built-in one, so the host needs its own.
+        project.nngate("run", "spec", "--target=sim", "--target=board")
         assert project.nngate("accept", "nngate-results").code == 0
         ratios = []
         for _ in range(rounds):
