@@ -46,10 +46,7 @@ MANY = """
 
 
 def seconds(project, command, says, **env):
-    began = time.perf_counter()
-    run = project.nngate(*command[1:], program=command[:1], env=TELEMETRY_OFF | env)
-    # Reading a run's results back is no part of it.
-    spent = project.ended - began
+    run, spent = project.timed(*command[1:], program=command[:1], env=TELEMETRY_OFF | env)
     assert says in run.text, run.text[-2000:]
     return spent
 

@@ -15,7 +15,6 @@ import shutil
 import statistics
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
@@ -83,16 +82,10 @@ def faults(nodes, values):
     yield f"fusion {node.name}", [node.name, read[node.output[0]].name]
 
 
-def timed(project, *words, **how):
-    began = time.perf_counter()
-    run = project.nngate(*words, **how)
-    return run, project.ended - began
-
-
 def ours(project, env):
     """The nodes that are left, and the seconds that it took."""
     data = ["--inputs=inputs.npz", "--expected=expected.npz", f"--timeout={TIMEOUT}"]
-    run, seconds = timed(project, "reduce", "model.onnx", "--toolchain=planted", *data, env=env)
+    run, seconds = project.timed("reduce", "model.onnx", "--toolchain=planted", *data, env=env)
     assert run.code == 0, run.text
     found = json.loads((project.root / "nngate-reduced/reduced.json").read_text())
     return [node["name"] for node in found["nodes"]], seconds
@@ -102,7 +95,7 @@ def theirs(project, env):
     result = project.root / "peer.onnx"
     result.unlink(missing_ok=True)
     reduce = ["debug", "reduce", "model.onnx", "-o", result, "--check", sys.executable, "check.py"]
-    _, seconds = timed(project, *reduce, program=[polygraphy()], env=env)
+    _, seconds = project.timed(*reduce, program=[polygraphy()], env=env)
     return [node.name for node in onnx.load(result).graph.node], seconds
 
 
@@ -111,7 +104,6 @@ def main(project, cases, with_peer, rounds):
     project.write("check.py", CHECK)
     tools, missed = {"nngate": ours}, False
     if with_peer:
-        polygraphy()  # Installed off the clock.
         tools["Polygraphy"] = theirs
     for case in cases:
         nodes, values = prepare(project, case)

@@ -9,7 +9,6 @@ It needs OpenSSH's sshd.
 import statistics
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
@@ -19,11 +18,10 @@ from sshd import serving
 
 
 def timed(project, target):
-    began = time.monotonic()
-    run = project.nngate("run", "spec", f"--target={target}")
+    run, seconds = project.timed("run", "spec", f"--target={target}")
     # Only then has no failure been run twice, which would slow one side.
     assert run.code == 0, run.text[-2000:]
-    return time.monotonic() - began, run.column("status").count("pass")
+    return seconds, run.column("status").count("pass")
 
 
 def main(folder, rounds):

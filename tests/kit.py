@@ -175,13 +175,19 @@ class Workspace:
             stdout, stderr = process.communicate(timeout=900)
         finally:
             process.kill()
-        self.ended = time.perf_counter()
+        self._ended = time.perf_counter()
         lines = self.root / out / "results.jsonl"
         results = list(map(json.loads, lines.read_text().splitlines())) if lines.exists() else []
         return Run(process.returncode, stdout, stderr, self.root / out, results)
 
     def nngate(self, *arguments, **how):
         return self.finish(self.start(*arguments, **how))
+
+    def timed(self, *arguments, **how):
+        """The run and its seconds, of which reading the results back is no part."""
+        began = time.perf_counter()
+        run = self.nngate(*arguments, **how)
+        return run, self._ended - began
 
     def pytest(self, *arguments, **how):
         return self.nngate(*arguments, program=[sys.executable, "-m", "pytest"], **how)
