@@ -124,8 +124,8 @@ class Connection:
                 raise Broken(f"a shell command had no answer in {4 * self._patience:g} s")
 
         whole = f"printf '\\001nngate-start\\n'\n{script}"  # After whatever a login script prints.
-        # A command that reads nothing may be over at once. Our end of input could then cross the
-        # channel's closing, for which dropbear drops the whole connection.
+        # A command that reads nothing may be over at once. paramiko could then send our end of
+        # input after it has closed the channel, for which dropbear drops the whole connection.
         whole = f"exec </dev/null\n{whole}" if data is None else whole
         with closing(self.call(whole, complaint.extend)) as call:
             for piece in data or ():

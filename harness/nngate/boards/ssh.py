@@ -6,6 +6,7 @@ import os
 import select
 import socket
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from nngate.errors import Lost, one_line
 
 _FAULTS = (OSError, EOFError, paramiko.SSHException)
 _MOST_JUMPS = 8
+_MOST_CHANNELS = 8  # For one command.
 
 # It would print a traceback for each attempt on a board that is still booting.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
@@ -61,16 +63,33 @@ class SshLink:
             raise
 
     def open(self, script: str) -> "_Channel":
+        """dropbear 2022.82 to 2024.85 closes a new channel if any other command ends just then."""
+        deadline = time.monotonic() + self._patience
         with _broken_on_faults():
-            channel = self._transport.open_session(timeout=self._patience)
-            # paramiko waits for this request's answer for ever, unless the channel is closed.
-            with _closed_after(channel, self._patience):
-                channel.exec_command(os.fsencode(script))
-            return _Channel(channel)
+            for _ in range(_MOST_CHANNELS - 1):
+                try:
+                    return self._start(script)
+                except paramiko.SSHException:
+                    if not self._transport.is_active() or time.monotonic() >= deadline:
+                        raise
+            return self._start(script)
 
     def close(self) -> None:
         while self._clients:
             self._clients.pop().close()
+
+    def _start(self, script: str) -> "_Channel":
+        channel = self._transport.open_session(timeout=self._patience)
+        try:
+            with _woken_after(channel, self._patience):
+                # dropbear runs it even on a channel that it has closed, where no line can follow.
+                channel.exec_command(os.fsencode(f"read -r _ || exit\n{script}"))
+            channel.settimeout(self._patience)
+            channel.sendall(b"\n")
+        except BaseException:
+            channel.close()
+            raise
+        return _Channel(channel)
 
     def _connect(self, hop: _Hop, password: str | None, depth: int = 0) -> paramiko.Transport:
         client = paramiko.SSHClient()
@@ -175,8 +194,9 @@ def _broken_on_faults() -> Iterator[None]:
 
 
 @contextmanager
-def _closed_after(channel: paramiko.Channel, seconds: float) -> Iterator[None]:
-    timer = threading.Timer(seconds, channel.close)
+def _woken_after(channel: paramiko.Channel, seconds: float) -> Iterator[None]:
+    """paramiko waits for a request's answer for ever, even if the channel closed a moment ago."""
+    timer = threading.Timer(seconds, channel.event.set)
     timer.daemon = True
     timer.start()
     try:
@@ -204,8 +224,12 @@ class _Channel:
     def read(self, seconds: float) -> tuple[bytes, bytes] | None:
         channel = self._channel
         if not (channel.recv_ready() or channel.recv_stderr_ready()):
-            self._poll.poll(1000 * seconds)
-        ended = channel.eof_received or channel.closed  # Before the reads, so that none is missed.
+            if channel.eof_received:  # Until it is reaped, its end could close the next channel.
+                channel.status_event.wait(seconds)
+            else:
+                self._poll.poll(1000 * seconds)
+        # Before the reads, so that none is missed.
+        ended = channel.closed or (channel.eof_received and channel.exit_status_ready())
         with _broken_on_faults():
             out = channel.recv(1 << 20) if channel.recv_ready() else b""
             err = channel.recv_stderr(1 << 20) if channel.recv_stderr_ready() else b""
