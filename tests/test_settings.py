@@ -72,6 +72,18 @@ def test_a_named_toolchain_sets_the_rows_aside(tmp_path):
     ("text", "cause"),
     [
         ("[[matrix]\n", "not valid TOML.*line 1"),
+        ("[[matrix]]\ntoolchain = openvino", "line 2.*straight quotes"),
+        ("[[matrix]]\ntoolchain = “openvino”", "line 2.*straight quotes"),
+        ("[targets.a]\nspace = 4 GiB", "line 2.*straight quotes"),
+        ('[weights]\na = "C:\\Users"', "line 2.*single quotes"),
+        ('[weights]\na = "C:\\models"', "line 2.*single quotes"),
+        ("builtin = true\nbuiltin = false\n", "line 2.*only once"),
+        ("[latency]\n[latency]\n", "line 2.*only once"),
+        ("[[matrix]]\n[[matrix]]\ntoolchain = ''", r"matrix\[2\]: '' is not NAME"),
+        ("[[matrix]]\nframework = 'onnx>1'", r"matrix\[1\]: 'onnx>1' is not NAME"),
+        ("[[matrix]]\ntoolchain = 'openvion'", r"matrix\[1\]: .*did you mean 'openvino'"),
+        ("[[matrix]]\ntarget = 'emulted'", r"matrix\[1\]: .*did you mean 'emulated'"),
+        ("[[matrix]]\nprecision = 'int88'", r"matrix\[1\]: .*did you mean 'int8'"),
         ("# 发布".encode("gbk"), "line 1 is not UTF-8"),
         ("format = 2", "needs a newer nngate"),
         ("[[matrix]]\ntoolchian = 'x'", "did you mean 'toolchain'"),
@@ -92,6 +104,11 @@ def test_a_named_toolchain_sets_the_rows_aside(tmp_path):
 def test_a_fault_is_named_with_its_file(tmp_path, text, cause):
     with pytest.raises(UsageError, match=f"nngate.toml: .*{cause}"):
         cells(tmp_path, text)
+
+
+def test_a_flags_fault_is_not_laid_on_a_row(tmp_path):
+    with pytest.raises(UsageError, match=r"^unknown precision 'fp23'"):
+        cells(tmp_path, "[[matrix]]\nprecision = 'int88'", precision=("fp23",))
 
 
 @pytest.mark.parametrize(

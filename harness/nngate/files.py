@@ -11,6 +11,12 @@ from nngate.errors import UsageError
 
 _LFS_POINTER = b"version https://git-lfs"
 _LONGEST_TEXT = 1 << 30
+# By how tomllib's complaint starts. The line itself is not shown, as it may hold a secret.
+_TOML_CURES = (
+    (("Invalid value", "Expected newline"), 'text goes in straight quotes, as in "12 ms"'),
+    (("Unescaped", "Invalid hex value"), "text with a backslash goes in single quotes"),
+    (("Cannot overwrite", "Cannot declare"), "each key or table may be given only once"),
+)
 
 
 def check_readable(path: Path) -> None:
@@ -49,7 +55,8 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path}: not valid TOML: {error}") from error
+        cure = next((f": {c}" for start, c in _TOML_CURES if str(error).startswith(start)), "")
+        raise UsageError(f"{path}: not valid TOML: {error}{cure}") from error
 
 
 def write_atomically(path: Path, data: bytes, durable: bool = True) -> None:

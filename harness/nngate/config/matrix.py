@@ -1,6 +1,7 @@
 """The combinations that each case is run in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import product
 
@@ -69,16 +70,16 @@ def resolve(project: Project, request: Request, source: Source | None = None) ->
         tools.configured(name, None, table, project)  # A fault there is reported, used or not.
     axes = MatrixRow.model_fields.keys() - {"smoke"}
     asked = {axis: value for axis in axes if (value := getattr(request, axis))}
-    rows = (MatrixRow(),) if request.toolchain else _rows(project, request, source)
     cells: dict[Cell, list[MatrixRow]] = {}
     left_out: list[str] = []
-    for row in rows:
-        for cell in _multiply(row.model_copy(update=asked), project, source):
-            reason = _misfit(cell, source)
-            if reason:
-                left_out.append(reason)
-            else:
-                cells.setdefault(cell, []).append(row)
+    with _naming_the_row(project):
+        for row in (MatrixRow(),) if request.toolchain else _rows(project, request, source):
+            for cell in _multiply(row.model_copy(update=asked), project, source):
+                reason = _misfit(cell, source)
+                if reason:
+                    left_out.append(reason)
+                else:
+                    cells.setdefault(cell, []).append(row)
     if not cells:
         raise NothingFits(left_out[0])
     smoke = {
@@ -127,6 +128,21 @@ def with_toolchain(cell: Cell, toolchain: Tool) -> Cell:
     if reason := _misfit(other, None):
         raise UsageError(reason)
     return other
+
+
+@contextmanager
+def _naming_the_row(project: Project) -> Iterator[None]:
+    """A fault is a row's, and no flag's, if the row alone has it too."""
+    try:
+        yield
+    except UsageError as error:
+        for number, row in enumerate(project.settings.matrix, start=1):
+            try:
+                _multiply(row, project, None)
+            except UsageError as own:
+                if str(own) == str(error):
+                    raise UsageError(f"{project.settings_file}: matrix[{number}]: {own}") from error
+        raise
 
 
 def _rows(project: Project, request: Request, source: Source | None) -> Sequence[MatrixRow]:
