@@ -1,6 +1,6 @@
 """How much longer does `spec` take over SSH on loopback than on this host?
 
-    python benchmarks/ssh_overhead.py [ROUNDS]
+    python benchmarks/ssh_overhead.py [ROUNDS [THREADS]]
 
 Both run onnxruntime, turn about, after one run that fills the caches and gives each a baseline.
 It needs OpenSSH's sshd.
@@ -24,10 +24,12 @@ def timed(project, target):
     return seconds, run.column("status").count("pass")
 
 
-def main(folder, rounds):
+def main(folder, rounds=3, threads=0):
     with serving(folder) as server:
         project = Workspace(folder, cache.root())
-        project.settings(server.table(project))
+        project.settings(
+            server.table(project), f"[toolchains.onnxruntime]\noptions.threads = {threads}"
+        )
         # The board's baseline hides the built-in one, so the host needs its own.
         project.nngate("run", "spec", "--target=sim", "--target=board")
         assert project.nngate("accept", "nngate-results").code == 0
@@ -41,4 +43,4 @@ def main(folder, rounds):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 3)
+        main(Path(scratch), *map(int, sys.argv[1:]))
