@@ -17,6 +17,8 @@ pytest.register_assert_rewrite("kit")
 
 from kit import FAULTY, Workspace  # noqa: E402
 
+collect_ignore = ["released/project"]
+
 
 @pytest.fixture(scope="session")
 def new_workspace(request, tmp_path_factory):
