@@ -121,6 +121,7 @@ class Workspace:
     def __init__(self, root, cache):
         self.root, self.cache = root, Path(cache)
         self.mark = uuid.uuid4().hex
+        self._started = {}  # When each command began, by its process id.
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
         self.env = {**inherited, "NNGATE_CACHE_DIR": str(cache), "NNGATE_TEST_MARK": self.mark}
         # Each command starts sooner with bytecode, and without a pool of threads for NumPy.
@@ -157,7 +158,8 @@ class Workspace:
 
     def start(self, *arguments, program=NNGATE, faults=None, env=None):
         planted = {f"test_{k}" if k != "*" else k: v for k, v in (faults or {}).items()}
-        return subprocess.Popen(
+        began = time.time_ns()
+        process = subprocess.Popen(
             [*program, *map(str, arguments)],
             cwd=self.root,
             env={**self.env, "FAULTS": json.dumps(planted), **(env or {})},
@@ -169,15 +171,19 @@ class Workspace:
             # A shell's background job ignores Ctrl-C, and its children would too.
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
+        self._started[process.pid] = began
+        return process
 
     def finish(self, process, out="nngate-results"):
+        """Wait for a command. Its results are empty unless it wrote results.jsonl itself."""
         try:
             stdout, stderr = process.communicate(timeout=900)
         finally:
             process.kill()
         self._ended = time.perf_counter()
         lines = self.root / out / "results.jsonl"
-        results = list(map(json.loads, lines.read_text().splitlines())) if lines.exists() else []
+        fresh = lines.exists() and lines.stat().st_mtime_ns > self._started[process.pid]
+        results = list(map(json.loads, lines.read_text().splitlines())) if fresh else []
         return Run(process.returncode, stdout, stderr, self.root / out, results)
 
     def nngate(self, *arguments, **how):
