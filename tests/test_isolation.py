@@ -1,6 +1,7 @@
 """Workers that really crash, hang, leak and chatter."""
 
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -113,8 +114,9 @@ def test_a_crash_that_needs_an_earlier_case_names_it_and_fails(project):
     assert "ran after spec/test_add, spec/test_abs" in run.stdout
     assert run.code == 1
 
-    again = project.nngate(*result["repro"].split()[1:], "--no-backtrace", faults=faults)
-    assert again["neg"]["status"] == "crash"
+    again = project.nngate(*shlex.split(result["repro"])[1:], "--no-backtrace", faults=faults)
+    assert (again.code, again.column("status")) == (1, ["pass", "pass", "crash"]), again.text
+    assert again["neg"]["preceded_by"] == result["preceded_by"]
 
 
 def test_a_flaky_error_fails_only_a_strict_run_and_is_never_accepted(project):

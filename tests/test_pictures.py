@@ -1,5 +1,7 @@
 """Pictures as the inputs of a user's model."""
 
+import shlex
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -83,7 +85,8 @@ def test_every_picture_of_a_folder_is_judged(project, album):
 
     assert run.only["detail"] == "output y for b.png, 1 of 24 values differ"
     assert (run.folder / run.only["evidence"] / "actual-2.npz").exists()
-    assert project.nngate(*run.only["repro"].split()[1:]).only["detail"] == run.only["detail"]
+    again = project.nngate(*shlex.split(run.only["repro"])[1:])
+    assert (run.code, again.code, again.only["detail"]) == (1, 1, run.only["detail"])
 
 
 def test_the_converter_builds_in_mean_and_scale_where_it_can(project, album):
