@@ -2,11 +2,12 @@
 
 import csv
 import json
+import re
 import shutil
 import subprocess
 from xml.etree import ElementTree
 
-from kit import HOSTILE, cases, hostile_model
+from kit import FAULTY, cases, hostile_model
 
 SELECTION = cases("abs", "neg", "relu", "exp", "sin")
 
@@ -101,10 +102,14 @@ def test_operator_support_blames_only_a_lone_operator(project):
 
 
 def test_a_models_text_stays_text_everywhere(project):
-    run = project.nngate(
-        "check", *hostile_model(project), "--toolchain=faulty", faults={"*": "shift=1"}
-    )
-    assert (run.code, "\x1b" in run.text) == (1, False)
+    arguments = hostile_model(project)
+    given = set(project.root.iterdir())
+    run = project.nngate("check", *arguments, "--toolchain=faulty", faults={"*": "shift=1"})
+    assert (run.code, run.only["status"]) == (1, "mismatch")
+
+    reports = {path.name: path.read_text() for path in run.folder.glob("*.*")}
+    for name, text in {"the terminal": run.text, **reports}.items():
+        assert not {"\x1b", "\x07"} & set(text), name
 
     failure = ElementTree.parse(run.folder / "junit.xml").find(".//failure")
     assert "<script>" in failure.get("message")
@@ -116,12 +121,27 @@ def test_a_models_text_stays_text_everywhere(project):
 
     shell = ["sh", "-c", 'nngate() { printf %s "$2"; }; ' + run.only["repro"]]
     assert subprocess.check_output(shell, text=True, cwd=project.root) == run.only["case"]
-    assert HOSTILE not in [path.name for path in project.root.rglob("*")]
+
+    # No name of the model's was run as a command, or became the name of a file.
+    assert set(project.root.iterdir()) - given == {run.folder}
+    written = [path.name for path in run.folder.rglob("*")]
+    assert "actual.npz" in written
+    assert [name for name in written if not re.fullmatch(r"\w[\w.+-]*", name)] == []
 
 
 def test_the_summary_fits_a_comment_however_much_fails(project):
-    run = project.faulty("--case=spec/test_[a-c]*", "--opset=13", faults={"*": "shift=1"})
+    # Each operator makes a cause of its own, and long names and notes make each account long.
+    ops = "Abs Atan Ceil Cos Elu Erf Exp Floor Neg Relu Selu Sigmoid Sign Sin Softsign Tanh"
+    folder, output = "/".join(["#" * 200] * 7), "y" * 2000
+    project.settings(FAULTY, f"[[tolerance]]\natol = 0.001\nreason = '{'because ' * 200}'")
+    (project.root / folder).mkdir(parents=True)
+    graph = f"(float[2] x) => (float[2] {output}) {{ {output} = OP(x) }}"
+    models = [project.model(f"{folder}/{op}", graph.replace("OP", op)) for op in ops.split()]
+    run = project.nngate("check", *models, "--toolchain=faulty", faults={"*": "shift=1"})
+    assert run.column("status") == ["mismatch"] * len(models)
+
     text = (run.folder / "summary.md").read_text()
+    assert 50_000 < len(text) <= 65_536  # Nearly full, and within GitHub's limit.
     assert text.startswith("## ❌ nngate: GATE FAILED (exit 1)")
-    assert len(text) < 65_536
-    assert "repeat: nngate run --case spec/test_" in text
+    assert text.count("\n```\n") == 2 * text.count("\nrepeat: nngate check ") > 0
+    assert text.endswith("The run's `report.html` has everything.\n")
