@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import sys
 
 import numpy as np
@@ -9,10 +10,27 @@ import pytest
 
 from kit import FAULTY, TOOLCHAINS, X, cases, command_table
 from nngate.boards import survey
+from nngate.config.facts import read_adapter, toolchain_file
 from nngate.judge.latency import median_interval
 
 QUICK = "[latency]\nseconds = 0.05\nwarmup = 0\nruns = 5\nrounds = 12\n"
 OTHER = FAULTY.replace("toolchains.faulty", "toolchains.other")
+# onnxruntime, which writes down the threads and CPUs of each session that it runs.
+SPY = """
+    import json
+    import os
+
+    from nngate.worker.toolchains import onnxruntime
+
+    FACTS = {facts}
+
+    class Adapter(onnxruntime.Adapter):
+        def prepare(self, loaded, inputs, job):
+            threads = loaded.get_session_options().intra_op_num_threads
+            with open(os.environ["DIARY"], "a") as diary:
+                print(json.dumps([threads, sorted(os.sched_getaffinity(0))]), file=diary)
+            return super().prepare(loaded, inputs, job)
+"""
 
 
 def faults(**planted):
@@ -200,17 +218,30 @@ def test_under_xdist_a_timed_test_runs_alone_gates_and_reaches_pytest_benchmark(
 
 def test_the_suite_runs_only_when_named(project):
     assert project.faulty(*cases("abs")).column("suite") == ["spec"]
+    assert project.faulty("latency", *cases("abs")).column("suite") == ["latency"]
+    assert project.faulty(*cases("abs"), "--measure-only").column("suite") == ["latency"]
     assert "latency" in project.faulty("spec", "--measure-only").refusal()
-    listed = project.nngate("list", "latency").stdout
-    assert listed == project.nngate("list", "models").stdout
+
+    listed = project.nngate("list", "latency").stdout.split()
+    assert "models/yolov5n/64" in listed
+    assert listed == project.nngate("list", "models").stdout.split()
 
 
 def test_threads_and_cpus_reach_the_worker(project):
     assert timed(project, "one-cpu", "--measure-only", "--cpus=0").only["status"] == "pass"
     assert "cannot have the CPUs" in timed(project, "sound", "--cpus=1000").only["detail"]
     assert "no setting for its threads" in timed(project, "sound", "--threads=1").only["detail"]
-    run = timed(project, "sound", "--measure-only", "--threads=1", toolchain="onnxruntime")
-    assert (run.code, run.only["timing"]["threads"]) == (0, 1)
+
+    facts = read_adapter(toolchain_file("onnxruntime")).facts
+    project.write("spy.py", SPY.format(facts=facts.model_dump(exclude_defaults=True)))
+    project.settings("[toolchains.spy]\nadapter = 'spy.py'", QUICK)
+    diary, every = project.root / "diary", sorted(os.sched_getaffinity(0))
+    project.env["DIARY"] = str(diary)
+    for option, threads, cpus in (("--threads=3", 3, every), ("--cpus=0", 1, [0])):
+        diary.write_text("")
+        run = timed(project, "sound", "--measure-only", option, toolchain="spy")
+        assert (run.code, run.only["timing"]["threads"]) == (0, threads), run.text
+        assert set(diary.read_text().splitlines()) == {json.dumps([threads, cpus])}
 
 
 def test_throttling_is_read_from_the_kernel(tmp_path):
