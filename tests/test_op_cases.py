@@ -156,12 +156,23 @@ def test_the_smoke_tier_holds_every_operator_once(built_in):
     assert smoke == dict.fromkeys({case.operator for case in cases}, 1)
 
 
-def test_loading_a_part_of_the_fixtures_gives_the_same_cases(built_in):
-    whole = {case.id: case.tier for case in built_in}
-    for start in ("ops/Relu/", "ops/tf.abs/", "patterns/Pad", "patterns/Transpose"):
-        part = load_cases(Project.find(CHECKOUT), lambda name, s=start: name.startswith(s)).cases
-        assert 0 < len(part) < len(whole) / 2
-        assert all(whole[case.id] == case.tier for case in part)
+@pytest.mark.parametrize(
+    "start", ["ops/Relu/", "ops/tf.abs/", "patterns/Pad", "patterns/Transpose"]
+)
+def test_loading_a_part_of_the_fixtures_gives_the_same_cases(built_in, start):
+    def wanted(cases):
+        return [
+            (case.id, case.tier, case.precisions, case.tolerances, case.definition)
+            for case in cases
+            if case.id.startswith(start) and isinstance(case, OpCase)
+        ]
+
+    part = load_cases(Project.find(CHECKOUT), lambda name: name.startswith(start))
+
+    assert wanted(part.cases) == wanted(built_in) != []
+    assert {(c.id, c.tier) for c in part.cases} <= {(c.id, c.tier) for c in built_in}
+    assert set(part.ids) == {case.id for case in built_in}
+    assert len(part.cases) < len(built_in) / 2
 
 
 def test_golden_holds_what_the_cases_need_and_no_more(built_in):
