@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+import subprocess
 import sys
 
 import ml_dtypes
@@ -11,11 +12,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
+from uv import find_uv_bin
 
 from nngate.cases import tensorfile
 from nngate.config.facts import WORKER
 from nngate.worker import onnx_types, parking, wire
 from nngate.worker.values import NARROW_BITS, Narrow, as_value, code_type, type_name
+
+VENDORS = {"onnx", "onnxruntime", "openvino", "ml_dtypes", "nncf", "rknn", "ai_edge_litert"}
+VENDORS |= {"tensorflow", "tf2onnx", "h5py", "google", "rknnlite"}
 
 shapes = arrays.array_shapes(min_dims=0, min_side=0, max_dims=3, max_side=3)
 numbers = st.sampled_from(["?", "i1", "u2", ">i4", "u8", "f2", "f4", ">f8", "c8"])
@@ -83,11 +88,26 @@ def test_narrow_types_are_packed_as_onnx_packs_them(value):
     assert content(Narrow.unpacked(value.dtype, value.shape, tensor.raw_data)) == content(value)
 
 
-def test_the_worker_is_python_37_and_imports_nothing_of_the_host():
-    vendors = {"onnx", "onnxruntime", "openvino", "ml_dtypes", "nncf", "rknn", "ai_edge_litert"}
-    vendors |= {"tensorflow", "tf2onnx", "h5py", "google", "rknnlite"}
+def test_the_worker_is_python_37(tmp_path):
+    """Its syntax, and each module, function and method that it takes from the standard library."""
+    packages = ",".join(f"{name}.*" for name in sorted({"numpy", *VENDORS}))
+    config = tmp_path / "mypy.ini"
+    config.write_text(
+        "[mypy]\npython_version = 3.7\ncheck_untyped_defs = True\nfollow_imports = skip\n"
+        f"no_site_packages = True\ncache_dir = {tmp_path}\n"
+        f"[mypy-{packages}]\nignore_missing_imports = True\n"
+    )
+    # The mypy of `make lint` no longer knows what Python 3.7 lacks, so uv fetches an older one.
+    mypy = [find_uv_bin(), "tool", "run", f"--python={sys.executable}", "mypy==1.8.0"]
+    done = subprocess.run(
+        [*mypy, f"--config-file={config}", WORKER], capture_output=True, text=True, cwd=tmp_path
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_worker_imports_nothing_of_the_host():
     for path in WORKER.rglob("*.py"):
-        allowed = {*sys.stdlib_module_names, "numpy", *(vendors if path.parent != WORKER else ())}
+        allowed = {*sys.stdlib_module_names, "numpy", *(VENDORS if path.parent != WORKER else ())}
         for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 7))):
             modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
             for module in [node.module] if isinstance(node, ast.ImportFrom) else modules:
