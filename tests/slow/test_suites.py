@@ -1,6 +1,7 @@
 """The built-in suites themselves: their goldens, their reach, and the bugs that they find."""
 
 import json
+import re
 import subprocess
 from collections import Counter
 
@@ -49,10 +50,13 @@ def test_the_suites_find_the_bugs_of_an_old_onnxruntime(project):
     }
 
 
-def test_tensorflows_cases_reach_120_tflite_builtins(project):
+def test_tensorflows_cases_reach_the_tflite_builtins_that_the_manual_counts(project):
     run = project.nngate("list", "--coverage", "--framework=tensorflow", "--json")
     (found,) = json.loads(run.stdout)
-    assert len(found["tflite_builtins"]) >= 120
+    for page in ("README.md", "docs/cases.md"):
+        text = " ".join((CHECKOUT / page).read_text().split())
+        (stated,) = re.findall(r"(\d+) (?:distinct )?TFLite builtins", text)
+        assert len(set(found["tflite_builtins"])) == int(stated), page
 
 
 def test_the_op_cases_are_built_in_tensorflow_1(project):
