@@ -1,6 +1,6 @@
 """The script that `reduce` leaves, with each vendor's package. It has to tell right from wrong."""
 
-import importlib.util
+import subprocess
 import sys
 from pathlib import Path
 
@@ -38,6 +38,14 @@ def write_bundle(root, request):
     return test.cell
 
 
+def package_of(tool, precision):
+    """The folder of a toolchain's Python package, in the environment that nngate gives it."""
+    name = {"litert": "ai_edge_litert"}.get(tool.name, tool.name)
+    find = f"import importlib.util as u; print(u.find_spec({name!r}).origin)"
+    python = environment_for(tool, precision).python
+    return Path(subprocess.check_output([python, "-c", find], text=True).strip()).parent
+
+
 @pytest.mark.parametrize(
     ("framework", "toolchain", "precision"),
     [
@@ -47,6 +55,9 @@ def write_bundle(root, request):
         ("onnx", "raw", "fp32"),
         ("tensorflow", "onnxruntime", "fp32"),
         ("tensorflow", "openvino", "fp16"),
+        ("tensorflow", "litert", "fp32"),
+        ("tensorflow", "litert", "fp16"),
+        ("tensorflow", "litert", "int8"),
     ],
 )
 def test_it_passes_right_outputs_and_no_others(
@@ -59,8 +70,8 @@ def test_it_passes_right_outputs_and_no_others(
     python, env = environment_for(cell.converter or cell.toolchain, precision).python, {}
     if cell.converter:  # The script needs both packages in one place.
         (project.root / "both").mkdir()
-        runtime = Path(importlib.util.find_spec(toolchain).origin).parent
-        (project.root / "both" / toolchain).symlink_to(runtime)
+        runtime = package_of(cell.toolchain, precision)
+        (project.root / "both" / runtime.name).symlink_to(runtime)
         env = {"PYTHONPATH": str(project.root / "both")}
 
     right = project.nngate("bug/repro.py", program=[python], env=env)
