@@ -80,7 +80,10 @@ def test_external_data_is_followed_and_goes_into_the_evidence(project):
     assert "权重 1.bin is cut short" in project.nngate("check", model).refusal()
     (project.root / "权重 1.bin").unlink()
     assert "权重 1.bin is missing" in project.nngate("check", model).refusal()
-    assert len(project.nngate("check", "nowhere.onnx").results) == 2, "the earlier run is kept"
+    refused = project.nngate("check", "nowhere.onnx")
+    assert (refused.code, refused.results) == (4, [])
+    kept = (run.folder / "results.jsonl").read_text().splitlines()
+    assert len(kept) == 2, "the earlier run is kept"
 
 
 def test_dynamic_dimensions_are_fixed_by_shape(project):
