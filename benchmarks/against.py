@@ -4,11 +4,10 @@
 
 While another process keeps a core busy, it compares onnxruntime with itself, and then with a copy
 that spins on after each inference for a fifth of the time that it took. Each comparison is a run of
-its own. Anything but a pass is a false alarm in the first, and anything but `slow` a miss in the
-second.
+its own. `slow` is a false alarm in the first, and a pass is a miss in the second. A comparison that
+stays undecided is `lost`, and is counted apart: it is neither right nor wrong.
 """
 
-import json
 import statistics
 import subprocess
 import sys
@@ -50,14 +49,16 @@ def main(folder, count="50", case="models/yolov5n/64", *options):
     project = Workspace(folder, cache.root())
     project.write("slower.py", SLOWER.format(facts=facts.model_dump(exclude_defaults=True)))
     project.settings('[toolchains.slower]\nadapter = "slower.py"')
-    for toolchain, right in (("onnxruntime", "pass"), ("slower", "slow")):
+    for toolchain, right, wrong in (("onnxruntime", "pass", "slow"), ("slower", "slow", "pass")):
         words = [f"--case={case}", f"--toolchain={toolchain}", "--against=onnxruntime", *options]
         results = [project.nngate("run", "latency", *words).only for _ in range(int(count))]
+        assert all(result["timing"] for result in results), [r["detail"] for r in results]
         statuses = Counter(result["status"] for result in results)
         found = [result["timing"]["against"] for result in results]
         ratios, rounds = (sorted(each[key] for each in found) for key in ("ratio", "rounds"))
         print(
-            f"{toolchain}: {statuses[right]} of {count} right, {json.dumps(statuses)}; "
+            f"{toolchain}: {statuses[right]} of {count} right, {statuses[wrong]} wrong, "
+            f"{statuses['lost']} lost; "
             f"ratio {ratios[0]:.2f} to {ratios[-1]:.2f}; "
             f"{statistics.median(rounds):g} rounds, at most {rounds[-1]}",
             flush=True,
