@@ -9,6 +9,9 @@ _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+_FULL_DISK = re.compile(
+    r"No space left on device|Disk quota exceeded|File too large|\bENOSPC\b", re.I
+)
 
 
 class Exit(IntEnum):
@@ -31,6 +34,10 @@ class Lost(Exception):
 
 class Invalid(Exception):
     """The model does not build or run in its own framework."""
+
+
+def is_full_disk(message: str) -> bool:
+    return bool(_FULL_DISK.search(message))
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:

@@ -1,9 +1,15 @@
 """Reading what users saved, and writing so that no reader sees half a file."""
 
 import codecs
+import fcntl
 import os
+import re
+import shutil
 import tomllib
+import unicodedata
 import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +27,7 @@ _TOML_CURES = (
 
 def check_readable(path: Path) -> None:
     """Refuse, by name, a model or data file that is missing, empty or a stand-in."""
+    check_link(path)
     try:
         with path.open("rb") as file:
             start = file.read(len(_LFS_POINTER))
@@ -34,6 +41,7 @@ def check_readable(path: Path) -> None:
 
 def read_text(path: Path) -> str:
     """The text of a file in UTF-8 or, as Windows tools mark it, UTF-16, with plain newlines."""
+    check_link(path)
     try:
         if path.stat().st_size > _LONGEST_TEXT:
             raise UsageError(f"{path}: a text file may have {_LONGEST_TEXT >> 30} GiB at most")
@@ -52,16 +60,32 @@ def read_text(path: Path) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path)
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        cure = next((f": {c}" for start, c in _TOML_CURES if str(error).startswith(start)), "")
-        raise UsageError(f"{path}: not valid TOML: {error}{cure}") from error
+        cures = (cure for start, cure in _TOML_CURES if str(error).startswith(start))
+        cure = _stray_character(text, str(error)) or next(cures, "")
+        raise UsageError(f"{path}: not valid TOML: {error}{': ' * bool(cure)}{cure}") from error
+
+
+def _stray_character(text: str, complaint: str) -> str:
+    """Names a character that only looks like ASCII, as text from a web page or a chat has them."""
+    place = re.search(r"line (\d+), column (\d+)", complaint)
+    found = place and text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+    if not found or found.isascii() or unicodedata.category(found).startswith(("L", "Pi", "Pf")):
+        return ""
+    name = unicodedata.name(found, "character").lower()
+    return f"that is a {name} (U+{ord(found):04X}): type it again in plain ASCII"
 
 
 def write_atomically(path: Path, data: bytes, durable: bool = True) -> None:
-    """What a run can make again need not be `durable`, which waits for the disk."""
-    draft = path.with_name(f".{uuid.uuid4().hex}.partial")
+    """What a run can make again need not be `durable`, which waits for the disk.
+
+    A symbolic link stays one, and a file keeps its permissions.
+    """
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -70,11 +94,52 @@ def write_atomically(path: Path, data: bytes, durable: bool = True) -> None:
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())
-            draft.replace(path)
+            with suppress(OSError):
+                shutil.copymode(target, draft)
+            draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise UsageError(f"{path}: cannot be written: {error.strerror}") from error
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Wait until no other command is changing the files of this folder."""
+    held = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # NFS cannot lock a folder.
+            fcntl.flock(held, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(held)
+
+
+def check_link(path: Path) -> None:
+    """Refuse a symbolic link that leads nowhere, as when a share is not mounted."""
+    if path.is_symlink() and not path.exists():
+        raise UsageError(f"{path}: it is a link to {os.readlink(path)}, which does not exist")
+
+
+def entries(folder: Path) -> list[Path]:
+    """What a folder holds, in order, without hidden files."""
+    try:
+        found = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    except OSError as error:
+        raise UsageError(f"{folder}: {error.strerror}") from error
+    # A link to a folder above would never end.
+    return [
+        p
+        for p in found
+        if not (p.is_symlink() and folder.resolve().is_relative_to(os.path.realpath(p)))
+    ]
+
+
+def files_under(folder: Path, wanted: Callable[[Path], bool] = bool) -> Iterator[Path]:
+    """The files in a folder and below it, through links. It enters only what is `wanted`."""
+    for path in filter(wanted, entries(folder)):
+        check_link(path)
+        yield from files_under(path, wanted) if path.is_dir() else [path]
 
 
 def check_format(path: Path, found: object, newest: int) -> None:

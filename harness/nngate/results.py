@@ -1,6 +1,5 @@
 """The record of one test: a line of results.jsonl."""
 
-import re
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cache
@@ -9,6 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 FORMAT = 1
+_SAYS = "says:"
 
 
 class Status(StrEnum):
@@ -58,9 +58,24 @@ class WrongOutput:
 class Signature:
     """What makes two results of one status and stage the same."""
 
-    cause: str = ""  # A signal, an exit code, or the refused operator.
+    cause: str = ""  # Its `name`, its `words`, or both.
     outputs: tuple[WrongOutput, ...] = ()
     snr_db: float | None = None  # Of a quantised model, kept for a pass too.
+
+    @classmethod
+    def of(cls, name: str = "", words: str | None = None) -> "Signature":
+        return cls(name if words is None else f"{name} {_SAYS} {words}".strip())
+
+    @property
+    def name(self) -> str:
+        """The signal, the exit code, or the refused operator."""
+        return self.cause.partition(_SAYS)[0].strip()
+
+    @property
+    def words(self) -> str | None:
+        """The gist of the toolchain's message, if that was kept."""
+        _, kept, words = self.cause.partition(_SAYS)
+        return words.strip() if kept else None
 
 
 @dataclass(frozen=True)
@@ -113,11 +128,6 @@ class LayerError:
     ops: tuple[str, ...]
     accumulated: Deviation
     alone: Deviation
-
-
-def gist(detail: str) -> str:
-    """A message without its names, paths and figures, which differ from model to model."""
-    return " ".join(re.sub(r"'[^']*'|\"[^\"]*\"|\S*[\d/]\S*", "", detail).split())
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,9 @@ def accept(
     reason: Annotated[
         str,
         typer.Option(
-            metavar="TEXT", help="Kept with each failure taken. Needed where a pass becomes one."
+            metavar="TEXT",
+            help="Kept with each failure taken or, with --unstable, with those cases alone. "
+            "Needed where a pass becomes a failure.",
         ),
     ] = "",
     unstable: Annotated[
@@ -25,24 +27,27 @@ def accept(
 ) -> int:
     """Adopt a run's results as the baseline. Only the entries that ran are touched."""
     from nngate.config.project import Project
+    from nngate.files import locked
     from nngate.judge import baseline_file
     from nngate.judge.accept import updates
     from nngate.report.stored import read_finished
 
-    project = Project.find(Path.cwd())
-    code = Exit.NOTHING_SELECTED
-    for update in updates(project, read_finished(run), reason, unstable or ()):
+    project, results = Project.find(Path.cwd()), read_finished(run)
+    with locked(project.root):
+        found = updates(project, results, reason, unstable or ())
+        for update in (update for update in found if update.taken):
+            baseline_file.write(update.baseline)
+    for update in found:
         baseline = update.baseline
         counts = ", ".join(f"{count} {what}" for what, count in sorted(update.counts.items()))
         if not update.taken:
             print(f"{baseline.subject}: {counts}")
             continue
-        baseline_file.write(baseline)
-        code = Exit.PASSED
         print(f"{baseline.path.relative_to(project.root)}: {counts}")
         table = project.settings.toolchains.get(baseline.subject.name)
         if table and table.baseline:
             print(f"note: {table.baseline} judges it for as long as nngate.toml says so")
-    if code:
+    if not any(update.taken for update in found):
         print("the run has no result to accept")
-    return code
+        return Exit.NOTHING_SELECTED
+    return Exit.PASSED

@@ -20,12 +20,16 @@ def budget(
 ) -> int:
     """Record a run's latency and memory as budgets, for the kind of machine that it ran on."""
     from nngate.config.project import Project
+    from nngate.files import locked
     from nngate.judge.budget_record import record
     from nngate.judge.budgets import path_of
     from nngate.report.stored import read_finished
 
     root = Project.find(Path.cwd()).root
-    counts = record(root, read_finished(run), parse_percent("--margin", margin), one_line(reason))
+    with locked(root):
+        counts = record(
+            root, read_finished(run), parse_percent("--margin", margin), one_line(reason)
+        )
     words = ", ".join(f"{count} {what}" for what, count in sorted(counts.items()))
     if not counts["added"] + counts["replaced"]:
         print(f"the run has no timing to record{': ' * bool(words)}{words}")

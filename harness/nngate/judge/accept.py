@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from nngate.config import timing
 from nngate.config.globs import matches
 from nngate.config.project import Project
-from nngate.errors import UsageError, one_line
+from nngate.errors import UsageError, is_full_disk, one_line
 from nngate.judge import baseline_file, shelf
 from nngate.judge.baseline import Baseline, Entry, Key, Subject
 from nngate.results import Result, Status, Verdict
@@ -73,13 +73,18 @@ def _update(
             why = result.status if result.status in _NEVER_LISTED else result.verdict
             counts[f"{why} and not taken"] += 1
             continue
+        elif is_full_disk(result.detail):  # Earlier releases took that for an error.
+            counts["failed on a full disk, and not taken"] += 1
+            continue
         else:
             new = Entry(result.definition, result.status, result.stage, result.signature)
             # Taking each small drift would let a mismatch creep up, a tenth at a time.
-            if old and old.covers(new) and (old.status is None or new.covers(old)):
+            if old and old.covers(new) and old.lacks_words(new):
+                new = replace(new, reason=old.reason)
+            elif old and old.covers(new) and (old.status is None or new.covers(old)):
                 new = replace(old, seen_in="")
             elif result.status is not Status.PASS or result.verdict is Verdict.REGRESSION:
-                new = replace(new, reason=reason)
+                new = replace(new, reason="" if unstable else reason)
                 if Status.PASS in (result.listed, old and old.status):
                     broken.append(result.case)
         before = entries.get(key)
@@ -87,11 +92,11 @@ def _update(
             "added" if not before or before.seen_in else "unchanged" if new == before else "changed"
         ] += 1
         entries[key] = new
-    if broken and not reason:
+    if broken and (unstable or not reason):
         more = f" and {len(broken) - 1} more" if len(broken) > 1 else ""
         raise UsageError(
             f"{broken[0]}{more} passed before, and {subject.toolchain} does worse: "
-            "accepting that needs --reason"
+            "accepting that needs --reason" + ", in a command without --unstable" * bool(unstable)
         )
     counts.update(
         f"carried over from {entry.seen_in}" for entry in entries.values() if entry.seen_in

@@ -11,8 +11,7 @@ from nngate.results import Outcome, Result, Signature, Stage, Status, WrongOutpu
 
 MARGIN = 1.1  # A known mismatch may grow by a tenth, since rounding differs between CPUs.
 MARGIN_DB = 3.0  # The same for the noise of a quantised model.
-
-
+UNWORDED = "its baseline entry holds no cause, so it cannot tell whether this is the same failure"
 _PLAIN = Signature()
 
 
@@ -40,14 +39,28 @@ class Entry:
         """Whether `found` is this same result, and no worse."""
         if self.status is None:
             return True
-        listed = {fault.output: fault for fault in self.signature.outputs}
+        listed = {_listed_name(fault.output): fault for fault in self.signature.outputs}
+        words = self.signature.words
         before, now = self.signature.snr_db, found.signature.snr_db
         return (
             (before is None or now is None or now >= before - MARGIN_DB)
             and (found.status, found.stage) == (self.status, self.stage)
-            and found.signature.cause.lower() == self.signature.cause.lower()
-            and all(_no_worse(f, listed.get(f.output)) for f in found.signature.outputs)
+            and found.signature.name.lower() == self.signature.name.lower()
+            and (words is None or words.lower() == (found.signature.words or "").lower())
+            and all(
+                _no_worse(f, listed.get(_listed_name(f.output))) for f in found.signature.outputs
+            )
         )
+
+    def lacks_words(self, found: "Outcome | Result | Entry") -> bool:
+        """Whether `found` has a message, and this entry has none to hold it against."""
+        unworded = self.status is not None and self.signature.words is None
+        return unworded and found.signature.words is not None
+
+
+def _listed_name(output: str) -> str:
+    """A model's first data set is the same, whether or not others lie beside it."""
+    return output.replace(" for test_data_set_0", "")
 
 
 def _no_worse(found: WrongOutput, listed: WrongOutput | None) -> bool:

@@ -10,7 +10,8 @@ from nngate.cases.built import Declared, Trial
 from nngate.config.timing import Seat
 from nngate.config.tools import Tool
 from nngate.errors import Lost, one_line
-from nngate.pipeline.attempt import Attempt, Sampled, ended, reported
+from nngate.pipeline import failures
+from nngate.pipeline.attempt import Attempt, Sampled
 from nngate.pipeline.lab import Lab
 from nngate.results import Outcome, Signature, Stage, Status
 from nngate.targets.process import Ended, Limits
@@ -49,9 +50,9 @@ class Passage:
                         worker.on_stage(stage)
                     self._take(stage, next(answers))
         except Ended as how:
-            failure = ended(stage, how, worker.log.text())
+            failure = failures.ended(stage, how, failures.stage_output(worker.log.text()))
         except Refused as refusal:
-            failure = _refused(stage, refusal, tool)
+            failure = _refused(stage, refusal, failures.stage_output(worker.log.text()), tool)
         except Lost as error:
             failure = Outcome(Status.LOST, stage, str(error))
         finally:
@@ -168,12 +169,12 @@ def _unconverted(detail: str, cause: str) -> Outcome:
     return Outcome(Status.UNSUPPORTED, Stage.CONVERT, detail, signature=Signature(cause))
 
 
-def _refused(stage: Stage, refusal: Refused, tool: Tool) -> Outcome:
+def _refused(stage: Stage, refusal: Refused, printed: str, tool: Tool) -> Outcome:
     if refusal.status is Status.ERROR:
-        return reported(stage, refusal.detail, refusal.detail, tool.facts)
-    return Outcome(
-        refusal.status, stage, one_line(refusal.detail), signature=Signature(refusal.what)
-    )
+        return failures.reported(stage, refusal.detail, printed, tool.facts)
+    if refusal.status is Status.UNSUPPORTED:
+        return failures.refused(stage, refusal.detail, refusal.what)
+    return Outcome(refusal.status, stage, one_line(refusal.detail))
 
 
 def _job(trial: Trial, precision: str, folder: Path) -> Job:

@@ -1,6 +1,5 @@
 """What it is to put a model through a toolchain once, whatever the kind of toolchain."""
 
-import re
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,15 +7,10 @@ from pathlib import Path
 from typing import Protocol
 
 from nngate.cases.built import Trial
-from nngate.config.facts import Facts
-from nngate.errors import one_line
-from nngate.results import Outcome, Signature, Stage, Status
-from nngate.targets.log import last_words
-from nngate.targets.process import Ended, Launch
+from nngate.results import Outcome, Stage
+from nngate.targets.process import Launch
 from nngate.worker.timing import Sampling, thinned
 from nngate.worker.values import Value
-
-_OUT_OF_MEMORY = (r"std::bad_alloc", r"^MemoryError\b", r"Cannot allocate memory")
 
 
 @dataclass(frozen=True)
@@ -70,26 +64,3 @@ class Runner(Protocol):
 
     def renew(self) -> None:
         """Leave nothing of earlier cases for the next attempt to meet."""
-
-
-def ended(stage: Stage, how: Ended, log: str) -> Outcome:
-    # A signal's last words are only faulthandler's; those before an exit mostly say why.
-    words = last_words(log) if how.status is Status.CRASH and not how.signal else ""
-    detail = ": ".join(filter(None, [how.detail, words]))
-    return Outcome(how.status, stage, detail, how.signal, Signature(how.cause))
-
-
-def reported(stage: Stage, words: str, summary: str, facts: Facts) -> Outcome:
-    """A failure that the toolchain put into `words`: a refusal if its adapter knows them."""
-    for pattern in facts.unsupported:
-        if match := re.search(pattern, words, re.MULTILINE):
-            start = words.rfind("\n", 0, match.start()) + 1
-            line = words[start : match.end()] + words[match.end() :].partition("\n")[0]
-            refused = one_line(match.groupdict().get("op") or "")
-            return Outcome(
-                Status.UNSUPPORTED, stage, one_line(line or summary), signature=Signature(refused)
-            )
-    starved = any(
-        re.search(p, words, re.MULTILINE) for p in (*_OUT_OF_MEMORY, *facts.out_of_memory)
-    )
-    return Outcome(Status.OOM if starved else Status.ERROR, stage, one_line(summary))

@@ -14,7 +14,8 @@ from nngate.config.timing import Seat
 from nngate.config.tools import Tool, same_release
 from nngate.errors import Lost
 from nngate.pipeline.adapter_runner import AdapterRunner, Calls, Passage, as_data
-from nngate.pipeline.attempt import Attempt, ended
+from nngate.pipeline.attempt import Attempt
+from nngate.pipeline.failures import ended
 from nngate.pipeline.lab import Lab
 from nngate.results import Outcome, Stage, Status
 from nngate.targets.process import Limits

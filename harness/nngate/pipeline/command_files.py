@@ -51,9 +51,8 @@ def read(files: list[Path], expected: Mapping[str, Any]) -> list[Value]:
         return [tensorfile.read(file)[0][""] for file in files]
     except (UsageError, KeyError) as error:
         why = one_line(str(error).replace(f"{files[0].parent}{os.sep}", ""))
-        raise Failed(
-            Outcome(Status.ERROR, Stage.RUN, f"an output is not a tensor: {why}")
-        ) from error
+        detail, signature = f"an output is not a tensor: {why}", Signature.of(words="no tensor")
+        raise Failed(Outcome(Status.ERROR, Stage.RUN, detail, signature=signature)) from error
 
 
 def _read_raw(files: list[Path], expected: Mapping[str, Any]) -> list[Value]:

@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import signal
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -22,10 +21,11 @@ from nngate.config.timing import Seat
 from nngate.config.tools import Tool
 from nngate.errors import Lost
 from nngate.pipeline import command_files, command_timings
-from nngate.pipeline.attempt import Attempt, Sampled, ended, reported
+from nngate.pipeline.attempt import Attempt, Sampled
 from nngate.pipeline.board_runner import attended
 from nngate.pipeline.command_files import Failed
 from nngate.pipeline.command_sites import Host, OnBoard, Site
+from nngate.pipeline.failures import FATAL, ended, hidden_crash, reported
 from nngate.results import Outcome, Signature, Stage, Status
 from nngate.targets.log import Log, last_words
 from nngate.targets.process import NOT_RUNNABLE, Ended, Limits
@@ -33,11 +33,6 @@ from nngate.worker.timing import Sampling
 from nngate.worker.values import type_name
 
 _PLACEHOLDER = re.compile(rf"\{{({'|'.join(PLACEHOLDERS)})\}}")
-# A wrapper script passes on its child's death as 128 + the signal.
-_FATAL = (
-    *(signal.SIGILL, signal.SIGTRAP, signal.SIGABRT, signal.SIGBUS),
-    *(signal.SIGFPE, signal.SIGKILL, signal.SIGSEGV),
-)
 _RUNS_IN_A_SUMMARY = 10
 
 
@@ -202,7 +197,7 @@ class _Work:
                 with site.start(launch, log) as process:
                     process.limit(self._limits)
                     code = process.wait()
-                    if code < 0 or code - 128 in _FATAL:
+                    if code < 0 or code - 128 in FATAL:
                         raise process.death(code if code < 0 else 128 - code)
             except Ended as how:
                 raise Failed(ended(stage, how, log.text())) from how
@@ -220,7 +215,9 @@ class _Work:
                 Outcome(Status.LOST, stage, f"{command[0]} cannot run here, and {summary}")
             )
         if code:
-            raise Failed(reported(stage, self._said, summary, self._tool.facts))
+            raise Failed(reported(stage, summary, self._said, self._tool.facts))
+        if crash := hidden_crash(stage, self._said):
+            raise Failed(crash)
 
     def _input_lists(self, folder: object) -> dict[str, str]:
         """As benchmark_model takes them. It goes by position, and a real name may hold its `:`."""
@@ -234,5 +231,5 @@ class _Work:
 
     def _silent(self, stage: Stage, fault: str) -> Failed:
         return Failed(
-            reported(stage, self._said, f"exited with code 0, and {fault}", self._tool.facts)
+            reported(stage, f"exited with code 0, and {fault}", self._said, self._tool.facts)
         )

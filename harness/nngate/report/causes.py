@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from nngate.report.summary import subject
-from nngate.results import Result, Status, Verdict, gist
+from nngate.results import Result, Status, Verdict
+from nngate.wording import gist
 
 NOTEWORTHY = (Verdict.REGRESSION, Verdict.FLAKY, Verdict.NEW, Verdict.UNTESTED, Verdict.FIXED)
 _GRAVEST_FIRST = (Status.CRASH, Status.MISMATCH, Status.TIMEOUT, Status.OOM, Status.ERROR)
@@ -30,4 +31,4 @@ def _cause(result: Result) -> object:
         return None
     if result.status in (Status.MISMATCH, Status.CRASH, Status.TIMEOUT, Status.OOM):
         return result.signature.cause, result.ops
-    return result.signature.cause or gist(result.detail)
+    return result.signature.name or gist(result.detail)

@@ -23,7 +23,7 @@ def charged(result: Result) -> Sequence[str]:
     if result.status is Status.PASS:
         return ops
     own = [op for op in ops if op not in _GLUE] or ops
-    named = [op for op in ops if op == result.signature.cause]
+    named = [op for op in ops if op == result.signature.name]
     of_the_case = [op for op in ops if result.case.startswith(f"ops/{op}/")]
     return named or of_the_case or (own if len(own) == 1 else ())
 

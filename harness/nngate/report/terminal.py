@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from nngate.errors import one_line, printable
+from nngate.judge.baseline import UNWORDED
 from nngate.report import causes, compatibility, layers, timings
 from nngate.report.summary import Pair, Summary, account, answer, headline, subject
 from nngate.results import Result, Status
@@ -39,6 +40,11 @@ def remarks(summary: Summary) -> list[str]:
     found = [*summary.remarks, *timings.remarks(summary.results)]
     if unstable := sum(result.unstable for result in summary.results):
         found.append(f"{unstable} baseline entries are marked unstable, and match any result")
+    if unworded := sum(UNWORDED in result.notes for result in summary.results):
+        found.append(
+            f"{unworded} known failures have no cause in their baseline, which cannot tell them "
+            "from another failure at the same stage: `nngate accept` records the causes"
+        )
     faults = (Status.MISMATCH, Status.CRASH, Status.ERROR, Status.TIMEOUT)
     if any(r.status in faults and r.fails_gate(strict=False) for r in summary.results):
         found.append("`nngate reduce` finds a failure's nodes, and `nngate bisect` its release")

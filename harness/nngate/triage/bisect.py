@@ -62,7 +62,7 @@ class Bisection:
     def _symptom(self, version: Version) -> Symptom:
         # Releases reword their errors.
         outcome = self.tried[version]
-        return Symptom(outcome.status, outcome.stage, outcome.signature.cause)
+        return Symptom(outcome.status, outcome.stage, outcome.signature.name)
 
     def _result(self, version: Version) -> Outcome:
         try:
@@ -89,9 +89,14 @@ class Bisection:
             trial, judge = bench.trial(test, scratch)
             # One wrong turn would name the wrong release, so each result is seen twice.
             for _ in range(2):
-                runner.renew()
-                with bench.lab.folder() as folder:
-                    outcomes.append(bench.attempt(test, trial, judge, runner, folder)[0])
+                try:
+                    runner.renew()
+                    with bench.lab.folder() as folder:
+                        outcomes.append(bench.attempt(test, trial, judge, runner, folder)[0])
+                except Lost as error:
+                    outcomes.append(Outcome(Status.LOST, Stage.LOAD, str(error)))
+        if outcomes[0].status is Status.CRASH and outcomes[1].status is Status.LOST:
+            return outcomes[0]  # The crash may have left the device unusable.
         if Symptom.of(outcomes[0]) != Symptom.of(outcomes[1]):
             raise Lost(f"it is flaky: {in_words(outcomes[0])}; and then {in_words(outcomes[1])}")
         return outcomes[0]

@@ -65,7 +65,7 @@ def _troubles(
     totals: Counter[tuple[str, ...]] = Counter()
     for key, entry in _nearest(own, cell, model.opset):
         case, failed = cases.get(key.case), entry.status not in (None, Status.PASS)
-        refused = entry.signature.cause
+        refused = entry.signature.name
         if failed and entry.status is Status.UNSUPPORTED and refused in model.ops and not case:
             ops: tuple[str, ...] = (refused,)
         elif case and (failed or cell.format == "onnx"):

@@ -1,6 +1,7 @@
 """The one test that `reduce` or `bisect` is about."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +16,8 @@ from nngate.pipeline import check
 from nngate.pipeline.lab import Lab
 from nngate.pipeline.plan import Planner
 from nngate.pipeline.test import Test
-from nngate.results import Outcome, Stage, Status, gist
+from nngate.results import Outcome, Stage, Status, WrongOutput
+from nngate.wording import gist
 
 
 def is_case(typed: str) -> bool:
@@ -73,9 +75,18 @@ class Symptom:
 
     @classmethod
     def of(cls, outcome: Outcome) -> "Symptom":
-        worded = outcome.status in (Status.ERROR, Status.UNSUPPORTED)
-        cause = outcome.signature.cause or (gist(outcome.detail) if worded else "")
+        """From the message alone, since what a toolchain prints changes with the model."""
+        cause = outcome.signature.name
+        if outcome.status is Status.MISMATCH:
+            cause = _what_differs(outcome.signature.outputs)
+        elif outcome.status in (Status.ERROR, Status.UNSUPPORTED):
+            cause = cause or gist(outcome.detail)
         return cls(outcome.status, outcome.stage, cause)
+
+
+def _what_differs(faults: Sequence[WrongOutput]) -> str:
+    """Values, or else the word for what is wrong with the first output, such as its shape."""
+    return gist(faults[0].got) if all(fault.got for fault in faults) and faults else "values"
 
 
 def in_words(outcome: Outcome) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import faulthandler
 import functools
 import os
@@ -10,13 +9,15 @@ import platform
 import sys
 import traceback
 import types
-from typing import Any, BinaryIO, Sequence
+from typing import Any, BinaryIO, Iterator, Sequence
 
-from nngate.worker import parking, wire
+from nngate.worker import log_marks, parking, wire
 from nngate.worker.adapter import Toolchain, Unavailable, Unsupported
 from nngate.worker.relay import GREETING, frames, relay
 from nngate.worker.stages import Stages
 from nngate.worker.timing import keep_to
+
+_STAGES = ("convert", "load", "run")
 
 
 def main(mode: str, adapter_file: str, file: str = "") -> None:
@@ -77,6 +78,8 @@ def _serve(
                     served = _started(adapter_file, **arguments)
                     value = {**served.describe(), "python": platform.python_version()}
                 else:
+                    if call in _STAGES:
+                        log_marks.write(log_marks.STAGE + call)
                     value = getattr(served, call)(**arguments)
                 reply = parking.frame_for({"value": value}, "" if calls else file)
             except Exception as error:
@@ -100,11 +103,32 @@ def _started(
 
 
 def _failure(error: Exception) -> dict[str, str]:
-    with contextlib.suppress(OSError, ValueError):  # The vendor may have closed the stream.
-        traceback.print_exc()
+    for each in _chain(error):
+        # An adapter may give the last line of a vendor's long message, and mean only that.
+        if each is not error and str(error) not in str(each):
+            log_marks.write(str(each))
+        # What the adapter captured of a program that it ran.
+        for output in filter(None, (getattr(each, "stdout", ""), getattr(each, "stderr", ""))):
+            log_marks.write(
+                output.decode(errors="replace") if isinstance(output, bytes) else output
+            )
+    log_marks.write(f"{log_marks.RAISED}\n{traceback.format_exc()}".rstrip())
     if isinstance(error, Unsupported):
         return {"failed": "unsupported", "message": str(error), "what": error.what}
-    if isinstance(error, Unavailable):
+    if isinstance(error, Unavailable) or _program_is_missing(error):
         return {"failed": "lost", "message": str(error)}
     status = "oom" if isinstance(error, MemoryError) else "error"
     return {"failed": status, "message": str(error).strip() or type(error).__name__}
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, and those that it was raised from."""
+    while error:
+        yield error
+        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+
+
+def _program_is_missing(error: Exception) -> bool:
+    innermost = traceback.extract_tb(error.__traceback__)[-1:]
+    not_started = isinstance(error, OSError) and [f.name for f in innermost] == ["_execute_child"]
+    return not_started or getattr(error, "returncode", None) in (126, 127)

@@ -1,0 +1,30 @@
+"""Reduces an error message to the words that tell one failure from another."""
+
+import re
+
+_PARTICULARS = re.compile(
+    r"""
+    [!-~]*[/\\]\S*                        # a path
+    | (?<![A-Za-z0-9])(['"`])[^\s'"`]*\1  # a quoted name; a quoted sentence stays
+    | [\w.-]+\.[A-Za-z]\w{0,5}\b          # a file's name
+    | \btmp\w+                            # a temporary name
+    """,
+    re.VERBOSE | re.ASCII,
+)
+# A run of ASCII, or of other letters: Chinese has no spaces around its figures.
+_WORD = re.compile(r"[A-Za-z0-9_]+|[^\W\d_A-Za-z]+")
+_HEXADECIMAL = re.compile(r"(?=.*\d)[0-9a-f]+|[0-9a-f]{8,}", re.IGNORECASE)
+_UNITS = {"b", "bytes", "kb", "kib", "mb", "mib", "gb", "gib", "s", "ms", "us"}
+
+
+def gist(message: str) -> str:
+    """The message without its names, paths and figures, which differ from run to run."""
+    words = _WORD.findall(_PARTICULARS.sub(" ", message))
+    return " ".join(filter(None, map(_without_figures, words)))
+
+
+def _without_figures(word: str) -> str:
+    """Conv_12 gives Conv, and Conv2D stays. A number, an address or a random name gives nothing."""
+    stem = word.rstrip("0123456789_")
+    figures = re.search(r"\d", re.sub(r"(?<=[a-z])[123][dD]", "", stem))
+    return "" if figures or _HEXADECIMAL.fullmatch(word) or word.lower() in _UNITS else stem

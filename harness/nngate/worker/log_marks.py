@@ -1,0 +1,20 @@
+"""Marks in a worker's log, by which the host finds what the vendor printed in one stage."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import sys
+
+STAGE, RAISED = "nngate: stage ", "nngate: the adapter raised"
+_LIBC = ctypes.CDLL(None)
+
+
+def write(line: str) -> None:
+    """After all that Python and native code have printed so far."""
+    with contextlib.suppress(OSError, ValueError):  # The vendor may have closed the stream.
+        sys.stdout.flush()
+        sys.stderr.flush()
+        _LIBC.fflush(None)
+        os.write(2, f"{line}\n".encode(errors="replace"))
