@@ -2,6 +2,8 @@
 
 import difflib
 import re
+import shlex
+import unicodedata
 from collections.abc import Iterable
 from enum import IntEnum
 
@@ -52,6 +54,28 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     )
 
 
+def readable(text: str, mark: str = "\\x") -> str:
+    """With each byte of a file's name that is not UTF-8 written in hexadecimal."""
+    return re.sub("[\udc80-\udcff]", lambda found: f"{mark}{ord(found[0]) - 0xDC00:02x}", text)
+
+
+def escaped(text: str) -> str:
+    """On one line, with an escape for each character that a terminal would act on or hide."""
+    return "".join(
+        each
+        if each.isprintable() or unicodedata.category(each) == "Zs"
+        else "".join(f"\\x{byte:02x}" for byte in each.encode(errors="surrogateescape"))
+        for each in text
+    )
+
+
+def shell_word(text: str) -> str:
+    """Quoted for bash, so that it survives being shown and pasted."""
+    if escaped(text) == text:
+        return shlex.quote(text)
+    return "$'" + escaped(re.sub(r"['\\]", r"\\\g<0>", text)) + "'"
+
+
 def printable(text: str) -> str:
     """Without colours, and with nothing else that a terminal would act on."""
     return _UNPRINTABLE.sub("?", _ESCAPES.sub("", text))
@@ -59,5 +83,5 @@ def printable(text: str) -> str:
 
 def one_line(text: object, limit: int = 400) -> str:
     """A vendor's words made fit for a terminal or XML. The middle goes, since causes come last."""
-    line = " ".join(printable(str(text)).split())
+    line = " ".join(printable(readable(str(text))).split())
     return line if len(line) <= limit else f"{line[: limit // 3]} … {line[-limit * 2 // 3 :]}"

@@ -1,18 +1,27 @@
 """A built model, and the data to try it with."""
 
+import re
 import shutil
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from numpy.typing import NDArray
 
 from nngate.config.tolerance import Tolerance
+from nngate.results import WrongOutput
 from nngate.worker.adapter import Normalise
+from nngate.worker.spool import NamedValues
 from nngate.worker.values import Value
 
 Tensors = Mapping[str, Value]
+# Of TensorFlow and OpenVINO, and then of TFLite. ONNX has none.
+_KEEPS_STATE = re.compile(
+    r"Assign\w*|ResourceScatter\w+|ReadValue"
+    r"|ASSIGN_VARIABLE|SVDF|(UNI|BI)DIRECTIONAL_SEQUENCE_\w+"
+)
+_KEEPS_STATE_IN_TFLITE = {"LSTM", "RNN"}
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,8 @@ class Declared:
     shape: list[int | str | None] | None
     tensor: str = ""  # Its name in the file's graph, where that differs.
     quantisation: tuple[float, int] | None = None  # The scale and zero point of an integer one.
+    step: float = 0.0  # The scale of the quantised tensor that a float output is made from.
+    unrounded: bool = False  # Whether an output is computed in fp32, though the model has less.
 
     def admits(self, shape: tuple[int, ...]) -> bool:
         if self.shape is None:
@@ -56,7 +67,7 @@ class Model:
     quantised: bool
     random: Mapping[str, Range | None]  # None where the range is unknown.
     sidecars: tuple[str, ...]  # Files that belong to it, relative to its folder.
-    doubt: str | None  # A complaint of the framework that counts only if the toolchain refuses too.
+    doubt: str | None  # A complaint of the framework that counts only if the reference refuses too.
 
     @classmethod
     def from_facts(cls, facts: Mapping[str, Any]) -> "Model":
@@ -74,6 +85,12 @@ class Model:
             sidecars=tuple(facts.get("sidecars", ())),
             doubt=facts.get("doubt"),
         )
+
+    @property
+    def stateful(self) -> bool:
+        """Whether a run may leave something in the loaded model that the next run reads."""
+        named_alike = self.format == "tflite" and not _KEEPS_STATE_IN_TFLITE.isdisjoint(self.ops)
+        return named_alike or any(map(_KEEPS_STATE.fullmatch, self.ops))
 
     def copy_to(self, folder: Path) -> Path:
         """Copy it, with the files that belong to it, and return the copy."""
@@ -97,9 +114,20 @@ class Sample:
     name: str = ""  # Tells it from the trial's other samples.
 
     def in_order_of(self, model: Model) -> "Sample":
-        inputs = {port.name: self.inputs[port.name] for port in model.inputs}
-        expected = {p.name: self.expected[p.name] for p in model.outputs if p.name in self.expected}
-        return Sample(inputs, expected, self.name)
+        outputs = [port for port in model.outputs if port.name in self.expected]
+        return Sample(
+            _reordered(self.inputs, model.inputs), _reordered(self.expected, outputs), self.name
+        )
+
+    def label(self, output: str) -> str:
+        return f"{output} for {self.name}" if self.name else output
+
+
+def _reordered(tensors: Tensors, ports: Sequence[Declared]) -> Tensors:
+    names = [port.name for port in ports]
+    if isinstance(tensors, NamedValues):  # They may be on disk, and stay there.
+        return tensors.only(names)
+    return {name: tensors[name] for name in names}
 
 
 @dataclass(frozen=True)
@@ -116,19 +144,36 @@ class Trial:
     labels: tuple[int, ...] = ()  # Each sample's class.
     notes: tuple[str, ...] = ()
     tolerances: tuple[Tolerance, ...] = ()
+    repeats: int = 0  # How often the last sample is run again on the loaded model, if it is cheap.
+    # The inputs whose shape differs from sample to sample, with None for such a side.
+    open_shapes: Mapping[str, list[int | None] | None] = field(default_factory=dict)
+    stored_as: str = ""  # The coarser type in which the expected values were saved.
 
-    @property
-    def expected(self) -> list[tuple[str, Declared, Value]]:
-        """Every output of every sample in turn, under a name that tells them apart."""
+    def expecting(self, outputs: Sequence[Tensors]) -> "Trial":
+        """The same, with these expected outputs for each sample."""
+        pairs = zip(self.samples, outputs, strict=True)
+        samples = (Sample(s.inputs, each, s.name).in_order_of(self.model) for s, each in pairs)
+        return replace(self, samples=tuple(samples))
+
+    def shape_fed(self, name: str) -> Sequence[int | None] | None:
+        if name in self.open_shapes:
+            return self.open_shapes[name]
+        return getattr(self.samples[0].inputs[name], "shape", None)
+
+    def wrong_samples(self, faults: Sequence[WrongOutput]) -> list[int]:
+        """The numbers of the samples that these faults are in."""
+        labels = {name for f in faults for name in (f.output, f.output.rpartition("[")[0])}
         return [
-            (
-                f"{port.name} for {sample.name}" if sample.name else port.name,
-                port,
-                sample.expected[port.name],
-            )
-            for sample in self.samples
-            for port in self.model.outputs
+            number
+            for number, sample in enumerate(self.samples)
+            if any(sample.label(port.name) in labels for port in self.model.outputs)
         ]
+
+    def expected(self) -> Iterator[tuple[str, Declared, Value]]:
+        """Every output of every sample in turn, under a name that tells them apart."""
+        for sample in self.samples:
+            for port in self.model.outputs:
+                yield sample.label(port.name), port, sample.expected[port.name]
 
 
 def show_shape(shape: Any) -> str:

@@ -180,19 +180,30 @@ class FileCase(Case):
     file: ModelFile
     inputs: Path | None = None
     expected: Path | None = None
-    calibration: Path | None = None
+    more_data: tuple[tuple[Path, Path | None], ...] = ()  # Further inputs, each with its outputs.
+    calibration: tuple[Path, ...] = ()
     shapes: tuple[str, ...] = ()
     input_names: tuple[str, ...] = ()
     output_names: tuple[str, ...] = ()
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
     trusted: bool = False
     labelled: Labelled | None = None
+    typed: str = ""  # Its path on the command line, which the id shows in readable form.
+
+    @property
+    def data_sets(self) -> list[tuple[Path | None, Path | None]]:
+        return [(self.inputs, self.expected), *self.more_data]
+
+    @property
+    def defining_paths(self) -> list[Path]:
+        """Without the further data sets: adding one does not void a baseline's entry."""
+        labels = [self.labelled.folder, self.labelled.names] if self.labelled else []
+        return [
+            self.file.path,
+            *filter(None, [self.inputs, self.expected, *self.calibration, *labels]),
+        ]
 
     @property
     def paths(self) -> list[Path]:
         """What it reads."""
-        labels = [self.labelled.folder, self.labelled.names] if self.labelled else []
-        return [
-            self.file.path,
-            *filter(None, [self.inputs, self.expected, self.calibration, *labels]),
-        ]
+        return [*self.defining_paths, *(path for pair in self.more_data for path in pair if path)]

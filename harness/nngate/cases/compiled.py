@@ -27,8 +27,7 @@ _PRECISIONS = {
 }
 
 
-def facts_of(case: FileCase) -> dict[str, Any]:
-    path = case.file.path
+def facts_of(case: FileCase, path: Path) -> dict[str, Any]:
     if not case.inputs or not case.expected:
         raise UsageError(
             f"{path}: it is compiled, so it has no reference: give --inputs and --expected"

@@ -87,7 +87,7 @@ def model_file(
     Paths are relative to the file that calls this.
     """
     home = Path(sys._getframe(1).f_code.co_filename).parent
-    data = {"inputs": inputs, "expected": expected, "calibration": calibration}
+    data = {"inputs": inputs, "expected": expected}
     lists = {"shapes": shapes, "input_names": input_names, "output_names": output_names}
     given: dict[str, Any] = {key: home / value for key, value in data.items() if value}
     given |= {
@@ -101,6 +101,7 @@ def model_file(
             tolerances=(*tolerances,),
             file=identify(home / path),
             preprocessing=Preprocessing(tuple(mean), tuple(scale)),
+            calibration=(home / calibration,) if calibration else (),
             **given,
         )
     )

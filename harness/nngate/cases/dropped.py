@@ -1,53 +1,89 @@
 """Model files that were dropped into fixtures/, each of which is a case of the suite `models`."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from nngate.cases.case import FileCase
 from nngate.cases.formats import identify, is_model
+from nngate.cases.pictures import numeric_order
+from nngate.errors import UsageError, readable
+from nngate.files import check_link, entries
 
 SCRIPT = "repro.py"  # Beside a reduced model. It is for the vendor, and declares no case.
+_DATA = re.compile(r"(?:(?P<model>.+)\.)?(?P<role>inputs|expected)(?:\.np[yz])?")
+_MEANT_AS_DATA = re.compile(r"(.+[._-])?(inputs?|expected|outputs?)([._-]?\d+)?(\.np[yz])")
+_TEST_DATA = "test_data_set"
 
 
-def cases_in(folder: Path, declared: Collection[Path]) -> Iterator[tuple[Path, FileCase]]:
-    """Those that no fixture has `declared` itself."""
-    for path in _models(folder):
-        file = identify(path)
-        if file.path.resolve() in declared:
-            continue
-        # A file called `model` is named after its folder, and has that folder to itself.
-        alone = path.stem == "model" and path.parent != folder
-        named = (
-            path.parent if alone else path if path.is_dir() else path.with_suffix("")
-        ).relative_to(folder)
-        parts = [re.sub(r"[^\w.+-]+", "-", part).strip(".+-") or "model" for part in named.parts]
-        name = "/".join(parts[1:] if parts[0] == "models" and parts[1:] else parts)
-        prefix = "" if alone else f"{named.name}."
-        inputs, expected = (
-            _data(path.parent, f"{prefix}{role}") for role in ("inputs", "expected")
-        )
-        if alone and not inputs and (path.parent / "test_data_set_0").is_dir():
-            inputs = expected = path.parent / "test_data_set_0"
-        yield (
-            path,
-            FileCase(
-                id=f"models/{name}", suite="models", file=file, inputs=inputs, expected=expected
-            ),
-        )
+def cases_in(
+    root: Path, declared: Collection[Path], remarks: list[str], folder: Path | None = None
+) -> Iterator[tuple[Path, FileCase]]:
+    """Those that no fixture has `declared` itself. Data that no case reads gets a remark."""
+    folder = folder or root
+    paths = [path for path in entries(folder) if path.name[0] != "_"] if folder.is_dir() else []
+    for path in paths:
+        check_link(path)
+    models = [path for path in paths if not _key(path).startswith(_TEST_DATA) and is_model(path)]
+    used: set[Path] = set()
+    for path in paths:
+        if path in models and identify(path).path.resolve() not in declared:
+            case = _case(root, path, paths, alone=len(models) == 1)
+            used.update(case.paths)
+            yield path, case
+        elif path not in models and path.is_dir() and not _key(path).startswith(_TEST_DATA):
+            yield from cases_in(root, declared, remarks, path)
+    for path in (path for path in paths if path not in used and path.resolve() not in declared):
+        name = _key(path)
+        if _DATA.fullmatch(name) or _MEANT_AS_DATA.fullmatch(name) or name.startswith(_TEST_DATA):
+            remarks.append(f"{readable(str(path))}: by its name, it is the data of no model")
 
 
-def _models(folder: Path) -> Iterator[Path]:
-    for path in sorted(folder.iterdir()) if folder.is_dir() else ():
-        if path.name.startswith((".", "_", "test_data_set")):
-            continue
-        if is_model(path):
-            yield path
-        elif path.is_dir():
-            yield from _models(path)
-
-
-def _data(folder: Path, stem: str) -> Path | None:
-    return next(
-        (p for end in (".npz", ".npy", "") if (p := folder / f"{stem}{end}").exists()), None
+def _case(root: Path, path: Path, beside: list[Path], alone: bool) -> FileCase:
+    # A file called `model` is named after its folder, and has that folder to itself.
+    owner = path.stem == "model" and path.parent != root
+    stem = path if path.is_dir() else path.with_suffix("")
+    parts = [
+        re.sub(r"[^\w.+-]+", "-", readable(part, "")).strip(".+-") or "model"
+        for part in (path.parent if owner else stem).relative_to(root).parts
+    ]
+    name = "/".join(parts[1:] if parts[0] == "models" and parts[1:] else parts)
+    prefixes = {_key(stem), _key(path), *[None] * (owner or alone)}
+    inputs, expected = (_data(beside, prefixes, role) for role in ("inputs", "expected"))
+    sets: list[tuple[Path, Path | None]] = [(inputs, expected)] if inputs else []
+    folders = sorted((p for p in beside if _key(p).startswith(_TEST_DATA)), key=numeric_order)
+    if folders and path.suffix.lower() == ".onnx":
+        if not (owner or alone or any(each.name == "model.onnx" for each in beside)):
+            raise UsageError(f"{folders[0]}: several models lie beside it; give each a folder")
+        sets += [(each, each) for each in folders if owner or alone]
+    if sets[1:] and not sets[0][1]:
+        raise UsageError(f"{sets[0][0]}: it has no expected outputs, and {sets[1][0].name} has")
+    if expected and sets and not inputs:
+        raise UsageError(f"{expected}: it has no inputs beside it")
+    first = sets[0] if sets else (None, expected)
+    return FileCase(
+        id=f"models/{name}",
+        suite="models",
+        file=identify(path),
+        inputs=first[0],
+        expected=first[1],
+        more_data=tuple(sets[1:]),
     )
+
+
+def _data(beside: list[Path], prefixes: Collection[str | None], role: str) -> Path | None:
+    found = [
+        path
+        for path in beside
+        if (match := _DATA.fullmatch(_key(path)))
+        and match["role"] == role
+        and match["model"] in prefixes
+    ]
+    if found[1:]:
+        raise UsageError(f"{found[0]} and {found[1].name} are both the model's {role}: keep one")
+    return found[0] if found else None
+
+
+def _key(path: Path) -> str:
+    return unicodedata.normalize("NFC", path.name).lower()

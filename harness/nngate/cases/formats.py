@@ -1,12 +1,13 @@
 """The kinds of model file that users bring, told apart by name."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from nngate.cases.sniff import check_content
 from nngate.config.matrix import Source
 from nngate.config.tools import COMPILED
-from nngate.errors import UsageError
+from nngate.errors import UsageError, readable
 from nngate.files import check_readable
 
 _FROZEN = Source("tensorflow", ("pb", "saved_model", "tflite"), "litert")
@@ -43,6 +44,16 @@ class ModelFile:
     @property
     def source(self) -> Source:
         return _SOURCES[self.kind]
+
+    def openable(self, new_folder: Callable[[], Path]) -> Path:
+        """Its path or, if that is not UTF-8, which vendors' readers need, a link to it that is."""
+        path = self.path.absolute()
+        if readable(str(path)) == str(path):
+            return self.path
+        folder = new_folder()
+        for entry in path.parent.iterdir():  # Its weights may lie beside it.
+            (folder / readable(entry.name, "%")).symlink_to(entry)
+        return folder / readable(path.name, "%")
 
 
 def is_model(path: Path) -> bool:

@@ -1,18 +1,17 @@
 """A user's pictures as the input of a model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from nngate.cases import pictures
 from nngate.cases.built import Declared
 from nngate.cases.dtypes import numpy_type
-from nngate.errors import UsageError, one_line
-from nngate.files import check_readable
+from nngate.errors import UsageError
 from nngate.worker.adapter import Normalise
-
-_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 
 
 @dataclass(frozen=True)
@@ -23,12 +22,6 @@ class Preprocessing:
     scale: tuple[float, ...] = ()
     bgr: bool = False
     by_converter: bool = False
-
-
-def pictures_in(path: Path) -> list[Path]:
-    """The picture itself, or those in the folder. Empty where it is neither."""
-    found = sorted(path.iterdir()) if path.is_dir() else [path]
-    return [p for p in found if p.suffix.lower() in _SUFFIXES and not p.name.startswith(".")]
 
 
 class ImageInput:
@@ -63,9 +56,10 @@ class ImageInput:
         )
         return Normalise(mean, scale, self._axis)
 
-    def read(self, path: Path, *, raw: bool = False) -> Any:
+    def read(self, path: Path, *, raw: bool = False, survey: pictures.Survey | None = None) -> Any:
         """The picture as the model takes it or, if `raw`, before mean and scale."""
-        values = self._pixels(path)[:, :, :: -1 if self._how.bgr else 1].astype(np.float64)
+        pixels = self._pixels(path, survey or pictures.survey([path], []))
+        values = pixels[:, :, :: -1 if self._how.bgr else 1].astype(np.float64)
         if not raw:
             values = (values - self.normalise.mean) / self.normalise.scale
         dtype = numpy_type(self._port.dtype)
@@ -77,20 +71,35 @@ class ImageInput:
         batch = np.repeat(values[None], self._sides[0] or 1, axis=0)
         return np.ascontiguousarray(np.moveaxis(batch, 3, self._axis), dtype)
 
-    def _pixels(self, path: Path) -> Any:
-        from PIL import Image, ImageOps
+    def shape_for(self, size: tuple[int, int]) -> tuple[int, ...]:
+        """The shape of the input for a picture of this width and height."""
+        sides = list(self._size_for(size))[::-1]
+        sides.insert(0 if self._axis == 1 else 2, self._channels)
+        return (self._sides[0] or 1, *sides)
 
-        check_readable(path)
-        try:
-            with Image.open(path) as stored:
-                picture = ImageOps.exif_transpose(stored)
-                if picture.mode.startswith(
-                    "I"
-                ):  # Pillow clips 16 bits to 8, where it should scale.
-                    picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-                picture = picture.convert("RGB" if self._channels == 3 else "L")
-        except (OSError, ValueError, Image.DecompressionBombError) as error:
-            raise UsageError(f"{path}: not a whole picture: {one_line(error)}") from error
+    def _size_for(self, size: tuple[int, int]) -> tuple[int, int]:
         height, width = self._sides[2:] if self._axis == 1 else self._sides[1:3]
-        size = (width or picture.width, height or picture.height)
-        return np.atleast_3d(np.asarray(picture.resize(size, Image.Resampling.BILINEAR)))
+        return width or size[0], height or size[1]
+
+    def _pixels(self, path: Path, survey: pictures.Survey) -> Any:
+        from PIL import Image
+
+        picture = pictures.read(path, "RGB" if self._channels == 3 else "L", survey.gains)
+        resized = picture.resize(self._size_for(picture.size), Image.Resampling.BILINEAR)
+        return np.atleast_3d(np.asarray(resized))
+
+
+@dataclass(frozen=True)
+class Album(Sequence[Any]):
+    """Pictures as a model takes them. Each is read when it is asked for, and is not kept."""
+
+    reader: ImageInput
+    paths: Sequence[Path]
+    survey: pictures.Survey
+    raw: bool
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, number: Any) -> Any:
+        return self.reader.read(self.paths[number], raw=self.raw, survey=self.survey)

@@ -1,12 +1,15 @@
 """A folder of pictures with a subfolder for each class."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
-from nngate.cases.images import pictures_in
+from nngate.cases import class_lists
+from nngate.cases.pictures import sorted_out
 from nngate.errors import UsageError, unknown
-from nngate.files import read_text
+from nngate.files import check_link, entries, files_under
 
 DEFAULT_LOSS = 1.0
 
@@ -17,50 +20,66 @@ class Labelled:
     names: Path | None = None  # A list of the classes, in the model's order.
     max_loss: float = DEFAULT_LOSS  # In points of top-1 accuracy.
 
-    def pictures(self) -> dict[Path, int]:
-        """Each picture's class."""
+    def pictures(self, count: int | None = None, notes: list[str] | None = None) -> dict[Path, int]:
+        """Each picture's class. `count` is how many classes the model has, if that is known."""
+        notes = [] if notes is None else notes
+        check_link(self.folder)
         if not self.folder.is_dir():
             raise UsageError(f"{self.folder}: there is no such folder")
-        if loose := pictures_in(self.folder):
+        files = [file for file in files_under(self.folder) if not self._is_the_list(file)]
+        found = sorted_out(files, self.folder, notes)
+        homes = {path: path.relative_to(self.folder).parts[0] for path in found}
+        if loose := [path for path in found if path.parent == self.folder]:
             raise UsageError(f"{loose[0]}: it has no class; put it in the folder of one")
-        folders = sorted(p for p in self.folder.iterdir() if p.is_dir() and p.name[0] not in "._")
-        numbers = self._numbers([folder.name for folder in folders])
-        found = {
-            p: n for folder, n in zip(folders, numbers, strict=True) for p in pictures_in(folder)
-        }
-        if not found:
+        classes = class_lists.read(self.names, count, notes) if self.names else None
+        folders = [path.name for path in entries(self.folder) if path.is_dir()]
+        # A folder such as _unsorted is no class, unless the list has it.
+        aside = [n for n in folders if n[0] == "_" and not (classes and _matching(n, classes))]
+        for name in (name for name in aside if name in homes.values()):
+            notes.append(f"{self.folder / name} is left out, as its name begins with _")
+        folders = [name for name in folders if name not in aside]
+        numbers = dict(zip(folders, self._numbers(folders, classes), strict=True))
+        labels = {path: numbers[home] for path, home in homes.items() if home in numbers}
+        if not labels:
             raise UsageError(f"{self.folder}: it holds no pictures, in a folder for each class")
-        return found
+        return labels
 
-    def _numbers(self, folders: list[str]) -> list[int]:
-        if self.names is None:
+    def _is_the_list(self, file: Path) -> bool:
+        return self.names is not None and file.name == self.names.name
+
+    def _numbers(self, folders: list[str], classes: dict[int, str] | None) -> list[int]:
+        if classes is None:
             numbered = all(name.isdecimal() for name in folders)
-            return list(map(int, folders) if numbered else range(len(folders)))
-        lines = (line.strip() for line in read_text(self.names).split("\n"))
-        classes = [line for line in lines if line and not line.startswith("#")]
-        # A line may be a name, or `n01440764 tench, Tinca tinca`. The fullest match wins.
-        whole, parts = (
-            [{_plain(word) for word in split(line)} for line in classes]
-            for split in (
-                lambda line: [line],
-                lambda line: [
-                    *line.split(None, 1),
-                    *re.split(r"[,:;\t]", line),
-                    *line.split(None, 1)[-1].split(","),
-                ],
-            )
-        )
+            ordered = sorted(folders, key=lambda name: unicodedata.normalize("NFC", name))
+            return list(map(int if numbered else ordered.index, folders))
         numbers = []
         for name in folders:
-            found = [n for n, known in enumerate(whole) if _plain(name) in known]
-            found = found or [n for n, known in enumerate(parts) if _plain(name) in known]
+            found = _matching(name, classes)
             if len(found) > 1:
                 raise UsageError(f"{self.names}: {name} could be class {found[0]} or {found[1]}")
             if not found:
-                raise UsageError(f"{self.names}: {unknown('class', name, classes)}"[:300])
+                raise UsageError(f"{self.names}: {unknown('class', name, classes.values())}"[:300])
             numbers += found
         return numbers
 
 
+def _matching(name: str, classes: dict[int, str]) -> list[int]:
+    """A line may be a name, or `n01440764 tench, Tinca tinca`. The fullest match wins."""
+    plain = _plain(name)
+    found = [number for number, line in classes.items() if plain == _plain(line)]
+    return found or [number for number, line in classes.items() if plain in _parts(line)]
+
+
+@cache
+def _parts(line: str) -> set[str]:
+    words = line.split(None, 1)
+    return set(
+        map(_plain, [*words, *re.split(r"[,:;=\t]", line), *words[-1].split(",")] if words else [])
+    )
+
+
+@cache
 def _plain(name: str) -> str:
-    return " ".join(name.replace("_", " ").strip("\"' ").casefold().split())
+    """macOS writes the ü of a folder's name as two characters, and a text editor as one."""
+    composed = unicodedata.normalize("NFKC", name)
+    return " ".join(composed.replace("_", " ").strip("\"' ").casefold().split())

@@ -4,7 +4,7 @@ import importlib
 import json
 import sys
 import traceback
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,12 +20,14 @@ from nngate.cases.declare import collected
 from nngate.config.project import BUILT_IN, Project
 from nngate.config.schema import complaint
 from nngate.errors import Lost, UsageError, one_line
+from nngate.files import files_under
 
 
 @dataclass(frozen=True)
 class Catalogue:
     cases: list[Case]
     ids: Collection[str]  # Of every case, loaded or not.
+    remarks: Sequence[str] = ()  # On files that are passed over.
 
     @property
     def suites(self) -> list[str]:
@@ -36,19 +38,20 @@ def load_cases(project: Project, wanted: Callable[[str], bool] = bool) -> Catalo
     """The cases of the project and of the built-in one: at least those whose ids are `wanted`."""
     cases: list[Case] = []
     homes: dict[str, Path] = {}
+    remarks: list[str] = []
     for root in reversed(project.roots):
         folder = root / "fixtures"
         # The built-in files take a second to load, and declare the same whenever they do.
         index = _index(folder) if root == BUILT_IN else {}
         skipped = {folder / name: ids for name, ids in index.items() if not any(map(wanted, ids))}
-        found = _load_folder(folder, skipped)
+        found = _load_folder(folder, skipped, remarks)
         named = [(file, name) for file, ids in skipped.items() for name in ids]
         for file, name in [*named, *((file, case.id) for file, case in found)]:
             if name in homes:
                 raise UsageError(f"{file}: the case id {name} is taken, by {homes[name]}")
             homes[name] = file
         cases += (case for _, case in found)
-    return Catalogue(cases, homes)
+    return Catalogue(cases, homes, remarks)
 
 
 def _index(folder: Path) -> dict[str, list[str]]:
@@ -56,7 +59,7 @@ def _index(folder: Path) -> dict[str, list[str]]:
 
     def fill(kept: Path) -> None:
         ids: dict[str, list[str]] = {}
-        for file, case in _load_folder(folder, ()):
+        for file, case in _load_folder(folder, (), []):
             if file.suffix == ".py" and not isinstance(case, FileCase):
                 ids.setdefault(file.relative_to(folder).as_posix(), []).append(case.id)
         (kept / "index.json").write_text(json.dumps(ids))
@@ -73,16 +76,15 @@ def _index(folder: Path) -> dict[str, list[str]]:
         return {}
 
 
-def _load_folder(folder: Path, skipped: Collection[Path]) -> list[tuple[Path, Case]]:
+def _load_folder(
+    folder: Path, skipped: Collection[Path], remarks: list[str]
+) -> list[tuple[Path, Case]]:
     found: list[tuple[Path, Case]] = []
     with _as_package(folder) as package:
-        for file in sorted(folder.rglob("*.py")):
+        files = files_under(folder, lambda path: path.name[0] != "_") if folder.is_dir() else ()
+        for file in (file for file in files if file.suffix == ".py"):
             parts = file.relative_to(folder).with_suffix("").parts
-            if (
-                file in skipped
-                or file.name == dropped.SCRIPT
-                or any(part.startswith((".", "_")) for part in parts)
-            ):
+            if file in skipped or file.name == dropped.SCRIPT:
                 continue
             declared: list[Case] = []
             token = collected.set(declared)
@@ -93,8 +95,8 @@ def _load_folder(folder: Path, skipped: Collection[Path]) -> list[tuple[Path, Ca
             finally:
                 collected.reset(token)
             found += [(file, case) for case in declared]
-    files = {case.file.path.resolve() for _, case in found if isinstance(case, FileCase)}
-    return [*found, *dropped.cases_in(folder, files)]
+    read = {p.resolve() for _, case in found if isinstance(case, FileCase) for p in case.paths}
+    return [*found, *dropped.cases_in(folder, read, remarks)]
 
 
 @contextmanager

@@ -27,6 +27,13 @@ _MANIFEST = "__nngate__"
 
 def pack(values: Tensors, about: Mapping[str, Any] | None = None) -> bytes:
     """The bytes of the file, the same whenever the values are. `about` is stored with them."""
+    buffer = io.BytesIO()
+    write(buffer, values, about)
+    return buffer.getvalue()
+
+
+def write(file: Path | IO[bytes], values: Tensors, about: Mapping[str, Any] | None = None) -> None:
+    """The same bytes, without a copy of them in memory."""
     members: dict[str, Any] = {}
 
     def layout(value: Value, name: str) -> Any:
@@ -46,12 +53,11 @@ def pack(values: Tensors, about: Mapping[str, Any] | None = None) -> bytes:
     if about is not None or not ordinary:
         manifest = {"format": FORMAT, **(about or {}), "values": layouts}
         members[_MANIFEST] = np.frombuffer(json.dumps(manifest).encode(), np.uint8)
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         for name, array in members.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
-    return buffer.getvalue()
+    members.clear()  # `layout` refers to itself, so they would live until a collection.
 
 
 def plain(tensor: Any) -> Any:
@@ -67,16 +73,21 @@ def read(path: Path) -> tuple[dict[str, Value], dict[str, Any]]:
     try:
         members = _members(path)
         if _MANIFEST not in members:
-            return {name: as_value(array) for name, array in members.items()}, {}
+            return {name: _as_value(array) for name, array in members.items()}, {}
         about = json.loads(members[_MANIFEST].tobytes())
         check_format(path, about.get("format"), FORMAT)
         return {name: _assemble(how, members) for name, how in about.pop("values").items()}, about
-    except UsageError:
+    except (UsageError, MemoryError):
         raise
     except Exception as error:  # zipfile, zlib and NumPy's header parser each have their own.
         if "allow_pickle" in str(error):
             raise UsageError(f"{path}: it holds pickled objects, which are never loaded") from error
         raise UsageError(f"{path}: damaged or cut short: {one_line(error)}") from error
+
+
+def _as_value(array: Any) -> Value:
+    """Without the copy that `as_value` makes, where it would change nothing."""
+    return array if array.dtype.kind in "biufc" and array.dtype.isnative else as_value(array)
 
 
 def _members(path: Path) -> dict[str, Any]:
@@ -125,5 +136,5 @@ def _assemble(layout: Any, members: dict[str, Any]) -> Value:
         return None
     if isinstance(layout, list):
         return [_assemble(item, members) for item in layout]
-    value = as_value(members[layout["member"]])
+    value = _as_value(members[layout["member"]])
     return value if type_name(value) == layout["type"] else Narrow(layout["type"], value)

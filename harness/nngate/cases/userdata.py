@@ -14,8 +14,9 @@ from nngate.cases.built import Declared, Tensors, show_shape
 from nngate.cases.dtypes import numpy_type
 from nngate.cases.tensorfile import check_size
 from nngate.errors import UsageError, unknown
-from nngate.worker.values import Value, as_value, type_name
+from nngate.worker.values import NARROW_BITS, Value, as_value, type_name
 
+_DRAWN_AT_ONCE = 1 << 20  # Each takes 8 bytes as it is drawn.
 _SHAPE = re.compile(r"(?:(?P<name>.+?)\s*[=:]\s*)?[\[(]?(?P<sides>\d+(?:\s*[x×,]\s*\d+)*),?[\])]?")
 
 
@@ -111,6 +112,8 @@ def narrowed(ports: Sequence[Declared], typed: Sequence[str]) -> list[Declared]:
     by_name = {port.name: port for port in ports}
     symbols = {side for port in ports for side in port.shape or () if isinstance(side, str)}
     sizes: dict[int | str | None, int] = {}
+    named: set[int | str | None] = set()
+    given: dict[int | str | None, int]
     for text in typed:
         match = _SHAPE.fullmatch(text.strip())
         if not match or (match["name"] is None and len(ports) != 1):
@@ -120,14 +123,20 @@ def narrowed(ports: Sequence[Declared], typed: Sequence[str]) -> list[Declared]:
             port = by_name[name]
             if not port.admits(sides):
                 raise UsageError(f"--shape {text}: the model declares {name} {port.show_shape()}")
-            sizes |= {a: b for a, b in zip(port.shape or (), sides, strict=False) if a in symbols}
+            given = {a: b for a, b in zip(port.shape or (), sides, strict=False) if a in symbols}
             by_name[name] = replace(port, shape=list(sides))
         elif match["name"] in symbols and len(sides) == 1:
-            sizes[match["name"]] = sides[0]
+            given = {match["name"]: sides[0]}
+            named.add(match["name"])
         else:
             raise UsageError(
                 f"--shape {text}: {unknown('input', match['name'], {*by_name, *symbols})}"
             )
+        # Two inputs may differ in a dimension that the model gives one name.
+        for symbol in (each for each in given if each in named):
+            if sizes.get(symbol, given[symbol]) != given[symbol]:
+                raise UsageError(f"--shape {text}: another --shape makes {symbol} {sizes[symbol]}")
+        sizes |= given
     return [
         replace(port, shape=port.shape and [sizes.get(side, side) for side in port.shape])
         for port in by_name.values()
@@ -145,22 +154,26 @@ def seeded(ports: Sequence[Declared], source: Path, notes: list[str]) -> dict[st
             )
         if port.shape and not isinstance(port.shape[0], int):
             notes.append(f"the open first dimension of {port.name} is taken as 1: see --shape")
-    sizes = (math.prod(n for n in port.shape or () if isinstance(n, int)) for port in ports)
-    check_size(f"{source}: its inputs", 4 * sum(sizes))
-    return {port.name: _draw(port) for port in ports}
+    shapes = [tuple(n if isinstance(n, int) else 1 for n in port.shape or ()) for port in ports]
+    widths = [np.dtype(numpy_type(port.dtype)).itemsize for port in ports]
+    sizes = (math.prod(shape) * width for shape, width in zip(shapes, widths, strict=True))
+    check_size(f"{source}: its inputs", sum(sizes))
+    return {port.name: _draw(port, shape) for port, shape in zip(ports, shapes, strict=True)}
 
 
-def _draw(port: Declared) -> Value:
-    dtype = numpy_type(port.dtype)
-    shape = tuple(side if isinstance(side, int) else 1 for side in port.shape or ())
+def _draw(port: Declared, shape: tuple[int, ...]) -> Value:
     random = np.random.RandomState(zlib.crc32(port.name.encode()))
-    drawn: Any
-    if "float" in port.dtype:
-        drawn = random.standard_normal(shape)
-    elif port.dtype == "bool":
-        drawn = random.randint(0, 2, shape)
-    elif np.dtype(dtype).itemsize == 1:
-        drawn = random.randint(0, 256, shape)  # It wraps round to fill the type's range.
-    else:  # Wide integers are mostly indices or divisors.
-        drawn = random.randint(1, 10, shape)
-    return as_value(np.asarray(drawn).astype(dtype))
+    values = np.empty(math.prod(shape), numpy_type(port.dtype))
+    for start in range(0, values.size, _DRAWN_AT_ONCE):
+        piece = values[start : start + _DRAWN_AT_ONCE]
+        drawn: Any
+        if "float" in port.dtype:
+            drawn = random.standard_normal(piece.size)
+        elif port.dtype == "bool":
+            drawn = random.randint(0, 2, piece.size)
+        elif values.itemsize == 1:
+            drawn = random.randint(0, 256, piece.size)  # It wraps round to fill the type's range.
+        else:  # Wide integers are mostly indices or divisors.
+            drawn = random.randint(1, 10, piece.size)
+        piece[:] = drawn.astype(values.dtype)
+    return as_value(values.reshape(shape)) if port.dtype in NARROW_BITS else values.reshape(shape)

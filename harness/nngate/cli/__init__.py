@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import io
 import signal
 import sys
 import traceback
@@ -27,8 +26,10 @@ from nngate.cli import (
     reduce,
     report,
     run,
+    streams,
 )
-from nngate.errors import Exit, UsageError, printable
+from nngate.cli.command import Command, Gating
+from nngate.errors import Exit, UsageError, escaped, is_full_disk
 
 app = typer.Typer(
     help="A conformance and regression gate for neural-network deployment toolchains.",
@@ -38,17 +39,17 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("run", cls=run.Command)(run.run)
-app.command("check")(check.check)
-app.command("accept")(accept.accept)
-app.command("budget")(budget.budget)
-app.command("diff")(diff.diff)
-app.command("report")(report.report)
-app.command("inspect")(inspect.inspect)
-app.command("reduce")(reduce.reduce)
-app.command("bisect")(bisect.bisect)
-app.command("list")(listing.list_cases)
-app.command("init")(init.init)
-app.command("doctor")(doctor.doctor)
+app.command("check", cls=Gating)(check.check)
+app.command("accept", cls=Command)(accept.accept)
+app.command("budget", cls=Command)(budget.budget)
+app.command("diff", cls=Command)(diff.diff)
+app.command("report", cls=Command)(report.report)
+app.command("inspect", cls=Command)(inspect.inspect)
+app.command("reduce", cls=Command)(reduce.reduce)
+app.command("bisect", cls=Command)(bisect.bisect)
+app.command("list", cls=Command)(listing.list_cases)
+app.command("init", cls=Command)(init.init)
+app.command("doctor", cls=Command)(doctor.doctor)
 app.add_typer(golden.app, name="golden")
 app.add_typer(board.app, name="board")
 app.add_typer(cache.app, name="cache")
@@ -72,8 +73,9 @@ def _options(
 
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # As CI cancels a job.
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal's encoding must not cost the verdict.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As nohup leaves it.
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
+    streams.make_forgiving()
     # Start-up makes many objects and little garbage, and the end needs no collection.
     gc.set_threshold(250_000)
     atexit.register(gc.freeze)
@@ -87,6 +89,11 @@ def main() -> NoReturn:
         # Click exits with 2 on bad usage, which here means an interruption.
         if hasattr(error, "format_message"):
             code = _refuse(f"{error.format_message()} (see --help)")
+        elif isinstance(error, MemoryError) or (
+            isinstance(error, OSError) and is_full_disk(str(error))
+        ):
+            _refuse(f"this machine failed: {str(error) or 'it ran out of memory'}")
+            code = Exit.INCOMPLETE
         else:
             traceback.print_exc()
             print("nngate: this is a bug in nngate", file=sys.stderr)
@@ -95,5 +102,5 @@ def main() -> NoReturn:
 
 
 def _refuse(message: str) -> Exit:
-    print(f"nngate: {printable(message)}", file=sys.stderr)
+    print(f"nngate: {escaped(message)}", file=sys.stderr)
     return Exit.USAGE

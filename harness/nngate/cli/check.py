@@ -35,7 +35,9 @@ _LAYERS = "Show the error at each layer: as it accumulates, and of that layer al
 
 
 def check(
-    models: Annotated[list[str], typer.Argument(metavar="MODEL...", help=m.KINDS)],
+    models: Annotated[
+        list[str], typer.Argument(metavar="MODEL...", help=f"{m.KINDS} Or the id of a case.")
+    ],
     inputs: m.Inputs = None,
     expected: m.Expected = None,
     labelled: Annotated[Path | None, m.option("labelled", "DIR", _LABELLED)] = None,
@@ -104,11 +106,15 @@ def check(
     return summary.code
 
 
-def _case(typed: str, given: Mapping[str, Any]) -> "FileCase":
+def _case(typed: str, given: Mapping[str, Any]) -> "FileCase | str":
     from nngate.cases.labels import DEFAULT_LOSS, Labelled
 
     loss = _points(given["max_accuracy_loss"]) if given["max_accuracy_loss"] else DEFAULT_LOSS
-    case, by_converter = m.file_case(typed, given), given["preprocess"] is Preprocessor.CONVERTER
+    case, by_converter = m.subject_of(typed, given), given["preprocess"] is Preprocessor.CONVERTER
+    if isinstance(case, str):
+        if by_converter:
+            raise UsageError(f"--preprocess is not for a case, and {typed} is no file")
+        return case
     if given["layers"] and case.file.source.reader not in ("onnx", "tensorflow"):
         raise UsageError(f"{case.id}: --layers takes only ONNX and TensorFlow graphs apart")
     return replace(

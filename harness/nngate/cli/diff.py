@@ -9,7 +9,7 @@ import typer
 
 from nngate.cli import options as o
 from nngate.config.units import parse_percent
-from nngate.errors import Exit, one_line, printable
+from nngate.errors import Exit, escaped, one_line
 
 _SHOWN = 50
 
@@ -63,7 +63,7 @@ def diff(
             print(f"  {one_line(result.case)}{opset}{batch}  {column(result)}")
             print(f"    {one_line(change.words)}")
             if kind in failing:
-                print(f"    repeat: {printable(result.repro)}")
+                print(f"    repeat: {escaped(result.repro)}")
         print(f"  --json has {counts[kind] - _SHOWN} more\n" * (counts[kind] > _SHOWN))
     words = ", ".join(f"{count} {kind}" for kind, count in counts.items()) or "no change"
     print(*(f"fault: {gap}" for gap in gaps), f"{code.name} (exit {code:d}): {words}", sep="\n")

@@ -8,13 +8,14 @@ from typing import Annotated
 import typer
 
 from nngate.cli import options as o
+from nngate.cli.command import Command
 from nngate.config.request import Request
 from nngate.errors import Exit
 
 app = typer.Typer(help="Record and verify the expected outputs of cases.", rich_markup_mode=None)
 
 
-@app.command()
+@app.command(cls=Command)
 def record(
     suite: o.Suites = None,
     case: o.Cases = None,
@@ -29,7 +30,7 @@ def record(
     return _examine(Request.of(locals()), record=True, force=force)
 
 
-@app.command()
+@app.command(cls=Command)
 def verify(
     suite: o.Suites = None,
     case: o.Cases = None,
@@ -66,6 +67,9 @@ def _examine(request: Request, *, record: bool, force: bool) -> int:
         for suite in planner.suites_with_goldens:
             for test in planner.tests(suite):
                 tests.setdefault(test.case.id, test)
+        if idle := planner.idle_filters(planner.suites_with_goldens):
+            print(f"nngate: {idle[0]}", file=sys.stderr)
+            return Exit.NOTHING_SELECTED
         part, parts = Request(shard=shard).shard_numbers
         for name, test in list(tests.items())[part - 1 :: parts]:
             if isinstance(test.case, RecordedCase):

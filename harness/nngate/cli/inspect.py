@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from nngate.cli import model_options as m
 from nngate.cli import options as o
 from nngate.config.request import Request
-from nngate.errors import Exit, Invalid, Lost, one_line
+from nngate.errors import Exit, Invalid, Lost, escaped, one_line
 
 if TYPE_CHECKING:
     from nngate.cases.formats import ModelFile
@@ -51,7 +51,7 @@ def inspect(
             cells = matrix.resolve(project, request, file.source).cells if toolchain else ()
             known = [advice(lab, project, cell, model) for cell in cells]
         except (Lost, Invalid) as error:
-            print(f"nngate: {subject}: {error}", file=sys.stderr)
+            print(escaped(f"nngate: {subject}: {error}"), file=sys.stderr)
             return Exit.INCOMPLETE
     if as_json:
         print(json.dumps({**asdict(model), "toolchains": list(map(asdict, known))}, indent=1))
@@ -76,7 +76,7 @@ def _file(subject: str, project: "Project", request: Request, lab: "Lab") -> "Mo
 
 def _lines(subject: str, model: "Outline") -> Iterator[str]:
     about = (model.kind, model.opset and f"opset {model.opset}", one_line(model.producer))
-    yield f"{subject}: {', '.join(part for part in about if part)}"
+    yield f"{escaped(subject)}: {', '.join(part for part in about if part)}"
     for side, ports in (("inputs", model.inputs), ("outputs", model.outputs)):
         yield f"\n{side}"
         yield from (f"  {one_line(p.name)}  {p.dtype} {one_line(p.show_shape())}" for p in ports)

@@ -41,6 +41,8 @@ def list_cases(
     with Lab() as lab:
         planner = Planner(Project.find(Path.cwd()), request, lab)
         tests = [test for name in planner.suites for test in planner.tests(name)]
+        for complaint in planner.idle_filters(planner.suites) if tests else ():
+            print(f"nngate: {complaint}", file=sys.stderr)
     for test in tests:
         if isinstance(test.case, NodeCases):
             print(f"nngate: {test.case.unlisted}", file=sys.stderr)

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Mapping
 from enum import StrEnum
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from nngate.errors import UsageError
+from nngate.errors import UsageError, readable
 
 if TYPE_CHECKING:
     from nngate.cases.case import FileCase
@@ -29,27 +30,29 @@ Subject = Annotated[
     str, typer.Argument(metavar="MODEL|CASE", help="A model file, or the id of a suite's case.")
 ]
 Inputs = Annotated[
-    Path | None,
+    list[Path] | None,
     option(
         "inputs",
         "FILE",
-        "An .npz, an .npy, a test_data_set, a picture or a folder of them. Default: seeded.",
+        "An .npz, an .npy, a test_data_set, a picture or a folder of them. "
+        "Repeat for more samples. Default: seeded.",
     ),
 ]
 Expected = Annotated[
-    Path | None,
+    list[Path] | None,
     option(
         "expected",
         "FILE",
-        "An .npz, an .npy or a test_data_set. Default: what the reference computes.",
+        "An .npz, an .npy or a test_data_set, for each --inputs. "
+        "Default: what the reference computes.",
     ),
 ]
 Calibration = Annotated[
-    Path | None,
+    list[Path] | None,
     option(
         "calibration",
         "FILE",
-        "For int8: pictures, or tensors stacked on axis 0. Default: the inputs.",
+        "For int8: pictures, or tensors stacked on axis 0. Repeat for more. Default: the inputs.",
     ),
 ]
 Shapes = Annotated[
@@ -83,11 +86,23 @@ def file_case(typed: str, given: Mapping[str, Any]) -> "FileCase":
     from nngate.cases.images import Preprocessing
 
     mean, scale = (_numbers(name, given[name]) for name in ("mean", "scale"))
+    inputs, expected = given["inputs"] or [None], given["expected"] or []
+    if len(expected) not in (0, len(inputs)):
+        raise UsageError(
+            f"there are {len(expected)} --expected: give one for each --inputs, or none"
+        )
+    first, *more = dict.fromkeys(zip_longest(inputs, expected))
+    if twice := [path for path, _ in more if inputs.count(path) > 1]:
+        raise UsageError(f"--inputs {twice[0]} is given more than once")
     return FileCase(
-        id=typed,
+        id=readable(typed),
+        typed=typed,
         suite=CHECK,
         file=identify(Path(typed)),
-        **{name: given[name] for name in ("inputs", "expected", "calibration")},
+        inputs=first[0],
+        expected=first[1],
+        more_data=tuple(more),
+        calibration=tuple(given["calibration"] or ()),
         shapes=tuple(given["shape"] or ()),
         input_names=names_in(given["input_names"]),
         output_names=names_in(given["output_names"]),
@@ -108,9 +123,12 @@ def subject_of(typed: str, given: Mapping[str, Any]) -> "FileCase | str":
         "output_names",
         "mean",
         "scale",
+        "labelled",
     )
     case = is_case(typed)
-    if stray := [name for name in (of_files if case else ("opset", "batch")) if given[name]]:
+    if case and given["channel_order"] is Order.BGR:
+        raise UsageError(f"--channel-order is not for a case, and {typed} is no file")
+    if stray := [name for name in (of_files if case else ("opset", "batch")) if given.get(name)]:
         raise UsageError(
             f"--{stray[0].replace('_', '-')} is not for a {'case' if case else 'file'}, "
             f"and {typed} is {'no file' if case else 'one'}"

@@ -10,7 +10,7 @@ import typer
 from nngate.cli import model_options as m
 from nngate.cli import options as o
 from nngate.config.request import Request
-from nngate.errors import Exit, Invalid, Lost, UsageError
+from nngate.errors import Exit, Invalid, Lost, UsageError, escaped
 
 
 class _OutOfTime(BaseException):
@@ -90,7 +90,10 @@ def reduce(
             finally:
                 signal.setitimer(signal.ITIMER_REAL, 0)
         except Passes:
-            print(f"{subject} passes on {test.cell.toolchain.label}, so there is nothing to reduce")
+            print(
+                f"{escaped(subject)} passes on {test.cell.toolchain.label}, "
+                "so there is nothing to reduce"
+            )
             return Exit.NOTHING_SELECTED
         except KeyboardInterrupt:
             code, stopped = Exit.INTERRUPTED, "it was interrupted"
@@ -102,12 +105,16 @@ def reduce(
                 "the model is invalid: " * isinstance(error, Invalid) + str(error),
             )
         if not (reduction and reduction.found):
-            print(f"nngate: nothing was reduced: {stopped}", file=sys.stderr)
+            print(f"nngate: nothing was reduced: {escaped(stopped)}", file=sys.stderr)
             return code or Exit.INCOMPLETE
         if stopped:
             reduction.notes.append(f"this is only the smallest so far, as {stopped}")
         if random_weights and reduction.found[-1].part.seed is None:
             why = "it stopped too early" if stopped else "with random ones the failure goes away"
             reduction.notes.append(f"THE WEIGHTS ARE STILL THE MODEL'S OWN: {why}")
-        print(*bundle.write(out, reduction, bench, test, versions), f"written to {out}", sep="\n")
+        print(
+            *bundle.write(out, reduction, bench, test, versions),
+            f"written to {escaped(str(out))}",
+            sep="\n",
+        )
     return code

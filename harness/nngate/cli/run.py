@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
 from nngate.cli import options as o
+from nngate.cli.command import Gating
 from nngate.config.request import Request
 
 
-class Command(TyperCommand):
+class Command(Gating):
     """Keeps what follows `--` for pytest; click would take it for more suites."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nngate.config.settings import Settings, read_settings
+from nngate.files import check_link
 
 SETTINGS = "nngate.toml"
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -22,8 +23,14 @@ class Project:
         start = start.resolve()
         for folder in (start, *start.parents):
             if (folder / SETTINGS).exists() or (folder / SETTINGS).is_symlink():
-                return cls(folder, read_settings(folder / SETTINGS))
-        return cls(start, Settings())
+                return cls(folder, read_settings(folder / SETTINGS))._with_whole_links()
+        return cls(start, Settings())._with_whole_links()
+
+    def _with_whole_links(self) -> "Project":
+        """Behind a link that leads nowhere, cases or baselines would be missed without a word."""
+        for name in ("conftest.py", "suites", "fixtures", "golden", "golden/baselines"):
+            check_link(self.root / name)
+        return self
 
     @property
     def roots(self) -> tuple[Path, ...]:

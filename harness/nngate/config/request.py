@@ -13,6 +13,23 @@ from nngate.errors import UsageError, unknown
 TIERS = ("smoke", "full")
 DEFAULT_OUT = "nngate-results"
 DEFAULT_TIMEOUT = 300.0
+# A script may add these to a command that has them. None decides what is tested.
+LAST_COUNTS = ("--out", "--timeout", "--memory", "--time-limit", "-n")
+# The options of nngate and of pytest with which no test is run.
+ONLY_LISTING = {
+    "-h",
+    "--help",
+    "-V",
+    "--version",
+    "--co",
+    "--collect-only",
+    "--collectonly",
+    "--markers",
+    "--fixtures",
+    "--funcargs",
+    "--fixtures-per-test",
+    "--cache-show",
+}
 
 HELP = {
     "framework": "NAME[==VERSION] that builds the models. Repeat to multiply the run.",

@@ -27,6 +27,7 @@ class Recipe:
     notice: str
     name: str  # Of its folder in the cache.
     local: bool  # A build from nngate.toml's `install`, not a release.
+    content: str = ""  # A digest of `main`, which is the same on every machine.
 
     def met_here(self) -> bool:
         """Whether the interpreter that nngate runs in has all of it."""
@@ -50,7 +51,15 @@ def recipe_for(tool: Tool, precision: str | None) -> Recipe | None:
     key = cache.digest(identity, beside, python, sys.version_info[:2], platform.machine())
     facts, name = tool.facts, cache.slug(f"{title}-{key}")
     return Recipe(
-        title, main, beside, python, facts.no_deps, facts.notice, name, bool(tool.table.install)
+        title,
+        main,
+        beside,
+        python,
+        facts.no_deps,
+        facts.notice,
+        name,
+        bool(tool.table.install),
+        cache.digest(identity),
     )
 
 

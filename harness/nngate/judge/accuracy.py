@@ -1,6 +1,6 @@
 """Judges a classifier by the top-1 accuracy that it loses against its framework."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,20 +14,22 @@ from nngate.results import Outcome, Signature, Stage, Status, WrongOutput
 from nngate.worker.values import Value
 
 
-def check_judgeable(trial: Trial) -> None:
-    """A model that guesses has no accuracy to lose, and would pass on any toolchain."""
-    labels, scores = trial.labels, _scores(trial, [want for _, _, want in trial.expected])
-    if max(labels) >= scores.shape[1]:
+def check_judgeable(trial: Trial, source: str) -> None:
+    """A model that guesses has no accuracy to lose, and would pass on any toolchain.
+
+    `source` is where the classes' numbers come from.
+    """
+    labels, (chosen, classes) = trial.labels, _chosen(trial, _expected(trial))
+    if max(labels) >= classes:
         raise UsageError(
-            f"a picture is of class {max(labels)}, and the model has {scores.shape[1]}"
+            f"by {source}, a picture is of class {max(labels)}, and the model has {classes}"
         )
-    right = int(np.sum(scores.argmax(1) == labels))
-    if right * scores.shape[1] <= len(labels) or len(set(scores.argmax(1))) < min(
-        2, len(set(labels))
-    ):
+    right = int(np.sum(chosen == labels))
+    if right * classes <= len(labels) or len(set(chosen)) < min(2, len(set(labels))):
         raise Lost(
             f"in its own framework the model gets {right} of {len(labels)} pictures right, which "
-            "is no better than a guess: see --labels, --mean, --scale and --channel-order"
+            f"is no better than a guess: see the classes of {source}, --mean, --scale and "
+            "--channel-order"
         )
 
 
@@ -36,9 +38,8 @@ def judge(trial: Trial, max_loss: float, actual: Sequence[Value], bounds: Bounds
     faults = values.signature.outputs
     if any(fault.got or fault.nonfinite for fault in faults):
         return values
-    before, after = (
-        _scores(trial, side).argmax(1) for side in ([x for _, _, x in trial.expected], actual)
-    )
+    firsts = (actual[n] for n in range(0, len(actual), len(trial.model.outputs)))
+    before, after = (_chosen(trial, side)[0] for side in (_expected(trial), firsts))
     had, has = (int(np.sum(side == labels)) for side in (before, after))
     loss = 100 * (had - has) / len(labels)
     metrics = values.metrics | {
@@ -56,10 +57,20 @@ def judge(trial: Trial, max_loss: float, actual: Sequence[Value], bounds: Bounds
     return replace(failed, metrics=metrics, notes=tuple(notes))
 
 
-def _scores(trial: Trial, outputs: Sequence[Any]) -> Any:
-    """Of each picture's first output. A fixed batch holds the one picture several times."""
-    first = outputs[:: len(trial.model.outputs)]
-    rows = [np.squeeze(x[0] if np.ndim(x) > 1 else x) for x in first]
-    if any(np.ndim(row) != 1 or row.dtype.kind not in "fiu" for row in rows):
-        raise UsageError(f"the output {trial.model.outputs[0].name} is no list of class scores")
-    return np.stack(rows)
+def _expected(trial: Trial) -> Iterator[Value]:
+    return (sample.expected[trial.model.outputs[0].name] for sample in trial.samples)
+
+
+def _chosen(trial: Trial, outputs: Iterable[Any]) -> tuple[Any, int]:
+    """The class that each picture is taken for, and the number of classes.
+
+    A fixed batch holds the one picture several times, and a wrong answer to any of them counts.
+    """
+    chosen = []
+    for label, scores in zip(trial.labels, outputs, strict=True):
+        rows = [np.squeeze(row) for row in (scores if np.ndim(scores) > 1 else [scores])]
+        if not rows or np.ndim(rows[0]) != 1 or rows[0].dtype.kind not in "fiu":
+            name = trial.model.outputs[0].name
+            raise UsageError(f"the output {name} is no list of class scores")
+        chosen.append(next((n for n in np.argmax(rows, 1) if n != label), label))
+    return np.array(chosen), len(rows[0])

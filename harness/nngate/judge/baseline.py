@@ -11,7 +11,7 @@ from nngate.results import Outcome, Result, Signature, Stage, Status, WrongOutpu
 
 MARGIN = 1.1  # A known mismatch may grow by a tenth, since rounding differs between CPUs.
 MARGIN_DB = 3.0  # The same for the noise of a quantised model.
-UNWORDED = "its baseline entry holds no cause, so it cannot tell whether this is the same failure"
+
 _PLAIN = Signature()
 
 

@@ -26,6 +26,15 @@ class Bounds:
     steps: float | None = None
     snr_db: float | None = None
     reason: str | None = None
+    stored_as: str = ""  # The coarser type in which the expected values were saved.
+    unrounded: "Bounds | None" = None  # For the outputs that no coarse type of the model reaches.
+
+    def stored_rounding(self, sizes: NDArray[Any]) -> NDArray[Any] | float:
+        """How far saving has moved expected values of these sizes."""
+        if not self.stored_as:
+            return 0.0
+        kind = np.finfo(self.stored_as)
+        return np.asarray((sizes * float(kind.eps) + float(kind.smallest_subnormal)) / 2)
 
     def absolute(self, expected: NDArray[Any]) -> float:
         if self.atol is not None:
@@ -45,13 +54,22 @@ _ROW_OF_TYPE = {"float16": "fp16", "bfloat16": "bf16"}
 
 def bounds_for(precision: str, trial: Trial, overrides: Iterable[Tolerance] = ()) -> Bounds:
     """The coarser row of the run's precision and the model's types; the last override wins."""
-    model = trial.model
+    model, overrides = trial.model, list(overrides)
     rows = [
         precision,
         *filter(None, map(_ROW_OF_TYPE.get, model.types)),
         *["int8"] * model.quantised,
     ]
-    bounds = TABLE[max(rows, key=list(TABLE).index)]
+    coarsest = _overridden(max(rows, key=list(TABLE).index), trial, overrides)
+    unrounded = [port.unrounded for port in model.outputs]
+    if not any(unrounded):
+        return coarsest
+    own = _overridden(precision, trial, overrides)
+    return own if all(unrounded) else replace(coarsest, unrounded=own)
+
+
+def _overridden(row: str, trial: Trial, overrides: Iterable[Tolerance]) -> Bounds:
+    bounds = replace(TABLE[row], stored_as=trial.stored_as) if trial.stored_as else TABLE[row]
     quantised = bounds.steps is not None
     bounds = replace(bounds, snr_db=None) if quantised and not trial.deep else bounds
     for override in overrides:

@@ -58,7 +58,7 @@ class Shelf:
 
 
 def _subjects(root: Path) -> dict[Path, Subject]:
-    paths = sorted(folder(root).glob("[!.]*.txt"))
+    paths = sorted(folder(root).glob("[!.]*.[tT][xX][tT]"))
     return {path: baseline_file.read_subject(path) for path in paths}
 
 

@@ -50,12 +50,13 @@ def never_passed(results: Sequence[Result]) -> list[str]:
     ]
 
 
-def exit_code(results: Sequence[Result], strict: bool) -> Exit:
+def exit_code(results: Sequence[Result], strict: bool, whole: bool = True) -> Exit:
+    """If the results are not the `whole`, the passes may lie in another shard."""
     if not results:
         return Exit.NOTHING_SELECTED
-    if any(result.fails_gate(strict) for result in results) or never_passed(results):
+    if any(result.fails_gate(strict) for result in results) or (whole and never_passed(results)):
         return Exit.FAILED
-    tried = any(result.status is not Status.INVALID for result in results)
+    tried = not whole or any(result.status is not Status.INVALID for result in results)
     if not tried or any(result.verdict is Verdict.UNTESTED for result in results):
         return Exit.INCOMPLETE
     return Exit.PASSED

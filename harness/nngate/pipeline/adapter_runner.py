@@ -1,6 +1,6 @@
 """Attempts through an adapter in a reused worker."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -17,11 +17,13 @@ from nngate.results import Outcome, Signature, Stage, Status
 from nngate.targets.process import Ended, Limits
 from nngate.targets.worker import Refused, Worker
 from nngate.worker.adapter import Job, Port
+from nngate.worker.spool import Spool
 from nngate.worker.timing import Sampling
 
-_REMEMBERED = 200
+_REMEMBERED, _REPLAYED = 200, 16
+_REPEAT = "repeat"
 
-Calls = list[tuple[Stage, dict[str, Any]]]
+Calls = list[tuple[str, dict[str, Any]]]  # A method of the worker, and its arguments.
 
 
 @dataclass
@@ -40,12 +42,13 @@ class Passage:
         worker.log.clear()
         earlier = worker.served[-_REMEMBERED:]
         worker.served.append(self.case)
-        failure = None
+        failure, made = None, 0
         try:
             # A board that goes down may take the news of a finished stage with it.
-            for group in [[call] for call in calls] if worker.on_stage else [calls]:
-                answers = worker.calls(group, limits)
-                for stage, _ in group:
+            for request in [[call] for call in calls] if worker.on_stage else _requests(calls):
+                answers = worker.calls(request, limits)
+                for method, _ in request:
+                    stage, made = Stage.RUN if method == _REPEAT else Stage(method), made + 1
                     if worker.on_stage:
                         worker.on_stage(stage)
                     self._take(stage, next(answers))
@@ -57,8 +60,11 @@ class Passage:
             failure = Outcome(Status.LOST, stage, str(error))
         finally:
             self.attempt.log += worker.log.read()
+        if failure and method == _REPEAT:
+            failure = replace(failure, notes=("it failed when the loaded model was run again",))
         self.attempt.failure, self.attempt.preceded_by = failure, earlier
-        self.attempt.again = lambda: worker.replay(calls, Path(self.job.folder, "requests"))
+        last, file = [*calls[:2], *calls[2:made][-_REPLAYED:]], Path(self.job.folder, "requests")
+        self.attempt.again = lambda: worker.replay(last, file)
 
     def converting(self) -> Calls:
         return [(Stage.CONVERT, {"job": as_data(self.job)})]
@@ -70,7 +76,10 @@ class Passage:
         if "spent" in answer:
             self.attempt.spent[stage] = self.attempt.spent.get(stage, 0) + answer["spent"]
         if "outputs" in answer:
-            self.attempt.outputs, self.attempt.seconds = answer["outputs"], answer["seconds"]
+            self.attempt.add_outputs(answer["outputs"])
+            self.attempt.seconds = [*self.attempt.seconds, answer["seconds"]]
+        if "later" in answer:
+            self.attempt.later = answer["later"]
         if timed := answer.get("sampled"):
             rates = dict(timed["rates"])
             self.attempt.sampled = Sampled(timed["milliseconds"], timed["memory"], rates)
@@ -110,6 +119,7 @@ class AdapterRunner:
         attempt = passage.attempt
         attempt.failure = attempt.failure or self._objection(**passage.found)
         attempt.cpu_ops = passage.found.get("cpu_ops")
+        attempt.precision_shown = "precisions" in passage.found
         attempt.revisit = partial(self._revisit, passage, trial) if self._seat else None
         return attempt
 
@@ -123,7 +133,7 @@ class AdapterRunner:
         runs = how.runs + 2 + 2 * sum(how.requests)
         planned = (how.warmup + how.seconds) * (1 + len(how.requests))
         seconds = self._limits.seconds + planned + 3 * runs * first.attempt.seconds[0]
-        calls = self._running(replace(trial, samples=trial.samples[:1]), how)
+        calls = self._running(replace(trial, samples=trial.samples[:1], repeats=0), how)
         self._run_again(passage, trial, calls, replace(self._limits, seconds=round(seconds, 1)))
         return replace(passage.attempt, again=None)
 
@@ -131,10 +141,21 @@ class AdapterRunner:
         passage.through(self._worker(), self._tool, calls, limits)
 
     def _running(self, trial: Trial, how: Sampling | None = None) -> Calls:
-        run: dict[str, Any] = {"samples": [dict(sample.inputs) for sample in trial.samples]}
-        if self._seat:
-            run |= {"keep": True, "sampling": how and vars(how)}
-        return [(Stage.LOAD, {"weigh": True} if how else {}), (Stage.RUN, run)]
+        load = (Stage.LOAD, {"weigh": True} if how else {})
+        # What one sample left in the model would be taken for a wrong answer to the next.
+        stateful = trial.model.stateful
+        repeats = 0 if stateful or self._seat else trial.repeats
+        calls: Calls = []
+        for number, sample in enumerate(trial.samples, start=1):
+            follows = number < len(trial.samples)
+            run = {
+                "inputs": sample.inputs,
+                "more": bool(repeats) or (follows and not stateful),
+                "keep": follows or bool(self._seat),
+                "sampling": how and vars(how),
+            }
+            calls += [*[load] * (stateful or number == 1), (Stage.RUN, run)]
+        return [*calls, *[(_REPEAT, {"times": repeats})] * bool(repeats)]
 
     def _worker(self) -> Worker:
         return self._lab.worker(self._tool, self._precision, seat=self._seat)
@@ -162,7 +183,21 @@ class AdapterRunner:
 def as_data(job: Job) -> dict[str, Any]:
     """Unlike `asdict`, it copies no tensor."""
     ports = {side: list(map(vars, getattr(job, side))) for side in ("inputs", "outputs")}
-    return {**vars(job), **ports, "normalise": {k: vars(v) for k, v in job.normalise.items()}}
+    return {
+        **vars(job),
+        **ports,
+        "calibration": job.calibration.as_data() if isinstance(job.calibration, Spool) else [],
+        "normalise": {name: vars(how) for name, how in job.normalise.items()},
+    }
+
+
+def _requests(calls: Calls) -> Iterator[Calls]:
+    """Each ends with a run, so that the worker holds the data of one sample at a time."""
+    start = 0
+    for end, (method, _) in enumerate(calls, start=1):
+        if method == Stage.RUN or end == len(calls):
+            yield calls[start:end]
+            start = end
 
 
 def _unconverted(detail: str, cause: str) -> Outcome:
@@ -182,8 +217,8 @@ def _job(trial: Trial, precision: str, folder: Path) -> Job:
         sides = None if shape is None else [s if isinstance(s, int) else None for s in shape]
         return Port(declared.name, declared.dtype, sides, declared.tensor or declared.name)
 
-    model, fed = trial.model, trial.samples[0].inputs
-    inputs = [port(each, getattr(fed[each.name], "shape", None)) for each in model.inputs]
+    model = trial.model
+    inputs = [port(each, trial.shape_fed(each.name)) for each in model.inputs]
     calibration = trial.calibration or [sample.inputs for sample in trial.samples]
     return Job(
         model=str(model.path),
@@ -192,7 +227,9 @@ def _job(trial: Trial, precision: str, folder: Path) -> Job:
         outputs=[port(each, each.shape) for each in model.outputs],
         dynamic=any(a.shape != b.shape for a, b in zip(inputs, model.inputs, strict=True)),
         ordered=model.format not in ("pb", "saved_model"),
-        calibration=list(map(dict, calibration)) if precision == "int8" else [],
+        calibration=Spool(str(folder)).extend(map(dict, calibration))
+        if precision == "int8"
+        else [],
         normalise=dict(trial.normalise),
         folder=str(folder),
     )

@@ -9,6 +9,7 @@ from typing import Protocol
 from nngate.cases.built import Trial
 from nngate.results import Outcome, Stage
 from nngate.targets.process import Launch
+from nngate.worker.spool import Spool
 from nngate.worker.timing import Sampling, thinned
 from nngate.worker.values import Value
 
@@ -41,12 +42,16 @@ class Sampled:
 
 @dataclass
 class Attempt:
-    outputs: Sequence[Value] = ()
+    outputs: Sequence[Value] = ()  # Of each sample in turn.
+    # The answers to the last sample that differ from its first, by the number of the run.
+    later: Sequence[tuple[int, Sequence[Value]]] = ()
     failure: Outcome | None = None
     log: bytes = b""
     preceded_by: Sequence[str] = ()  # The cases that the same worker had been given before.
     again: Callable[[], Launch] | None = None  # A command that repeats a crash, for a debugger.
     cpu_ops: Sequence[str] | None = None
+    precision_shown: bool = False  # Whether the artifact was found to hold the run's precision.
+    unconverted: bool = False  # Whether the artifact is known to be the model as it was given.
     folder: Path | None = None  # Where its `artifact*` files lie.
     kernel: str = ""  # The last lines of a board's kernel.
     seconds: Sequence[float] = ()  # That each sample took, in the worker.
@@ -55,6 +60,11 @@ class Attempt:
     sampled: Sampled | None = None
     # From a runner with a seat: loads the same artifact again, and times its first sample.
     revisit: Callable[[Sampling], "Attempt"] | None = None
+
+    def add_outputs(self, values: Sequence[Value]) -> None:
+        if not isinstance(self.outputs, Spool):
+            self.outputs = Spool(str(self.folder))
+        self.outputs.extend(values)
 
 
 class Runner(Protocol):

@@ -72,7 +72,12 @@ def cached(
             relieve()
         (folder / "facts.json").write_text(json.dumps({**facts, "path": Path(facts["path"]).name}))
 
-    code = code_digest(f"frameworks/{framework.name}*.py")
+    code = code_digest(
+        f"frameworks/{framework.name}*.py",
+        "frameworks/litert.py",
+        "frameworks/rounding.py",
+        "tflite.py",
+    )
     key = cache.digest(case.definition, framework.label, format, variant, code)
     folder = cache.folder("models", f"{key}-{case.id}", build)
     facts = json.loads((folder / "facts.json").read_bytes())

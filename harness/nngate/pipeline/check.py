@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
-from nngate.cases.case import FileCase
+from nngate.cases.case import FileCase, NodeCases, Rung
 from nngate.config import matrix, tools
 from nngate.config.matrix import Matrix
 from nngate.config.project import Project
 from nngate.config.request import Request
-from nngate.errors import Exit, Invalid, Lost, UsageError
+from nngate.errors import Exit, Invalid, Lost, UsageError, unknown
 from nngate.pipeline import reference
 from nngate.pipeline.judges import Judges
 from nngate.pipeline.lab import Lab
+from nngate.pipeline.plan import Planner
 from nngate.pipeline.session import Session
 from nngate.pipeline.test import Test
 from nngate.pipeline.verify import Pipeline
@@ -24,20 +26,26 @@ def check_files(
     lab: Lab,
     project: Project,
     request: Request,
-    cases: Sequence[FileCase],
+    subjects: Sequence[FileCase | str],
     on_result: Callable[[Workbench, Test, Result], Result],
     timed: bool = False,
 ) -> Summary:
-    tests, cells = plan(project, request, cases, timed)
-    if not cases[0].expected:
+    """A subject that is no file is the id of a case."""
+    cases = [subject for subject in subjects if isinstance(subject, FileCase)]
+    tests, cells = plan(project, request, cases, timed) if cases else ({}, Matrix((), ()))
+    for name in (subject for subject in subjects if isinstance(subject, str)):
+        own = [replace(test, timed=timed) for test in tests_of_case(name, project, request, lab)]
+        tests |= {test.id: test for test in own}
+        cells = replace(cells, cells=(*cells.cells, *(test.cell for test in own)))
+    if cases and not cases[0].expected:
         reference.warm(lab, project, cells.cells[0].framework)
     judges = Judges(project, request, cells.cells, only_named=True)
     pipeline = Pipeline(project, request, lab, judges, cells.cells)
-    # An unreadable file stops the command here, while the earlier run's folder is still whole.
+    # An unreadable file stops the command here, while the earlier run's results are still there.
     for case, framework in dict.fromkeys((t.case, t.cell.framework) for t in tests.values()):
         with suppress(Lost, Invalid):
-            assert isinstance(case, FileCase)
-            pipeline.user_models.given(case, framework)
+            if isinstance(case, FileCase):
+                pipeline.user_models.given(case, framework)
     pipeline.rivals(tests.values())
     files = [path for case in cases for path in case.paths]
     session = Session(pipeline, request, cells, keep=files)
@@ -75,3 +83,28 @@ def plan(
             test = Test(case, cell, timed=timed)
             tests.setdefault(test.id, test)
     return tests, Matrix(tuple(test.cell for test in tests.values()), tuple(left_out))
+
+
+def tests_of_case(name: str, project: Project, request: Request, lab: Lab) -> list[Test]:
+    def selected(request: Request) -> list[Test]:
+        planner = Planner(project, request, lab)
+        return [test for suite in planner.suites for test in planner.tests(suite)]
+
+    suite = name.partition("/")[0]
+    request = replace(request, case=(name,))
+    tests = selected(request)
+    if not (tests or request.framework):  # The toolchain's usual framework may not be the case's.
+        with suppress(matrix.NothingFits):
+            tests = selected(replace(request, framework=("tensorflow",)))
+    for test in tests:
+        if isinstance(test.case, NodeCases):
+            raise Lost(test.case.unlisted)
+        if isinstance(test.case, Rung):
+            raise UsageError(f"{name} is a step of bring-up: name the case that it failed at")
+    if not tests:
+        others = selected(replace(request, case=(f"{suite}/*",), tier="full"))
+        ids = {test.case.id for test in others}
+        raise UsageError(
+            f"{name} is no file, and no case for this matrix: {unknown('case', name, ids)[:200]}"
+        )
+    return tests

@@ -1,5 +1,6 @@
 """Attempts through a vendor's command line: a new process and new folders every time."""
 
+import filecmp
 import os
 import re
 import shlex
@@ -155,10 +156,16 @@ class _Work:
                 command_files.write(inputs, self._paths["calibration"] / str(n), self._raw)
         if template:
             began = time.monotonic()
-            self._execute(Stage.CONVERT, self._table.convert, self._paths, Host(self._tool))
+            self._execute(
+                Stage.CONVERT, self._table.convert, self._paths, Host(self._tool), trial.samples[0]
+            )
             self.attempt = replace(self.attempt, spent={Stage.CONVERT: time.monotonic() - began})
         if "{artifact}" in template and not any(self._folder.glob("artifact*")):
             raise self._silent(Stage.CONVERT, "wrote no artifact")
+        made = list(self._folder.glob("artifact*"))
+        self.attempt.unconverted = not template or (
+            len(made) == 1 and filecmp.cmp(made[0], trial.model.path, shallow=False)
+        )
 
     def run(self, site: Site, samples: Sequence[Sample]) -> None:
         places, inputs, outputs = (
@@ -171,20 +178,28 @@ class _Work:
             command_files.write({}, outputs, self._raw)
             site.bring_inputs(inputs)
             site.case_begins()
-            self._execute(Stage.RUN, self._table.run, places, site)
+            self._execute(Stage.RUN, self._table.run, places, site, sample)
             site.fetch_outputs(outputs)
             files = command_files.output_files(outputs, self._raw)
             if missing := [file.name for file in files if not file.is_file()]:
                 raise self._silent(Stage.RUN, f"wrote no {missing[0]}")
-            values = command_files.read(files, sample.expected)
-            self.attempt = replace(self.attempt, outputs=(*self.attempt.outputs, *values))
+            self.attempt.add_outputs(command_files.read(files, sample.expected))
             figures, sampled = command_timings.read(self._table.timings, self._said)
             self.attempt = replace(self.attempt, latency_ms=figures, sampled=sampled)
 
     def _execute(
-        self, stage: Stage, template: Sequence[str], places: Mapping[str, object], site: Site
+        self,
+        stage: Stage,
+        template: Sequence[str],
+        places: Mapping[str, object],
+        site: Site,
+        sample: Sample,
     ) -> None:
-        words = {**places, "precision": self._precision, **self._input_lists(places["inputs"])}
+        words = {
+            **places,
+            "precision": self._precision,
+            **self._input_lists(places["inputs"], sample),
+        }
         words["threads"] = self._seat.threads if self._seat else 0
         command = [_PLACEHOLDER.sub(lambda m: str(words[m[1]]), word) for word in template]
         if stage is Stage.RUN and self._seat and self._seat.cpus:
@@ -219,9 +234,9 @@ class _Work:
         if crash := hidden_crash(stage, self._said):
             raise Failed(crash)
 
-    def _input_lists(self, folder: object) -> dict[str, str]:
+    def _input_lists(self, folder: object, sample: Sample) -> dict[str, str]:
         """As benchmark_model takes them. It goes by position, and a real name may hold its `:`."""
-        values: list[Any] = list(self._trial.samples[0].inputs.values())
+        values: list[Any] = list(sample.inputs.values())
         suffix = "bin" if self._raw else "npy"
         return {
             "input_names": ",".join(f"input{n}" for n in range(len(values))),

@@ -29,11 +29,11 @@ def exported(lab: Lab, framework: Tool, facts: Facts, format: str, folder: Path)
     return {**made, **{side: _renamed(made[side], facts[side]) for side in ("inputs", "outputs")}}
 
 
-def evaluate(lab: Lab, framework: Tool, model: Model, inputs: Tensors) -> Tensors:
+def evaluate(lab: Lab, framework: Tool, model: Model, inputs: Tensors, **how: int) -> Tensors:
     """What the model's own framework computes. Where it cannot, the model is invalid."""
     names = [port.name for port in model.outputs]
     reader = _reader(framework, model.format)
-    values = lab.ask(reader, "evaluate", model=str(model.path), inputs=dict(inputs), outputs=names)
+    values = lab.ask(reader, "evaluate", model=str(model.path), inputs=inputs, outputs=names, **how)
     if len(values) != len(names):
         raise Invalid(f"{reader.label} gives {len(values)} of its {len(names)} outputs")
     return dict(zip(names, values, strict=True))

@@ -44,15 +44,16 @@ _COMPLAINT = re.compile(r"(?i:error|fatal|fail|assert|what\(\)|错误|失败)|^E
 _WARNING = re.compile(r"(?i:warn|\bnote\b|\binfo\b|\bdebug\b|警告)|^[WID](?: |\d{4})|\[[WIV][:\]]")
 # Such as "compile returned -1" or "build failed".
 _BARE_FAILURE = re.compile(
-    r"(?i)(?:returned|code|status|ret|errno)\W*\d+\W*$|(?:failed|failure|stopped|失败)\W*$"
+    r"(?i)(?:returned|code|status|ret|errno)\W*\d+\W*$|(?:failed|failure|stopped|terminated|失败)\W*$"
+    r"|wrote no \S+$"
 )
 _LONGEST_CAUSE, _LINES_KEPT = 200, 3
 
 
 def stage_output(log: str) -> str:
-    """What a worker printed in its last stage, without Python's traceback."""
+    """What a worker printed in its last stage, without warnings or Python's traceback."""
     printed = log.rpartition(log_marks.STAGE)[2].partition("\n")[2]
-    return re.split(f"{log_marks.RAISED}|Fatal Python error", printed)[0]
+    return "\n".join(_lines(re.split(f"{log_marks.RAISED}|Fatal Python error", printed)[0]))
 
 
 def ended(stage: Stage, how: Ended, printed: str) -> Outcome:

@@ -15,7 +15,7 @@ from nngate.config.targets import Target
 from nngate.config.timing import Seat
 from nngate.config.tools import Tool, same_release
 from nngate.envs.environment import Environment, environment_for, existing
-from nngate.errors import Invalid, Lost, one_line
+from nngate.errors import Invalid, Lost, is_full_disk, one_line
 from nngate.results import Status
 from nngate.targets.log import Log
 from nngate.targets.process import Ended, Launch, Limits
@@ -140,7 +140,8 @@ class Lab:
         try:
             return self.worker(framework).call(method, FRAMEWORK_LIMITS, **arguments)
         except (Refused, Ended) as error:
-            blame = Lost if error.status in (Status.OOM, Status.TIMEOUT) else Invalid
+            ours = error.status in (Status.OOM, Status.TIMEOUT) or is_full_disk(error.detail)
+            blame = Lost if ours else Invalid
             raise blame(f"{framework.label}: {one_line(error.detail)}") from error
 
     def dismiss_workers(self) -> None:

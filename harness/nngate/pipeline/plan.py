@@ -1,6 +1,6 @@
 """Multiplies the cases by the matrix, and keeps what the request selects."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -46,6 +46,7 @@ class Planner:
         self._project, self._files = project, UserModels(lab, project)
         catalogue = load_cases(project, self._selection.may_take)
         self._declared, self._ids = catalogue.cases, {name.lower(): name for name in catalogue.ids}
+        self._passed_over = catalogue.remarks
         self._listed: dict[tuple[str, str], set[str]] = {}
         self._tests: dict[str, list[Test]] = {}
         self._cases: dict[tuple[str, Tool], list[Case]] = {}
@@ -76,11 +77,14 @@ class Planner:
             self._tests[suite] = shards.part_of(every, suite, *self._request.shard_numbers)
         return self._tests[suite]
 
-    def shard(self) -> dict[str, object] | None:
-        """For run.json, so that a merged report can tell which parts belong together."""
+    def shard(self, narrowed: str) -> dict[str, object] | None:
+        """For run.json, so that a merged report can tell which parts belong together.
+
+        `narrowed` is what pytest was told to select.
+        """
         part, parts = self._request.shard_numbers
         ids = sorted(test.id for tests in self._whole.values() for test in tests)
-        whole = {"selection": digest(ids), "tests": len(ids)}
+        whole = {"selection": digest(ids, *filter(None, [narrowed])), "tests": len(ids)}
         whole["planned"] = sum(map(len, self._tests.values()))
         return {"part": part, "parts": parts, **whole} if parts > 1 else None
 
@@ -97,13 +101,19 @@ class Planner:
             self.tests(suite)
         return self._selection.idle_filters([*self._ids.values(), *chain(*self._listed.values())])
 
-    def left_out(self, planned: Iterable[Test]) -> list[str]:
+    def left_out(self, planned: Sequence[Test]) -> list[str]:
         """What was asked for, and is not among the planned tests for a reason that is no fault."""
         tested = {test.cell.toolchain.label for test in planned}
         named = {cell.toolchain.label for cell in self.matrix.cells if self._request.toolchain}
         return [
             *(f"no selected case is for {label}" for label in sorted(named - tested)),
             *(f"{len(cases)} selected cases {why}" for why, cases in self._unfit.items()),
+            *(self._passed_over if "models" in {test.suite for test in planned} else ()),
+            *(
+                f"--{axis}, which no selected case takes"
+                for axis in ("opset", "batch")
+                if getattr(self._request, axis) and not any(getattr(t, axis) for t in planned)
+            ),
         ]
 
     def _timed(self) -> Iterator[Test]:

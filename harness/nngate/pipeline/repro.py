@@ -1,12 +1,12 @@
 """The command that repeats a test."""
 
-import shlex
 from collections.abc import Sequence
 
 from nngate.cases.case import CHECK, FileCase, NodeCases, RecordedCase
 from nngate.config.matrix import default_framework, default_precision
 from nngate.config.request import DEFAULT_TIMEOUT, Request
 from nngate.config.tools import reader
+from nngate.errors import shell_word
 from nngate.pipeline.opsets import DEFAULT_OPSET
 from nngate.pipeline.test import Test
 
@@ -18,7 +18,8 @@ def repro(test: Test, request: Request, preceded_by: Sequence[str] = ()) -> str:
     cases = [*dict.fromkeys([*preceded_by[-_EARLIER_CASES:], case.id])]
     options: list[tuple[str, object]]
     if isinstance(case, FileCase) and case.suite == CHECK:
-        words = ["check", *(f"./{path}" if path.startswith("-") else path for path in cases)]
+        paths = [case.typed or name if name == case.id else name for name in cases]
+        words = ["check", *(f"./{path}" if path.startswith("-") else path for path in paths)]
         options = [*_file_options(case), ("latency", test.timed)]
     elif isinstance(case, NodeCases):
         words, options = ["run", case.suite], []
@@ -58,18 +59,18 @@ def repro(test: Test, request: Request, preceded_by: Sequence[str] = ()) -> str:
                 if str(value).startswith("-")
                 else [flag, str(value)]
             )
-    return shlex.join(["nngate", *words])
+    return " ".join(map(shell_word, ["nngate", *words]))
 
 
 def _file_options(case: FileCase) -> list[tuple[str, object]]:
     how, labelled = case.preprocessing, case.labelled
     return [
-        ("inputs", case.inputs),
+        *(("inputs", inputs) for inputs, _ in case.data_sets),
         ("labelled", labelled and labelled.folder),
         ("labels", labelled and labelled.names),
         ("max-accuracy-loss", labelled and f"{labelled.max_loss:g}"),
-        ("expected", case.expected),
-        ("calibration", case.calibration),
+        *(("expected", expected) for _, expected in case.data_sets),
+        *(("calibration", path) for path in case.calibration),
         *(("shape", shape) for shape in case.shapes),
         ("input-names", ",".join(case.input_names)),
         ("output-names", ",".join(case.output_names)),

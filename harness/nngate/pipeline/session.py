@@ -5,15 +5,18 @@ from pathlib import Path
 
 from nngate.config.matrix import Cell, Matrix
 from nngate.config.request import Request
+from nngate.config.tools import Tool
 from nngate.errors import Exit, Lost
+from nngate.judge import builds
 from nngate.judge.baseline import Baseline, Key
 from nngate.judge.patch import baseline_patch
 from nngate.judge.verdict import exit_code, never_passed
 from nngate.pipeline import twins
+from nngate.pipeline.builds import fingerprint
 from nngate.pipeline.test import Test
 from nngate.pipeline.verify import Pipeline
 from nngate.report.folder import RunFolder, this_host
-from nngate.report.summary import Summary
+from nngate.report.summary import ONE_SHARD, Summary
 from nngate.results import Result
 
 
@@ -26,8 +29,11 @@ class Session:
         self._folder = RunFolder(request.out, keep)
         self._planned: dict[str, Test] = {}
         self._results: dict[str, Result] = {}
+        self._builds: dict[tuple[Tool, str], str] = {}
         self._remarks = [f"left out: {reason}" for reason in matrix.left_out]
         self._remarks += ["--measure-only: the times were not judged"] * request.measure_only
+        if request.shard_numbers[1] > 1:
+            self._remarks.append(ONE_SHARD)
 
     def plan(
         self,
@@ -70,11 +76,19 @@ class Session:
                 "options": cell.toolchain.options,
                 "versions": {k: v for k, v in versions.items() if k != "converter"},
                 "baseline": baseline and baseline.subject.toolchain,
+                "fingerprint": self._fingerprint(cell),
             }
         self._folder.note(toolchains=list(toolchains.values()), boards=self._boards(cells))
 
-    def note(self, shard: object, hosts: Iterable[dict[str, object]]) -> None:
+    def _fingerprint(self, cell: Cell) -> str:
+        key = cell.toolchain, cell.precision
+        if key not in self._builds:
+            self._builds[key] = fingerprint(*key)
+        return self._builds[key]
+
+    def note(self, shard: object, hosts: Iterable[dict[str, object]], narrowed: str) -> None:
         """Which part of a whole it is, and the other machines that work on it."""
+        self._remarks += [f"this is only the part that {narrowed} selects"] * bool(narrowed)
         every = {str(host): host for host in (this_host(), *hosts)}
         self._folder.note(shard=shard, hosts=list(every.values()))
 
@@ -98,17 +112,34 @@ class Session:
         if test.id not in self._results:
             self.record(self._pipeline.untested(test, why))
 
-    def finish(self, *, stopped: str = "", override: tuple[Exit, str] | None = None) -> Summary:
-        """Close the run. `stopped` is why it ended early, `override` a fault outside the tests."""
+    def finish(
+        self, *, stopped: str = "", override: tuple[Exit, str] | None = None, hint: str = ""
+    ) -> Summary:
+        """Close the run. `stopped` is why it ended early, `override` a fault outside the tests.
+
+        `hint` is why a planned test may have no result.
+        """
         if not stopped:
             for test in self._planned.values():
-                self.record_lost(test, "it was planned, and gave no result")
+                self.record_lost(test, f"it was planned, and gave no result{hint}")
         results = list(self._results.values())
-        code = exit_code(results, self._request.strict)
+        # Whether a toolchain passes anything is for the merged report to say.
+        whole = self._request.shard_numbers[1] == 1
+        code = exit_code(results, self._request.strict, whole)
         explained = any(result.fails_gate(self._request.strict) for result in results)
         faults = [
-            f"nothing passed with {group}" for group in never_passed(results) if not explained
+            f"nothing passed with {group}"
+            for group in never_passed(results)
+            if whole and not explained
         ]
+        replaced = [
+            f"the files of {tool.label} changed during the run, so no build ran all of it"
+            for (tool, precision), before in self._builds.items()
+            if fingerprint(tool, precision) != before
+        ]
+        if changes := [*builds.changed_during(results)] or replaced:
+            faults += dict.fromkeys(changes)
+            code = code or Exit.INCOMPLETE
         if stopped:
             faults.append(f"the run did not finish: {stopped}")
             code = Exit.FAILED if code is Exit.FAILED else Exit.INCOMPLETE
@@ -122,8 +153,7 @@ class Session:
         patch = b"" if stopped else baseline_patch(self._pipeline.project, results)
         strict, out = self._request.strict, self._request.out
         summary = Summary(results, code, strict, tuple(faults), remarks, out, pairs, patch)
-        self._folder.close(summary, finished=not stopped)
-        return summary
+        return self._folder.close(summary, finished=not stopped)
 
 
 def _orphans(baseline: Baseline, exists: Callable[[Key], bool]) -> str:

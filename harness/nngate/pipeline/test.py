@@ -19,6 +19,7 @@ class Test:
     opset: int | None = None
     batch: int | None = None
     timed: bool = False
+    runs: int = 5  # On the one loaded model, where that is cheap: some faults need a used one.
 
     @property
     def suite(self) -> str:

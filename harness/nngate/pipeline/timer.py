@@ -98,9 +98,9 @@ class Timer:
         def checked(cell: Cell) -> tuple[Outcome, Contender]:
             runner = self._bench.runner(cell, self.seat(cell, test.cell))
             runner.renew()  # What earlier cases left would count as this one's memory.
-            own = replace(test, cell=cell)
+            own, label = replace(test, cell=cell), self._bench.identify(cell)[0]
             outcome, attempt = self._bench.attempt(own, trial, judge, runner, scratch())
-            return outcome, Contender(cell, self._bench.identify(cell)[0], trial, attempt)
+            return outcome, Contender(cell, label, trial, attempt)
 
         (outcome, own), rival = checked(test.cell), None
         if outcome.status is not Status.PASS:

@@ -13,6 +13,8 @@ from nngate.report.summary import Pair
 from nngate.results import Result, Status
 from nngate.worker.values import Value
 
+_COMPARED = 256  # Outputs, so that memory does not grow with a set of pictures.
+
 
 def file_of(shared: Path, test: Test) -> Path:
     return shared / "twins" / f"{digest(test.id)}.npz"
@@ -21,7 +23,9 @@ def file_of(shared: Path, test: Test) -> Path:
 def keep(shared: Path, test: Test, outputs: Sequence[Value]) -> None:
     """For the controlling process, as the twin may be run in another."""
     file_of(shared, test).parent.mkdir(exist_ok=True)
-    file_of(shared, test).write_bytes(tensorfile.pack({str(n): x for n, x in enumerate(outputs)}))
+    draft = file_of(shared, test).with_suffix(".partial")
+    tensorfile.write(draft, {str(n): x for n, x in enumerate(outputs[:_COMPARED])})
+    draft.rename(file_of(shared, test))
 
 
 def pairs(shared: Path, tests: Mapping[str, Test], results: Mapping[str, Result]) -> list[Pair]:

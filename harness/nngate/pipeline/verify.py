@@ -1,8 +1,9 @@
 """Takes one test through every stage, and judges it."""
 
+import shutil
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -19,12 +20,13 @@ from nngate.judge.compare import Judge
 from nngate.judge.verdict import settle, unexpected, verdict_of
 from nngate.pipeline import canary, evidence, secrets, twins
 from nngate.pipeline.attempt import Attempt
+from nngate.pipeline.file_judge import FileJudge
 from nngate.pipeline.judges import Judges
 from nngate.pipeline.lab import Lab
 from nngate.pipeline.repro import repro
 from nngate.pipeline.test import Test
 from nngate.pipeline.workbench import Workbench
-from nngate.results import Outcome, Result, Stage, Status, Verdict
+from nngate.results import UNWORDED, Outcome, Result, Stage, Status, Verdict
 from nngate.targets import backtrace
 
 if TYPE_CHECKING:
@@ -75,8 +77,9 @@ class Pipeline(Workbench):
                 )
         except (Lost, UsageError) as error:
             result = self.untested(test, str(error), stage, **found)
-        except OSError as error:  # A full disk, say.
-            result = self.untested(test, f"this machine failed: {error}", stage, **found)
+        except (OSError, MemoryError) as error:  # A full disk, say.
+            why = str(error) or "it ran out of memory"
+            result = self.untested(test, f"this machine failed: {why}", stage, **found)
         return replace(result, seconds=round(time.monotonic() - began, 4))
 
     def untested(
@@ -144,9 +147,14 @@ class Pipeline(Workbench):
         notes = [*trial.notes]
         preceded_by: Sequence[str] = ()
         if unexpected(verdict) and not (outcome.timing and outcome.timing.against):
-            with suppress(Lost):  # The board may have died of it. The next attempt then says so.
+            try:
                 runner.renew()
-            second, second_attempt = attempted()
+                second, second_attempt = attempted()
+            except (Lost, Invalid, OSError, MemoryError) as error:
+                # The failure may have left the device unusable. It was seen, and it stands.
+                second, second_attempt = Outcome(Status.LOST, detail=one_line(error)), attempt
+            if second.status is Status.LOST:
+                notes.append(f"it could not be tried again: {second.detail}")
             statuses.append(second.status)
             outcome, verdict = settle(outcome, second, entry)
             if outcome is second:
@@ -156,9 +164,18 @@ class Pipeline(Workbench):
                 outcome = replace(outcome, detail=_flaky_detail(outcome, second, preceded_by))
             if baseline:
                 notes += _baseline_notes(entry, key in baseline.entries, baseline.subject.toolchain)
-        if self._twinned and attempt.outputs:
-            twins.keep(self.lab.shared, test, attempt.outputs)
-        failed = verdict not in (Verdict.OK, Verdict.FIXED, Verdict.UNTESTED)
+        if verdict is Verdict.KNOWN and entry and entry.lacks_words(outcome):
+            notes.append(UNWORDED)
+        if isinstance(judge, FileJudge):  # A mismatch has it ask more references.
+            trial, found["reference"] = judge.trial, judge.trial.reference
+        folder = None
+        try:
+            if self._twinned and attempt.outputs:
+                twins.keep(self.lab.shared, test, attempt.outputs)
+            if verdict not in (Verdict.OK, Verdict.FIXED, Verdict.UNTESTED):
+                folder = self._evidence(trial, outcome, attempt, scratch())
+        except (OSError, MemoryError, UsageError) as error:
+            notes.append(f"its evidence could not be kept: {one_line(repr(error))}")
         return self.result(
             test,
             replace(outcome, notes=(*outcome.notes, *notes)) if notes else outcome,
@@ -169,17 +186,21 @@ class Pipeline(Workbench):
             cpu_ops=None if attempt.cpu_ops is None else tuple(attempt.cpu_ops),
             attempts=tuple(statuses),
             preceded_by=tuple(preceded_by),
-            evidence=str(self._evidence(trial, outcome, attempt, scratch())) if failed else None,
+            evidence=folder and str(folder),
             repro=repro(test, self.request, preceded_by),
         )
 
     def _evidence(self, trial: Trial, outcome: Outcome, attempt: Attempt, scratch: Path) -> Path:
         folder = self.lab.shared / f"{scratch.parent.name}-{scratch.name}"
-        evidence.gather(folder, trial, attempt)
-        wanted = outcome.status is Status.CRASH and self.request.backtrace
-        if wanted and attempt.again and backtrace.available():
-            frames = backtrace.backtrace(attempt.again(), self._limits, scratch)
-            (folder / "backtrace.txt").write_text(frames, encoding="utf-8")
+        try:
+            evidence.gather(folder, trial, attempt, outcome)
+            wanted = outcome.status is Status.CRASH and self.request.backtrace
+            if wanted and attempt.again and backtrace.available():
+                frames = backtrace.backtrace(attempt.again(), self._limits, scratch)
+                (folder / "backtrace.txt").write_text(frames, encoding="utf-8")
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)  # The next test needs the room.
+            raise
         return folder
 
     def result(self, test: Test, outcome: Outcome, verdict: Verdict, **found: Any) -> Result:

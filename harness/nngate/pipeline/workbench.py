@@ -13,10 +13,9 @@ from nngate.config.request import Request
 from nngate.config.timing import Seat
 from nngate.config.tools import same_release
 from nngate.errors import Lost, one_line
-from nngate.judge import accuracy
 from nngate.judge.bounds import Bounds, bounds_for
 from nngate.judge.compare import Judge, compare_trial
-from nngate.pipeline import models, node_cases, op_cases
+from nngate.pipeline import models, node_cases, op_cases, outcomes
 from nngate.pipeline.adapter_runner import AdapterRunner
 from nngate.pipeline.attempt import Attempt, Runner
 from nngate.pipeline.lab import Lab
@@ -72,10 +71,8 @@ class Workbench:
             case ModelCase() as case:
                 return models.trial(Network(self.lab, self.project, case), test)
             case FileCase() as case:
-                trial = self.user_models.trial(case, test.cell)
-                if case.labelled:
-                    accuracy.check_judgeable(trial)
-                    return trial, partial(accuracy.judge, trial, case.labelled.max_loss)
+                judge = self.user_models.judge(case, test.cell)
+                return judge.trial, judge
             case NodeCases() as case:
                 raise Lost(case.unlisted)
             case _:
@@ -85,16 +82,21 @@ class Workbench:
     def attempt(
         self, test: Test, trial: Trial, judge: Judge, runner: Runner, folder: Path
     ) -> tuple[Outcome, Attempt]:
-        attempt = runner.attempt(trial, folder, test.case.id)
+        repeats = test.runs - 1 if len(trial.samples) < test.runs else 0
+        attempt = runner.attempt(replace(trial, repeats=repeats), folder, test.case.id)
+        bounds = self.bounds(test, trial)
         if attempt.failure is None:
-            outcome = judge(attempt.outputs, self.bounds(test, trial))
+            outcome = outcomes.of_answers(trial, attempt, judge, bounds)
+            if outcome.status is Status.PASS:
+                outcome = outcomes.in_precision(outcome, test.cell.precision, trial, attempt)
             told = attempt.latency_ms
             return replace(outcome, latency_ms=told) if told else outcome, attempt
-        if trial.model.doubt and attempt.failure.status in (Status.ERROR, Status.UNSUPPORTED):
+        outcome = outcomes.of_failure(trial, attempt, judge, bounds, self._limits.memory)
+        if trial.model.doubt and outcome.status in (Status.ERROR, Status.UNSUPPORTED):
             detail = one_line(f"{test.cell.framework.label}: {trial.model.doubt}")
-            notes = (f"the toolchain refused it too: {attempt.failure.detail}",)
+            notes = (f"the toolchain refused it too: {outcome.detail}",)
             return Outcome(Status.INVALID, Stage.BUILD, detail, notes=notes), attempt
-        return attempt.failure, attempt
+        return outcome, attempt
 
     def bounds(self, test: Test, trial: Trial) -> Bounds:
         cell, case = test.cell, test.case

@@ -5,12 +5,14 @@ PYTEST_DONT_REWRITE: `nngate run` imports this package before pytest starts.
 
 import pytest
 
+from nngate.config.request import Request
 from nngate.errors import UsageError
 from nngate.plugin import options
 from nngate.plugin.collect import Collector
 from nngate.plugin.context import Context
 from nngate.plugin.control import Controller
 from nngate.plugin.turns import Turns
+from nngate.report.earlier_run import withdraw
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -27,6 +29,8 @@ def pytest_configure(config: pytest.Config) -> None:
     try:
         context = Context(config)
     except UsageError as error:
+        if not (config.option.collectonly or hasattr(config, "workerinput")):
+            withdraw(config.getoption("nn_out") or Request.out)
         raise pytest.UsageError(str(error)) from error
     config.pluginmanager.register(Collector(context), "nngate-collector")
     if hasattr(config, "workerinput"):

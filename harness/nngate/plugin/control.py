@@ -10,10 +10,11 @@ from nngate.config.request import Request
 from nngate.errors import Exit, one_line
 from nngate.pipeline.session import Session
 from nngate.pipeline.test import Test
-from nngate.plugin import benchmark, hosts
+from nngate.plugin import benchmark, hosts, narrowing
 from nngate.plugin.collect import PAYLOAD
 from nngate.plugin.context import REMOTE, SHARED, Context, suite_of_file
 from nngate.report import terminal
+from nngate.report.earlier_run import withdraw
 from nngate.report.summary import Summary
 from nngate.results import Result
 
@@ -24,6 +25,7 @@ class Controller:
         self._session: Session | None = None
         self._summary: Summary | None = None
         self._planned = False
+        self._unasked = ""
         self._tests: dict[str, Test] = {}  # By pytest's node id.
         self._skipped_suites: set[str] = set()
         self._with_result: set[str] = set()
@@ -33,10 +35,19 @@ class Controller:
         if any(map(hosts.is_remote, self._config.getoption("tx", None) or ())):
             self._config.pluginmanager.register(self._hosts, "nngate-hosts")
 
+    @property
+    def has_answered(self) -> bool:
+        return self._summary is not None
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
-        if self._context.whole_suites and not self._config.option.collectonly:
-            self._open()  # At once, so that a run killed during an install leaves no stale green.
+        # At once, so that a run killed during an install leaves no stale green.
+        if self._config.option.collectonly:
+            return
+        if self._context.whole_suites:
+            self._open()
+        elif self._context.request != Request():
+            withdraw(self._context.request.out)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -83,6 +94,8 @@ class Controller:
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> Generator[None]:
         yield
         if self._session is None:
+            if self._override and not self._config.option.collectonly:
+                withdraw(self._context.request.out)
             return
         for words in benchmark.regressions(self._config):
             self._object(Exit.FAILED, words)
@@ -96,7 +109,9 @@ class Controller:
             stopped, self._override = "it was interrupted", (Exit.INTERRUPTED, "")
         elif not self._planned:
             stopped = "pytest ended before it had collected the tests"
-        self._summary = self._session.finish(stopped=stopped, override=self._override)
+        self._summary = self._session.finish(
+            stopped=stopped, override=self._override, hint=self._unasked
+        )
         session.exitstatus = int(self._summary.code)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -158,15 +173,19 @@ class Controller:
                 self._object(Exit.NOTHING_SELECTED, idle[0])
                 self._open()
                 return False
-            option = self._config.option
-            narrowed = option.keyword or option.markexpr or option.deselect
+            narrowed, unasked = (
+                narrowing.typed(self._config),
+                narrowing.from_environment(self._config),
+            )
+            self._unasked = unasked and f", as {unasked} leaves it out"
             whole = suites if context.whole_suites and not narrowed else self._skipped_suites
             tests = [
                 *self._tests.values(),
                 *(test for s in sorted(whole) for test in planner.tests(s)),
             ]
             self._open().plan(tests, planner.left_out(tests), planner.exists)
-            self._open().note(planner.shard(), self._hosts.found.values())
+            part = narrowed or unasked * (not context.whole_suites)
+            self._open().note(planner.shard(part), self._hosts.found.values(), part)
         return True
 
     def _recognise(self, node_ids: Sequence[str]) -> dict[str, Test]:

@@ -1,17 +1,23 @@
 """Starts pytest on a project's suites, for `nngate run`."""
 
+import atexit
 import gc
 import os
 import shlex
+import shutil
 import sys
+import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from nngate import cache
 from nngate.config.project import BUILT_IN, Project
-from nngate.config.request import Request
+from nngate.config.request import ONLY_LISTING, Request
+from nngate.errors import UsageError
+from nngate.plugin import narrowing
 from nngate.plugin.options import arguments_for
 
 _IDLE_PLUGINS = (
@@ -35,16 +41,19 @@ def settings_for(project: Project) -> list[str]:
     return [
         *("-p", "nngate.plugin", f"--nn-project={project.root}"),
         # The settings of whatever else is tested in this folder do not apply.
-        *(f"--config-file={os.devnull}", f"--rootdir={project.root}", "-p", "no:cacheprovider"),
+        *(f"--config-file={os.devnull}", f"--rootdir={project.root}"),
+        *("-o", f"cache_dir={cache.root() / 'pytest' / cache.digest(str(project.root))}"),
         *(f"--confcutdir={first if first.is_dir() else first.parent}", "--import-mode=importlib"),
         *_conftest(project),
     ]
 
 
 def launch(project: Project, request: Request, more: Sequence[str]) -> int:
+    narrowing.check_environment()
+    ran = _Watcher()
     arguments = [
         *settings_for(project),
-        *map(str, suite_paths(project)),
+        *map(_as_argument, suite_paths(project)),
         *arguments_for(request),
         *("-q", "-s", "-o", "console_output_style=progress-even-when-capture-no"),
         *_plugins(project, request, more),
@@ -55,10 +64,37 @@ def launch(project: Project, request: Request, more: Sequence[str]) -> int:
     os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
     gc.freeze()  # Spares pytest's closing collections a walk through every imported module.
     try:
-        return int(pytest.main(arguments))
+        code = int(pytest.main(arguments, [ran]))
     finally:
         with suppress(OSError):  # pytest-benchmark makes it, even with nothing to keep.
             os.rmdir(".benchmarks")
+    if not (code or ran.gated or ONLY_LISTING & set(more)):
+        raise UsageError(
+            "pytest ended without running the gate: see PYTEST_ADDOPTS and its plugins"
+        )
+    return code
+
+
+class _Watcher:
+    """Tells whether pytest's exit code is the gate's."""
+
+    gated = False
+
+    def pytest_unconfigure(self, config: pytest.Config) -> None:
+        controller = config.pluginmanager.get_plugin("nngate-controller")
+        self.gated = bool(controller and controller.has_answered)
+
+
+def _as_argument(path: Path) -> str:
+    """pytest takes a [ or a :: in a path for a part of a test's id."""
+    for text in (str(path), os.path.relpath(path)):
+        if "[" not in text and "::" not in text:
+            return text
+    folder = path if path.is_dir() else path.parent
+    link = Path(tempfile.mkdtemp(prefix="nngate-"), folder.name)
+    atexit.register(shutil.rmtree, link.parent, ignore_errors=True)
+    link.symlink_to(folder)
+    return str(link / path.relative_to(folder))
 
 
 def _plugins(project: Project, request: Request, more: Sequence[str]) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from nngate.config.request import HELP, Request
+from nngate.config.request import HELP, LAST_COUNTS, Request
 
 _TYPES: dict[str, type] = {
     **dict.fromkeys(("opset", "batch", "threads", "requests"), int),
@@ -15,6 +15,13 @@ _TYPES: dict[str, type] = {
     "out": Path,
 }
 _HELP = {**HELP, "suite": "Only this suite. Repeat for more."}
+
+
+class _Once(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
+        if getattr(namespace, self.dest, None) not in (None, value):
+            parser.error(f"{flag} takes one value, and is given more")
+        setattr(namespace, self.dest, value)
 
 
 def add_to(parser: pytest.Parser) -> None:
@@ -25,6 +32,8 @@ def add_to(parser: pytest.Parser) -> None:
             how["action"] = "append"
         elif isinstance(field.default, bool):
             how = {"action": "store_false" if field.default else "store_true"}
+        elif f"--{field.name}" not in LAST_COUNTS:
+            how["action"] = _Once
         text = f"Do not: {_HELP[field.name]}" if field.default is True else _HELP[field.name]
         group.addoption(
             _flag(field.name, field.default),

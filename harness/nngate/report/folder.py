@@ -1,6 +1,6 @@
 """The run folder. Only the controlling process writes it."""
 
-import fcntl
+import errno
 import json
 import os
 import platform
@@ -17,20 +17,17 @@ from typing import Any
 
 from nngate import __version__
 from nngate.cache import digest, slug
-from nngate.errors import UsageError
+from nngate.errors import Exit, UsageError, readable
 from nngate.files import write_atomically
 from nngate.report import html, junit, markdown
-from nngate.report.stored import EVIDENCE, FORMAT, PAIRS, RESULTS, RUN, read_about
+from nngate.report.earlier_run import EARLIER, REPORTS, RUN, try_lock
+from nngate.report.stored import EVIDENCE, FORMAT, RESULTS, read_about
 from nngate.report.summary import Pair, Summary
 from nngate.report.support import Support
 from nngate.results import Result
 
-# What is made from the results at the end.
-_REPORTS = (
-    *("junit.xml", "report.html", "summary.md", "operators.md", "operators.csv"),
-    *(PAIRS, "baseline.patch"),
-)
 _MARK = "nngate-result.json"  # Tells an evidence folder from a user's own.
+_RESERVE = 4 << 20  # Bytes that evidence leaves free, for the results and the reports.
 
 
 class RunFolder:
@@ -45,36 +42,64 @@ class RunFolder:
             "hosts": [this_host()],
             "boards": [],
         }
+        self._unwritten = ""
         try:
             self._path.mkdir(parents=True, exist_ok=True)
             self._lock = os.open(self._path, os.O_RDONLY)
             self._claim(path)
-            for name in _REPORTS:
+            for name in (*REPORTS, EARLIER):
                 (self._path / name).unlink(missing_ok=True)
-            self.note()  # First, so that no moment shows the earlier run as this one's.
-            self._clear([file.resolve() for file in keep])
+            (self._path / RESULTS).unlink(missing_ok=True)  # No moment shows them as this run's.
+            self._clear([file.resolve() for file in keep])  # It makes room on a full disk.
             self._results = (self._path / RESULTS).open("wb", buffering=0)
+            write_atomically(self._path / RUN, self._text(), durable=False)
         except OSError as error:
             raise UsageError(f"{path}: cannot be the run folder: {error.strerror}") from error
 
     def note(self, **facts: object) -> None:
         self._run.update(facts)
-        write_atomically(
-            self._path / RUN, f"{json.dumps(self._run, indent=2)}\n".encode(), durable=False
-        )
+        self._write(RUN, self._text())
 
     def add(self, result: Result) -> Result:
-        """Write a result's line at once, and take its evidence in."""
+        """Write a result's line at once, and take its evidence in if there is room."""
         if result.evidence:
-            staged = result.evidence
-            name = f"{EVIDENCE}/{slug(result.case)}-{digest(result.id)[:8]}"
-            result = replace(result, evidence=name)
-            Path(staged, _MARK).write_text(f"{result.to_json()}\n", encoding="utf-8")
-            (self._path / EVIDENCE).mkdir(exist_ok=True)
-            shutil.rmtree(self._path / name, ignore_errors=True)
-            shutil.move(staged, self._path / name)
-        self._results.write(f"{result.to_json()}\n".encode())
+            result = self._with_evidence(result, Path(result.evidence))
+        line, start = f"{result.to_json()}\n".encode(), self._results.tell()
+        try:
+            if self._results.write(line) < len(line):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        except OSError as error:
+            self._unwritten = f"{self._path / RESULTS}: cannot be written: {error.strerror}"
+            with suppress(OSError):
+                self._results.truncate(self._results.seek(start))
         return result
+
+    def _with_evidence(self, result: Result, staged: Path) -> Result:
+        name = f"{EVIDENCE}/{slug(result.case)}-{digest(result.id)[:8]}"
+        kept, place = replace(result, evidence=name), self._path / name
+        try:
+            (staged / _MARK).write_text(f"{kept.to_json()}\n", encoding="utf-8")
+            place.parent.mkdir(exist_ok=True)
+            shutil.rmtree(place, ignore_errors=True)
+            shutil.move(staged, place)
+            if shutil.disk_usage(place).free >= _RESERVE:
+                return kept
+        except OSError:
+            pass
+        for folder in (staged, place):
+            shutil.rmtree(folder, ignore_errors=True)
+        note = f"its evidence could not be kept in {readable(str(self._path))}: is the disk full?"
+        return replace(result, evidence=None, notes=(*result.notes, note))
+
+    def _text(self) -> bytes:
+        return f"{json.dumps(self._run, indent=2)}\n".encode()
+
+    def _write(self, name: str, content: bytes) -> None:
+        """A full disk must not cost the verdict, so the run goes on, and `close` tells of it."""
+        try:
+            write_atomically(self._path / name, content, durable=False)
+        except UsageError as error:
+            self._unwritten = str(error)
 
     def add_copy(self, result: Result, evidence: Path | None) -> Result:
         """The same for a result of another run, which keeps its evidence."""
@@ -82,11 +107,16 @@ class RunFolder:
             return self.add(replace(result, evidence=None))
         with tempfile.TemporaryDirectory(dir=self._path) as scratch:
             copy = Path(scratch, "copy")
-            shutil.copytree(evidence, copy, ignore=_links)
+            try:
+                shutil.copytree(evidence, copy, ignore=_links)
+            except OSError:
+                shutil.rmtree(copy, ignore_errors=True)  # `add` then notes that it is missing.
             return self.add(replace(result, evidence=str(copy)))
 
-    def close(self, summary: Summary, *, finished: bool) -> None:
+    def close(self, summary: Summary, *, finished: bool) -> Summary:
+        """Returns the summary, which is no pass if the folder could not be written."""
         self._results.close()
+        summary = self._with_faults(summary)
         pairs = sorted(summary.pairs, key=lambda pair: (not pair.split, pair.close is not False))
         support = Support.of(summary.results)
         reports = (
@@ -98,9 +128,10 @@ class RunFolder:
             "".join(map(_line, pairs)).encode(),
             summary.patch,
         )
-        for name, content in zip(_REPORTS, reports, strict=True):
+        for name, content in zip(REPORTS, reports, strict=True):
             if content:
-                write_atomically(self._path / name, content, durable=False)
+                self._write(name, content)
+        summary = self._with_faults(summary)
         self.note(
             finished=finished,
             ended=_now(),
@@ -112,20 +143,21 @@ class RunFolder:
             remarks=summary.remarks,
         )
         os.close(self._lock)
+        return self._with_faults(summary)
+
+    def _with_faults(self, summary: Summary) -> Summary:
+        if not self._unwritten or self._unwritten in summary.faults:
+            return summary
+        code = summary.code or Exit.INCOMPLETE
+        return replace(summary, code=code, faults=(*summary.faults, self._unwritten))
 
     def _claim(self, typed: Path) -> None:
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UsageError(
-                f"{typed}: another run is writing there; choose another --out"
-            ) from None
-        except OSError:
-            pass  # NFS cannot lock a folder.
+        if not try_lock(self._lock):
+            raise UsageError(f"{typed}: another run is writing there; choose another --out")
         try:
             read_about(self._path / RUN)
         except UsageError:
-            for name in (RUN, RESULTS, *_REPORTS):
+            for name in (RUN, RESULTS, *REPORTS):
                 if (self._path / name).exists():
                     raise UsageError(
                         f"{typed / name} is not from a run that this nngate can read; "

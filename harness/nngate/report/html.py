@@ -10,7 +10,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from nngate.errors import Exit, one_line, printable
+from nngate.errors import Exit, escaped, one_line, printable
 from nngate.judge import latency
 from nngate.report import causes, layers, picture, support, terminal, timings
 from nngate.report.summary import Summary, answer, by_version, column, headline, subject
@@ -97,7 +97,7 @@ def _details(result: Result, folder: Path | None) -> dict[str, Any] | None:
         return None
     found: dict[str, Any] = {
         "lines": [one_line(line, 2000) for line in (headline(result), *result.notes)],
-        "repro": printable(result.repro),
+        "repro": escaped(result.repro),
         "evidence": result.evidence,
         "tables": [
             *([timings.rows([result])] if result.timing else []),

@@ -42,10 +42,8 @@ def _case(result: Result, strict: bool) -> ElementTree.Element:
     message = one_line(f"{result.verdict}: {headline(result)}", 1000)
     if result.fails_gate(strict) or result.verdict is Verdict.UNTESTED:
         tag = "error" if result.verdict is Verdict.UNTESTED else "failure"
-        lines = [one_line(line, 4000) for line in account(result)]
-        ElementTree.SubElement(case, tag, message=message, type=result.status).text = "\n".join(
-            lines
-        )
+        text = "\n".join(account(result))
+        ElementTree.SubElement(case, tag, message=message, type=result.status).text = text
     elif result.status is not Status.PASS:
         ElementTree.SubElement(case, "skipped", message=message, type="xfail")
     return case

@@ -29,7 +29,8 @@ def _blocks(summary: Summary) -> Iterator[str]:
     for first, *others in groups[:_GROUPS]:
         more = f", and {len(others)} more like it" * bool(others)
         yield f"**{first.verdict.upper()}** {md(first.case)} on {md(subject(first))}{more}"
-        yield fenced(one_line(line, 1500) for line in account(first))
+        *lines, repeat = account(first)
+        yield fenced([*(one_line(line, 1500) for line in lines), repeat])
     if hidden := groups[_GROUPS:]:
         yield f"There are {sum(map(len, hidden))} more, with {len(hidden)} other causes."
     if split := sum(pair.split for pair in summary.pairs):

@@ -11,6 +11,7 @@ from nngate.errors import UsageError, one_line
 from nngate.results import Result
 
 _SIDE, _STRIP = 48, 96
+_LARGEST = 32 << 20  # Bytes. Drawing takes ten times as much memory.
 
 
 def of(result: Result, evidence: Path) -> dict[str, Any] | None:
@@ -19,6 +20,8 @@ def of(result: Result, evidence: Path) -> dict[str, Any] | None:
     if wrong is None:
         return None
     for file in sorted(evidence.glob("actual*.npz"), key=lambda path: len(path.name))[:8]:
+        if file.stat().st_size > _LARGEST:
+            return None
         try:
             actual, expected = (
                 tensorfile.read(path)[0]

@@ -11,11 +11,12 @@ from nngate import results
 from nngate.config.schema import complaint
 from nngate.errors import UsageError
 from nngate.files import check_format, read_text
+from nngate.report.earlier_run import EARLIER, RUN
 from nngate.report.summary import Pair
 from nngate.results import Result
 
 FORMAT = 1
-RUN, RESULTS, PAIRS, EVIDENCE = "run.json", "results.jsonl", "pairs.jsonl", "evidence"
+RESULTS, PAIRS, EVIDENCE = "results.jsonl", "pairs.jsonl", "evidence"
 
 
 class _Record(BaseModel):
@@ -34,6 +35,7 @@ class About(_Record):
     """What is needed of run.json."""
 
     finished: bool = False
+    withdrawn: bool = False
     strict: bool = False
     exit_code: int | None = None
     results: int | None = None
@@ -67,6 +69,11 @@ class StoredRun:
     @property
     def gap(self) -> str:
         """Why its results are not the whole truth, or nothing."""
+        if self.about.withdrawn:
+            return (
+                "the last run there did not finish, or was refused, so its results are from an "
+                f"earlier one; to use that, rename {EARLIER} to {RUN}"
+            )
         if not self.about.finished:
             return "this run did not finish, so its results are not the whole truth"
         if len(self.results) != self.about.results:

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nngate.config.tools import options_tag
-from nngate.errors import Exit, one_line, printable
+from nngate.errors import Exit, escaped, one_line
 from nngate.results import Result, Status, Verdict
 
+ONE_SHARD = "this is one shard: the verdict is that of `nngate report` on them all"
 _ENDINGS = {
     Exit.PASSED: "GATE PASSED",
     Exit.FAILED: "GATE FAILED",
@@ -89,4 +90,4 @@ def headline(result: Result) -> str:
 def account(result: Result) -> list[str]:
     """The lines that tell a person what happened, and how to see it again."""
     lines = (one_line(line, 2000) for line in (headline(result), *result.notes))
-    return [*lines, f"repeat: {printable(result.repro)}"]
+    return [*lines, f"repeat: {escaped(result.repro)}"]

@@ -3,11 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from nngate.errors import one_line, printable
-from nngate.judge.baseline import UNWORDED
+from nngate.errors import escaped, one_line
 from nngate.report import causes, compatibility, layers, timings
 from nngate.report.summary import Pair, Summary, account, answer, headline, subject
-from nngate.results import Result, Status
+from nngate.results import UNSHOWN, UNWORDED, Result, Status
 
 _GROUPS_SHOWN = 12
 _NAMES_SHOWN = 3
@@ -32,8 +31,8 @@ def lines(summary: Summary) -> Iterator[str]:
         yield f"results.jsonl has {sum(map(len, hidden))} more, with {len(hidden)} other causes"
     notes = remarks(summary)
     yield from [""] * bool(notes or summary.faults)
-    yield from (f"note: {printable(note)}" for note in notes)
-    yield from (f"fault: {printable(fault)}" for fault in summary.faults)
+    yield from (f"note: {escaped(note)}" for note in notes)
+    yield from (f"fault: {escaped(fault)}" for fault in summary.faults)
 
 
 def remarks(summary: Summary) -> list[str]:
@@ -45,6 +44,9 @@ def remarks(summary: Summary) -> list[str]:
             f"{unworded} known failures have no cause in their baseline, which cannot tell them "
             "from another failure at the same stage: `nngate accept` records the causes"
         )
+    unshown = (r for r in summary.results if any(note.startswith(UNSHOWN) for note in r.notes))
+    for name, count in Counter(map(subject, unshown)).items():
+        found.append(f"{name}: for {count} passes, {UNSHOWN} that precision")
     faults = (Status.MISMATCH, Status.CRASH, Status.ERROR, Status.TIMEOUT)
     if any(r.status in faults and r.fails_gate(strict=False) for r in summary.results):
         found.append("`nngate reduce` finds a failure's nodes, and `nngate bisect` its release")
@@ -54,7 +56,7 @@ def remarks(summary: Summary) -> list[str]:
 
 
 def ending(summary: Summary) -> str:
-    return f"{answer(summary)}. Report: {summary.folder / 'report.html'}"
+    return f"{answer(summary)}. Report: {escaped(str(summary.folder / 'report.html'))}"
 
 
 def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
@@ -108,7 +110,7 @@ def _group(group: list[Result], summary: Summary) -> Iterator[str]:
     yield f"{first.verdict.upper()} {one_line(first.case)}  {_made_by(first)}"
     yield from (f"  {line}" for line in account(first))
     if first.evidence:
-        yield f"  evidence: {summary.folder / first.evidence}"
+        yield f"  evidence: {escaped(str(summary.folder / first.evidence))}"
     if others:
         names = ", ".join(
             one_line(other.case) + f" ({other.framework})" * (other.framework != first.framework)

@@ -2,7 +2,6 @@
 
 import json
 import pprint
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +16,7 @@ from nngate.cases.case import CHECK, FileCase
 from nngate.cases.dropped import SCRIPT
 from nngate.cases.formats import ModelFile
 from nngate.config.facts import WORKER
-from nngate.errors import UsageError, one_line
+from nngate.errors import UsageError, one_line, shell_word
 from nngate.files import write_atomically
 from nngate.pipeline import secrets
 from nngate.pipeline.repro import repro
@@ -125,7 +124,7 @@ def write(
         *(f"  {one_line(node.op)}  {one_line(node.name)}" for node in part.nodes[:20]),
         failure,
         *(f"note: {note}" for note in reduction.notes),
-        f"repeat: cd {shlex.quote(str(out))} && {command}",
+        f"repeat: cd {shell_word(str(out))} && {command}",
     ]
 
 

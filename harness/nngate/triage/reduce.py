@@ -11,6 +11,7 @@ import numpy as np
 
 from nngate.cases.built import Tensors, Trial
 from nngate.errors import Lost
+from nngate.judge.bounds import Bounds
 from nngate.judge.compare import Judge, compare_trial
 from nngate.pipeline import reference
 from nngate.pipeline.attempt import Attempt
@@ -21,6 +22,7 @@ from nngate.triage import control, search
 from nngate.triage.graph import Node
 from nngate.triage.specimen import NoSuchPart, Part, Specimen
 from nngate.triage.subject import Symptom, in_words
+from nngate.worker.values import Value
 
 _SEEDS = 3
 _LEAST_PATIENCE = 2.0
@@ -85,7 +87,14 @@ class Reduction:
         # The references work while the toolchain does, unless it is one of them.
         apart = test.cell.toolchain != reference.runtime(bench.project.root)
         opening = _Opening(bench, test, 0, at_once=apart and len(trial.samples) == 1)
-        if number := self._confirm(trial, judge):
+
+        def in_turn(outputs: Sequence[Value], bounds: Bounds) -> Outcome:
+            """A mismatch has the judge ask the references too."""
+            if opening.ident:
+                opening.join()
+            return judge(outputs, bounds)
+
+        if number := self._confirm(trial, in_turn):
             opening = _Opening(bench, test, number, at_once=False)
         began = time.monotonic()
         self._check_setup(controls)
@@ -115,7 +124,10 @@ class Reduction:
             raise Lost(f"the model is invalid, and no toolchain is to blame: {first.detail}")
         self._symptom = Symptom.of(first)
         self._tell(f"the original: {in_words(first)}")
-        for number, sample in enumerate(trial.samples):
+        if len(trial.samples) > 1:  # The judge may have paired them anew.
+            trial = self._bench.trial(self._test, self._bench.lab.new_folder())[0]
+        numbers = trial.wrong_samples(first.signature.outputs) or range(len(trial.samples))
+        for number, sample in ((n, trial.samples[n]) for n in numbers):
             inputs = trial.calibration or tuple(each.inputs for each in trial.samples)
             one = replace(trial, samples=(sample,), calibration=inputs)
             alone = judge if len(trial.samples) == 1 else None

@@ -10,6 +10,7 @@ from typing import Any
 from nngate.cases.built import Model, Sample, Tensors, Trial
 from nngate.config.matrix import formats_taken
 from nngate.errors import Invalid, Lost, UsageError
+from nngate.judge import emptiness
 from nngate.judge.bounds import bounds_for
 from nngate.judge.compare import compare
 from nngate.pipeline import export, reference
@@ -108,6 +109,11 @@ class Specimen:
             raise NoSuchPart from error
         finally:
             draft.discard()
+        # On an output that has become empty, another fault may look like the same one.
+        before = dict(emptiness.blank_outputs(Trial(part.model, (part.sample,))))
+        after = emptiness.blank_outputs(Trial(draft.model, (Sample(feeds, expected),)))
+        if any(kind not in (emptiness.CONSTANT, before.get(name)) for name, kind in after):
+            raise NoSuchPart
         return self._written(part.nodes, part.ends, feeds, expected, seed)
 
     def dissent(self, part: Part) -> str:
@@ -141,6 +147,8 @@ class Specimen:
         return replace(
             self.whole,
             model=model,
+            open_shapes={},
+            stored_as="",
             samples=(part.sample.in_order_of(model),),
             calibration=tuple(sample.in_order_of(model).inputs for sample in samples),
         )
@@ -178,6 +186,8 @@ class Specimen:
 
     def _inside(self, compute: _Compute, inputs: Tensors, names: Sequence[str]) -> Tensors:
         inner = [name for name in names if name not in inputs]
+        if not inner:
+            return inputs
         if not self._onnx:
             return {**inputs, **self._ask("values", inputs=dict(inputs), names=inner)}
         opened = Model.from_facts(self._cut(self.wiring.nodes, inputs, {}, dict.fromkeys(inner)))

@@ -2,19 +2,16 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from nngate.cases.case import FileCase, NodeCases, Rung
+from nngate.cases.case import FileCase
 from nngate.cases.formats import is_model
-from nngate.config.matrix import NothingFits
 from nngate.config.project import Project
 from nngate.config.request import Request
-from nngate.errors import Lost, UsageError, unknown
+from nngate.errors import UsageError
 from nngate.pipeline import check
 from nngate.pipeline.lab import Lab
-from nngate.pipeline.plan import Planner
 from nngate.pipeline.test import Test
 from nngate.results import Outcome, Stage, Status, WrongOutput
 from nngate.wording import gist
@@ -31,38 +28,13 @@ def test_of(subject: FileCase | str, project: Project, request: Request, lab: La
     if isinstance(subject, FileCase):
         tests = list(check.plan(project, request, [subject])[0].values())
     else:
-        tests = _of_case(subject, project, request, lab)
+        tests = check.tests_of_case(subject, project, request, lab)
     if len(tests) > 1:
         raise UsageError(
             f"that is {len(tests)} tests, such as {tests[0].id} and {tests[1].id}: "
             "name one toolchain, framework, precision and target"
         )
     return tests[0]
-
-
-def _of_case(name: str, project: Project, request: Request, lab: Lab) -> list[Test]:
-    def selected(request: Request) -> list[Test]:
-        planner = Planner(project, request, lab)
-        return [test for suite in planner.suites for test in planner.tests(suite)]
-
-    suite = name.partition("/")[0]
-    request = replace(request, case=(name,))
-    tests = selected(request)
-    if not (tests or request.framework):  # The toolchain's usual framework may not be the case's.
-        with suppress(NothingFits):
-            tests = selected(replace(request, framework=("tensorflow",)))
-    for test in tests:
-        if isinstance(test.case, NodeCases):
-            raise Lost(test.case.unlisted)
-        if isinstance(test.case, Rung):
-            raise UsageError(f"{name} is a step of bring-up: name the case that it failed at")
-    if not tests:
-        others = selected(replace(request, case=(f"{suite}/*",), tier="full"))
-        ids = {test.case.id for test in others}
-        raise UsageError(
-            f"{name} is no file, and no case for this matrix: {unknown('case', name, ids)[:200]}"
-        )
-    return tests
 
 
 @dataclass(frozen=True)
@@ -78,7 +50,7 @@ class Symptom:
         """From the message alone, since what a toolchain prints changes with the model."""
         cause = outcome.signature.name
         if outcome.status is Status.MISMATCH:
-            cause = _what_differs(outcome.signature.outputs)
+            cause += _what_differs(outcome.signature.outputs)
         elif outcome.status in (Status.ERROR, Status.UNSUPPORTED):
             cause = cause or gist(outcome.detail)
         return cls(outcome.status, outcome.stage, cause)

@@ -47,11 +47,11 @@ class Job:
 
     model: str
     format: str
-    inputs: Sequence[Port]
+    inputs: Sequence[Port]  # With the samples' shapes. A side in which they differ is None.
     outputs: Sequence[Port]
     dynamic: bool  # Whether the file leaves open some of the input shapes that `inputs` gives.
     ordered: bool  # Whether the ports have an order that a runtime keeps. TensorFlow's have none.
-    calibration: Sequence[Mapping[str, Value]]  # For int8.
+    calibration: Sequence[Mapping[str, Value]]  # For int8. Each is read from disk as it is used.
     normalise: Mapping[str, Normalise]  # By input.
     folder: str  # For the adapter's own files, and deleted afterwards.
 

@@ -17,7 +17,7 @@ from nngate.worker.relay import GREETING, frames, relay
 from nngate.worker.stages import Stages
 from nngate.worker.timing import keep_to
 
-_STAGES = ("convert", "load", "run")
+_STAGES = ("convert", "load", "run", "repeat")
 
 
 def main(mode: str, adapter_file: str, file: str = "") -> None:
@@ -108,10 +108,11 @@ def _failure(error: Exception) -> dict[str, str]:
         if each is not error and str(error) not in str(each):
             log_marks.write(str(each))
         # What the adapter captured of a program that it ran.
-        for output in filter(None, (getattr(each, "stdout", ""), getattr(each, "stderr", ""))):
-            log_marks.write(
-                output.decode(errors="replace") if isinstance(output, bytes) else output
-            )
+        for output in (getattr(each, name, None) for name in ("stdout", "stderr")):
+            if output and isinstance(output, (str, bytes)):
+                log_marks.write(
+                    output if isinstance(output, str) else output.decode(errors="replace")
+                )
     log_marks.write(f"{log_marks.RAISED}\n{traceback.format_exc()}".rstrip())
     if isinstance(error, Unsupported):
         return {"failed": "unsupported", "message": str(error), "what": error.what}

@@ -7,16 +7,20 @@ import os
 import time
 from typing import Any, Callable
 
-from nngate.worker import timing
+from nngate.worker import timing, wire
 from nngate.worker.adapter import Job, Normalise, Port, Toolchain
+from nngate.worker.spool import Spool
 from nngate.worker.timing import Sampling
-from nngate.worker.values import Value, as_value
+from nngate.worker.values import Value, as_value, size_of
+
+_CHEAP_SECONDS, _CHEAP_BYTES = 0.5, 16 << 20
 
 
 class Stages:
     def __init__(self, toolchain: Toolchain) -> None:
         self._toolchain = toolchain
         self._held: list[Any] = []
+        self._last: tuple[bytes, bytes] | None = None  # The inputs and outputs, for `repeat`.
         self.describe = toolchain.describe
 
     def convert(self, job: dict[str, Any]) -> dict[str, Any]:
@@ -56,25 +60,46 @@ class Stages:
 
     def run(
         self,
-        samples: list[dict[str, Value]],
+        inputs: dict[str, Value],
+        more: bool = False,
         keep: bool = False,
         sampling: dict[str, Any] | None = None,
     ) -> dict[str, Any]:
-        """With `keep`, the artifact can be loaded again. With `sampling`, it is timed first."""
+        """One sample. With `sampling`, it is timed first.
+
+        With `more`, the model stays loaded. With `keep`, the artifact can be loaded again.
+        """
         # The vendor's objects die on return, so a crash in a destructor is charged to this case.
-        (artifact, loaded), self._held = self._held, self._held[: int(keep)]
-        sampled = sampling and self._time(artifact, loaded, samples[0], Sampling(**sampling))
-        values: list[Value] = []
-        seconds = []
-        for inputs in samples:
-            outputs, spent = _clocked(self._toolchain.run, loaded, inputs, self._job)
-            seconds.append(spent)
-            if not isinstance(outputs, (list, tuple)):
-                raise TypeError(f"run returned {type(outputs).__name__}, not a list of outputs")
-            outputs = list(reversed(outputs))
-            while outputs:  # Each copy can take the place of the output before it.
-                values.append(as_value(outputs.pop()))
+        (artifact, loaded), self._held = self._held, self._held[: 2 if more else int(keep)]
+        sampled = sampling and self._time(artifact, loaded, inputs, Sampling(**sampling))
+        # A copy, since a runtime may write over its inputs.
+        request = wire.encode(inputs) if more and size_of(inputs) < _CHEAP_BYTES else b""
+        values, seconds = self._infer(loaded, inputs)
+        cheap = request and seconds < _CHEAP_SECONDS and size_of(values) < _CHEAP_BYTES
+        self._last = (request, wire.encode(values)) if cheap else None
         return {"outputs": values, "seconds": seconds, "sampled": sampled}
+
+    def repeat(self, times: int) -> dict[str, Any]:
+        """Run the last sample again, if that is cheap. Returns each answer that is a new one."""
+        (_artifact, loaded), self._held = self._held, []
+        last, self._last, later = self._last, None, []
+        if last:
+            seen = {last[1]}
+            for number in range(times):
+                values = self._infer(loaded, wire.decode(last[0]))[0]
+                if wire.encode(values) not in seen:
+                    seen.add(wire.encode(values))
+                    later.append([number + 2, values])
+        return {"later": later}
+
+    def _infer(self, loaded: Any, inputs: dict[str, Value]) -> tuple[list[Value], float]:
+        outputs, seconds = _clocked(self._toolchain.run, loaded, inputs, self._job)
+        if not isinstance(outputs, (list, tuple)):
+            raise TypeError(f"run returned {type(outputs).__name__}, not a list of outputs")
+        outputs, values = list(reversed(outputs)), []
+        while outputs:  # Each copy can take the place of the output before it.
+            values.append(as_value(outputs.pop()))
+        return values, seconds
 
     def _time(
         self, artifact: Any, loaded: Any, inputs: dict[str, Value], how: Sampling
@@ -99,4 +124,5 @@ def _clocked(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]
 def _job(job: dict[str, Any]) -> Job:
     parts: dict[str, Any] = {s: [Port(**p) for p in job[s]] for s in ("inputs", "outputs")}
     parts["normalise"] = {name: Normalise(**how) for name, how in job["normalise"].items()}
+    parts["calibration"] = Spool.reopened(**job["calibration"]) if job["calibration"] else []
     return Job(**{**job, **parts})

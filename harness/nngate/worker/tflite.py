@@ -36,11 +36,15 @@ def infer(interpreter: Any, feeds: Mapping[int, Any]) -> list[Value]:
 
 
 def precisions(interpreter: Any) -> list[str]:
-    found = set()
-    for detail in interpreter.get_tensor_details():
-        scales = detail.get("quantization_parameters", {}).get("scales", ())
-        if detail["dtype"] == np.float16:
-            found.add("fp16")
-        elif np.dtype(detail["dtype"]).itemsize == 1 and (len(scales) or detail["quantization"][0]):
-            found.add("int8")
-    return sorted(found)
+    return sorted(set(filter(None, map(precision_of, interpreter.get_tensor_details()))))
+
+
+def precision_of(detail: dict[str, Any]) -> str:
+    """fp16 or int8 for such a tensor, and otherwise nothing."""
+    if detail["dtype"] == np.float16:
+        return "fp16"
+    scales = detail.get("quantization_parameters", {}).get("scales", ())
+    quantised = np.dtype(detail["dtype"]).itemsize == 1 and (
+        len(scales) or detail["quantization"][0]
+    )
+    return "int8" if quantised else ""

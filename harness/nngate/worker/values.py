@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
-from typing import Any, List, Union
+from typing import Any, List, Mapping, Union
 
 import numpy as np
 
@@ -82,6 +82,13 @@ def type_name(value: Value) -> str:
 def _name_of(dtype: Any) -> str:
     """NumPy works it out anew each time, in Python."""
     return str(dtype.name)
+
+
+def size_of(value: Any) -> int:
+    """The bytes in a value, or in a list or a mapping of values."""
+    if isinstance(value, (np.ndarray, Narrow)):
+        return int((value.codes if isinstance(value, Narrow) else value).nbytes)
+    return sum(map(size_of, value.values() if isinstance(value, Mapping) else value or ()))
 
 
 def as_value(thing: Any) -> Value:

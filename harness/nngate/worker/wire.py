@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import struct
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -52,7 +52,7 @@ def pieces(message: Any) -> list[Any]:
             if type_name(node) == "string":
                 return {"strings": [node.reshape(-1).tolist(), node.shape]}
             return {"tensor": [type_name(node), node.shape, raw(node)]}
-        return node
+        return tree(dict(node)) if isinstance(node, Mapping) else node
 
     header = json.dumps(tree(message)).encode()
     body, start = [], _PREFIX.size + len(header)
@@ -61,6 +61,7 @@ def pieces(message: Any) -> list[Any]:
         gap = _gap(end, len(chunk))
         body += [bytes(gap), chunk] if gap else [chunk]
         end += gap + len(chunk)
+    chunks.clear()  # `tree` refers to itself, so its tensors would live until a collection.
     return [_PREFIX.pack(_MAGIC, len(header), end - start), header, *body]
 
 
@@ -118,6 +119,8 @@ def decode(frame: Any) -> Any:
         return tree(json.loads(bytes(view[_PREFIX.size : position])))
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise WireError(f"the message is damaged: {error}") from error
+    finally:
+        view = memoryview(b"")  # `tree` refers to itself, and would keep the frame alive.
 
 
 def _gap(position: int, size: int) -> int:

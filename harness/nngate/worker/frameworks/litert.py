@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import collections
 import importlib
-from typing import Any
+from typing import Any, Iterator
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from nngate.worker import tflite
+from nngate.worker.frameworks import rounding
 from nngate.worker.values import Value, as_value, type_name
 
 FACTS = {
@@ -18,6 +19,7 @@ FACTS = {
     "formats": ["tflite"],
     "preload": True,
 }
+_NESTING = ("WHILE", "IF", "CALL", "STABLEHLO_COMPOSITE")
 
 
 class Adapter:
@@ -38,6 +40,8 @@ class Adapter:
                 ("output", interpreter.get_output_details()),
             )
         }
+        for port, how in zip(ports["output"], _exactness(interpreter)):
+            port.update(how)
         return {
             "path": path,
             "format": "tflite",
@@ -77,6 +81,27 @@ class Adapter:
 
 def _open(path: str) -> Any:
     return Interpreter(path, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+
+
+def _exactness(interpreter: Any) -> Iterator[dict[str, Any]]:
+    """For each output: whether it is computed in fp32, and the step that it is dequantised from."""
+    tensors = {detail["index"]: detail for detail in interpreter.get_tensor_details()}
+    coarse = {index for index, detail in tensors.items() if tflite.precision_of(detail)}
+    ops = interpreter._get_ops_details()
+    nested = any(op["op_name"] in _NESTING for op in ops)
+
+    def node(op: dict[str, Any]) -> rounding.Node:
+        effect = "widens" if op["op_name"] in ("DEQUANTIZE", "CAST") else ""
+        effect = "rounds" if not coarse.isdisjoint(op["outputs"]) else effect
+        return rounding.Node(op["inputs"], op["outputs"], effect)
+
+    rounded = rounding.rounded(map(node, ops), coarse)
+    sources = {op["outputs"][0]: op["inputs"][0] for op in ops if op["op_name"] == "DEQUANTIZE"}
+    for index in (detail["index"] for detail in interpreter.get_output_details()):
+        yield {
+            "unrounded": bool(coarse) and not nested and index not in rounded,
+            "step": float(tensors[sources[index]]["quantization"][0]) if index in sources else 0.0,
+        }
 
 
 def _port(names: list[str], detail: dict[str, Any]) -> dict[str, Any]:

@@ -55,12 +55,12 @@ class Adapter:
         outputs: list[str],
         trusted: bool,
     ) -> dict[str, Any]:
-        facts = onnx_read.inspect_file(path)
+        facts = onnx_read.inspect_file(path, folder)
         if "unreadable" in facts or not (inputs or outputs):
             return facts
         from onnx.utils import Extractor
 
-        model = onnx.shape_inference.infer_shapes(onnx.load(path, format="protobuf"))
+        model = onnx.shape_inference.infer_shapes(onnx.load(facts["path"], format="protobuf"))
         graph = model.graph
         typed = {info.name for info in (*graph.input, *graph.value_info, *graph.output)}
         for name in (*inputs, *outputs):
@@ -77,12 +77,31 @@ class Adapter:
         onnx.save(part, os.path.join(folder, "model.onnx"))
         return onnx_read.inspect_file(os.path.join(folder, "model.onnx"))
 
-    def evaluate(self, model: str, inputs: dict[str, Value], outputs: list[str]) -> list[Value]:
+    def evaluate(
+        self, model: str, inputs: dict[str, Value], outputs: list[str], opset: int = 0
+    ) -> list[Value]:
+        """With an `opset`, the model is converted to that first."""
         from onnx.reference import ReferenceEvaluator
 
         feeds = {name: _native(value) for name, value in inputs.items()}
-        evaluator = ReferenceEvaluator(onnx.load(model, format="protobuf"))
-        return list(map(as_value, evaluator.run(outputs, feeds)))
+        loaded = onnx.load(model, format="protobuf")
+        evaluator = ReferenceEvaluator(_converted(loaded, opset) if opset else loaded)
+        results = evaluator.run(outputs, feeds)[::-1]
+        return [as_value(results.pop()) for _ in range(len(results))]
+
+
+def _converted(model: Any, opset: int) -> Any:
+    from onnx import version_converter
+
+    del model.graph.value_info[:]  # The converter would stop at a stale one.
+    for port in model.graph.output:
+        if port.type.HasField("tensor_type"):
+            port.type.tensor_type.ClearField("shape")
+    if model.functions:  # It would drop them.
+        from onnx import inliner
+
+        model = inliner.inline_local_functions(model)
+    return version_converter.convert_version(model, min(opset, onnx.defs.onnx_opset_version()))
 
 
 def _native(value: Value) -> Any:

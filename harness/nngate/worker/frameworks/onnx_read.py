@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import os
+import shutil
 from typing import Any, Iterator
 
 import numpy as np
@@ -11,6 +12,7 @@ import onnx
 from onnx import numpy_helper
 
 from nngate.worker import onnx_types
+from nngate.worker.frameworks import onnx_outputs
 from nngate.worker.values import NARROW_BITS, Narrow, Value, as_value, code_type
 
 _RANDOM = {
@@ -20,8 +22,11 @@ _RANDOM = {
 _SIGMAS = 8  # A true normal draw lies outside once in 10^15.
 
 
-def inspect_file(path: str) -> dict[str, Any]:
-    """`describe` a file, with the checker's complaint, if any; or say why it is `unreadable`."""
+def inspect_file(path: str, scratch: str = "") -> dict[str, Any]:
+    """`describe` a file, with the checker's complaint, if any; or say why it is `unreadable`.
+
+    A model whose external data is a link, which onnx refuses to read, is copied to `scratch`.
+    """
     try:
         with open(path, "rb") as file:
             content = file.read()
@@ -40,10 +45,20 @@ def inspect_file(path: str) -> dict[str, Any]:
             return {"unreadable": f"its external data {location} is missing"}
         if os.path.getsize(data) < size:
             return {"unreadable": f"its external data {location} is cut short of {size} bytes"}
+    names = [os.path.basename(path), *sidecars]
+    if scratch and sidecars and any(_is_linked(folder, name) for name in names):
+        for name in names:
+            copy = os.path.join(scratch, "unlinked", os.path.normpath(name))
+            os.makedirs(os.path.dirname(copy), exist_ok=True)
+            shutil.copyfile(os.path.join(folder, name), copy)
+        path = os.path.join(scratch, "unlinked", names[0])
     facts = {**describe(model, {}), "path": path, "sidecars": sorted(sidecars)}
-    facts["quantised"] = any(
-        op.startswith(("QuantizeL", "DynamicQuantize", "QLinear")) for op in facts["ops"]
-    )
+    facts["quantised"] = any(op.startswith(onnx_outputs.QUANTISING) for op in facts["ops"])
+    coarse = facts["quantised"] or not {"float16", "bfloat16"}.isdisjoint(facts["types"])
+    unrounded = onnx_outputs.unrounded(model, coarse)
+    for port in facts["outputs"] if coarse else ():
+        port["unrounded"] = port["name"] in unrounded
+        port["step"] = onnx_outputs.step_of(model.graph, port["name"])
     # The full check also rejects stale shape annotations, which many working exports carry.
     complaint = {}
     for verdict, full_check in (("doubt", True), ("invalid", False)):
@@ -53,6 +68,11 @@ def inspect_file(path: str) -> dict[str, Any]:
         except Exception as error:
             complaint = {verdict: str(error)}
     return {**facts, **complaint}
+
+
+def _is_linked(folder: str, name: str) -> bool:
+    path = os.path.normpath(os.path.join(os.path.realpath(folder), name))
+    return os.path.realpath(path) != path or os.stat(path).st_nlink > 1
 
 
 def describe(model: Any, feeds: dict[str, Value]) -> dict[str, Any]:

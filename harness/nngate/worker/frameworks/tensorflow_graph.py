@@ -157,6 +157,9 @@ def signature_key(signatures: Any) -> str:
     return SERVING if SERVING in keys else str(keys[0])
 
 
+_STORING = ("Const", "Identity", "VarHandleOp", "VariableV2", "ReadVariableOp", "Placeholder")
+
+
 def describe(model: Opened) -> dict[str, Any]:
     graph = model.session.graph
 
@@ -170,12 +173,18 @@ def describe(model: Opened) -> dict[str, Any]:
     nodes = list(with_functions(definition, needed(definition, list(model.outputs.values()))))
     ops = {node.op for node in nodes}
     numbers = {node.attr[key].type for node in nodes for key in ("T", "dtype") if key in node.attr}
+    quantised = any(op.startswith(("FakeQuant", "Quantize")) for op in ops)
+    # What only holds or passes on a weight in fp16 does no arithmetic in it.
+    working = [node for node in nodes if node.op not in _STORING]
+    made = {n.attr[key].type for n in working for key in ("T", "dtype", "DstT") if key in n.attr}
+    halves = {tf.float16.as_datatype_enum, tf.bfloat16.as_datatype_enum}
+    unrounded = bool(halves & numbers) and not (halves & made or quantised)
     return {
         "inputs": [port(*item) for item in model.inputs.items()],
-        "outputs": [port(*item) for item in model.outputs.items()],
+        "outputs": [{**port(*item), "unrounded": unrounded} for item in model.outputs.items()],
         "ops": sorted(ops - NOT_OPERATORS),
         "types": sorted(tf.as_dtype(number).name for number in numbers if number),
-        "quantised": any(op.startswith(("FakeQuant", "Quantize")) for op in ops),
+        "quantised": quantised,
     }
 
 

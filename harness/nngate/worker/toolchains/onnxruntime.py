@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import re
 import types
 from functools import partial
 from typing import Any, Callable, Mapping, Sequence
@@ -13,6 +14,7 @@ import onnxruntime as ort
 
 from nngate.worker import onnx_types
 from nngate.worker.adapter import Findings, Job, Toolchain, Unavailable, Unsupported
+from nngate.worker.ort_config import session_entries
 from nngate.worker.values import NARROW_BITS, Narrow, Value, type_name
 
 FACTS = {
@@ -56,6 +58,7 @@ FACTS = {
 }
 
 _CPU = "CPUExecutionProvider"
+_TELLS_PROVIDERS = hasattr(ort.InferenceSession, "get_provider_graph_assignment_info")
 _LEVELS = {
     "none": "ORT_DISABLE_ALL",
     "basic": "ORT_ENABLE_BASIC",
@@ -66,6 +69,7 @@ _LEVELS = {
 
 class Adapter(Toolchain):
     parallel = "shared"
+    _profiling = False
 
     def describe(self) -> Mapping[str, str]:
         ort.disable_telemetry_events()
@@ -87,18 +91,28 @@ class Adapter(Toolchain):
         return Findings(None if self.precision == "fp32" else _precisions(artifact))
 
     def examine_loaded(self, loaded: Any, job: Job) -> Findings:
-        if self.options["provider"] == _CPU or not hasattr(
-            loaded, "get_provider_graph_assignment_info"
-        ):
+        if self.options["provider"] == _CPU or not _TELLS_PROVIDERS:
             return Findings()
-        parts = [p for p in loaded.get_provider_graph_assignment_info() if p.ep_name == _CPU]
-        return Findings(cpu_ops=sorted({node.op_type for p in parts for node in p.get_nodes()}))
+        parts = loaded.get_provider_graph_assignment_info()
+        self._check_providers({part.ep_name for part in parts})
+        on_cpu = [node for part in parts if part.ep_name == _CPU for node in part.get_nodes()]
+        return Findings(cpu_ops=sorted({node.op_type for node in on_cpu}))
+
+    def _check_providers(self, used: set[str]) -> None:
+        """A provider that starts may still take no node."""
+        if used == {_CPU}:
+            raise Unsupported(f"{self.options['provider']} took no node: all ran on the CPU", "all")
 
     def load(self, artifact: Any, job: Job) -> Any:
         provider = self.options["provider"]
+        options = self._session_options()
+        if provider != _CPU and not _TELLS_PROVIDERS:  # Then the profile of its first run tells.
+            options.enable_profiling = True
+            options.profile_file_prefix = os.path.join(job.folder, "profile")
+        self._profiling = options.enable_profiling
         session = ort.InferenceSession(
             artifact,
-            self._session_options(),
+            options,
             providers=[provider],
             provider_options=[self.options["provider_options"]],
         )
@@ -112,6 +126,15 @@ class Adapter(Toolchain):
         return list(self.prepare(loaded, inputs, job)())
 
     def prepare(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Callable[[], Any]:
+        infer = self._inference(loaded, inputs, job)
+        if self._profiling:
+            infer()
+            self._profiling = False
+            with open(loaded.end_profiling(), encoding="utf-8", errors="replace") as profile:
+                self._check_providers(set(re.findall(r'"provider" *: *"(\w+)"', profile.read())))
+        return infer
+
+    def _inference(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Callable[[], Any]:
         inputs = _feeds(loaded, inputs, job)
         slots = [slot.name for slot in loaded.get_outputs()]
         names = [slots[n] for n in job.place(job.outputs, [[s] for s in slots]) if n is not None]
@@ -131,8 +154,8 @@ class Adapter(Toolchain):
         options.enable_cpu_mem_arena = self.options["arena"]
         if self.options["provider"] != _CPU:
             options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
-        for key, value in self.options["session_config"].items():
-            options.add_session_config_entry(key, str(value))
+        for key, value in session_entries(self.options["session_config"]).items():
+            options.add_session_config_entry(key, value)
         for library in self.options["custom_ops"]:
             options.register_custom_ops_library(library)
         return options
@@ -159,7 +182,7 @@ def _to_int8(job: Job, path: str) -> None:
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = folded = os.path.join(job.folder, "folded.onnx")
     session = ort.InferenceSession(job.model, options, providers=[_CPU])
-    samples = iter([_feeds(session, sample, job) for sample in job.calibration])
+    samples = (_feeds(session, sample, job) for sample in job.calibration)
     reader = types.SimpleNamespace(get_next=lambda: next(samples, None))
     quantization.quantize_static(folded, path, reader, per_channel=True)
 

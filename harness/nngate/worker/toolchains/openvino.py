@@ -51,6 +51,7 @@ _NARROW = {
     "uint4": "u4",
     "uint2": "u2",
 }
+_ENDS = {"Constant", "Parameter", "Result"}
 _HINT = "INFERENCE_PRECISION_HINT"
 
 
@@ -85,12 +86,13 @@ class Adapter(Toolchain):
             if job.dynamic:  # NNCF has to know each tensor's rank.
                 model.reshape(
                     {
-                        n: list(port.shape or ())
+                        n: [-1 if side is None else side for side in port.shape or ()]
                         for n, port in _by_slot(model, job.inputs, job).items()
                     }
                 )
-            slots = [_by_slot(model, list(sample.values()), job) for sample in job.calibration]
-            model = nncf.quantize(model, nncf.Dataset(slots), subset_size=len(slots))
+            source = model
+            data = nncf.Dataset(job.calibration, lambda x: _by_slot(source, list(x.values()), job))
+            model = nncf.quantize(source, data, subset_size=len(job.calibration))
         ov.save_model(model, job.artifact(".xml"), compress_to_fp16=self.precision == "fp16")
         return self._core.read_model(job.artifact(".xml"))
 
@@ -106,6 +108,8 @@ class Adapter(Toolchain):
         # CPUs compute in f16, so there fp16 means the weights alone, the same on all of them.
         half = self.precision != "fp32" and not self.options["device"].endswith("CPU")
         config = {_HINT: "f16" if half else "f32", **self.options["config"]}
+        if self.options["device"].startswith("AUTO"):  # It would answer from the CPU at first.
+            config.setdefault("ENABLE_STARTUP_FALLBACK", "NO")
         if self.options["threads"]:
             config["INFERENCE_NUM_THREADS"] = self.options["threads"]
         compiled = self._core.compile_model(artifact, self.options["device"], config)
@@ -113,7 +117,19 @@ class Adapter(Toolchain):
             used = compiled.get_property(_HINT).get_type_name()
             if used in ("bf16", "f16"):
                 raise Unavailable(f"the device is set to compute in {used}, not fp32")
+        self._check_device(compiled, artifact)
         return compiled
+
+    def _check_device(self, compiled: Any, model: Any) -> None:
+        """AUTO and HETERO choose a device by themselves, and the CPU is always there."""
+        mode, _, listed = self.options["device"].partition(":")
+        if mode not in ("AUTO", "HETERO", "MULTI"):
+            return
+        used = compiled.get_property("EXECUTION_DEVICES")
+        if {name.strip("()") for name in ([used] if isinstance(used, str) else used)} == {"CPU"}:
+            if listed and set(listed.split(",")) != {"CPU"}:
+                raise Unsupported(f"{self.options['device']} ran all of it on the CPU", "all")
+            self._cpu_ops = sorted({op.get_type_name() for op in model.get_ops()} - _ENDS)
 
     def examine_artifact(self, artifact: Any, job: Job) -> Findings:
         if self.precision == "fp32":
@@ -133,7 +149,7 @@ class Adapter(Toolchain):
         ops = {
             op.get_type_name() for op in model.get_ops() if devices.get(op.friendly_name) == "CPU"
         }
-        return sorted(ops - {"Constant", "Parameter", "Result"})
+        return sorted(ops - _ENDS)
 
     def run(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Sequence[Any]:
         request = _request(loaded, inputs, job)

@@ -94,6 +94,10 @@ class Adapter(Toolchain):
         for port in job.inputs:
             if port.dtype not in np.sctypeDict:
                 raise Unsupported(f"it takes only NumPy's tensors, not a {port.dtype}", port.dtype)
+            if None in (port.shape or ()):
+                raise Unsupported(
+                    f"a build has one shape, and {port.name} is fed several", "shapes"
+                )
         os.chdir(job.folder)  # It drops its intermediate graphs in the working directory.
         toolkit = RKNN(verbose=True)
         self._configure(toolkit, _normalisation(job))

@@ -1,0 +1,52 @@
+"""What every command does as its options are read."""
+
+import argparse
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from typer.core import TyperCommand
+
+from nngate.config.request import DEFAULT_OUT, LAST_COUNTS, ONLY_LISTING
+from nngate.errors import UsageError
+
+
+class Command(TyperCommand):
+    """Refuses an option that takes one value and is given two, of which click drops the first."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = list(args)
+        rest = super().parse_args(ctx, args)
+        counts = Counter(self.make_parser(ctx).parse_args(args=list(given))[2])
+        for option in (each for each, count in counts.items() if count > 1):
+            flag = option.opts[0]
+            if (
+                option.multiple
+                or getattr(option, "is_flag", False)
+                or len(set(_values(flag, given))) < 2
+            ):
+                continue
+            if flag not in LAST_COUNTS:
+                raise UsageError(f"{flag} takes one value, and is given {counts[option]}")
+            print(f"nngate: {flag} is given more than once, and the last counts", file=sys.stderr)
+        return rest
+
+
+class Gating(Command):
+    """A command that writes a run folder. However it ends, the earlier run is not its result."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if not ONLY_LISTING & {*args, *ctx.meta.get("pytest", ())}:
+            out = Path([DEFAULT_OUT, *_values("--out", args)][-1])
+            if (out / "run.json").exists():
+                from nngate.report.earlier_run import withdraw
+
+                withdraw(out)
+        return super().parse_args(ctx, args)
+
+
+def _values(flag: str, args: list[str]) -> list[str]:
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument(flag, dest="values", action="append", nargs="?", const="", default=[])
+    return list(parser.parse_known_args(args)[0].values)

@@ -1,0 +1,31 @@
+"""Whether results come from one build of a toolchain."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from nngate.results import Result
+
+# These tell of the machine or of the case, and not of the toolchain.
+_NOT_THE_BUILD = ("python", "board_python", "device", "emulator", "converter")
+
+
+def versions_of(result: Result) -> str:
+    versions = sorted(result.versions.items())
+    return ", ".join(f"{name} {text}" for name, text in versions if name not in _NOT_THE_BUILD)
+
+
+def by_toolchain(results: Sequence[Result]) -> dict[tuple[str, ...], list[Result]]:
+    """The tested results, by toolchain as it was planned, options, precision and target."""
+    found = defaultdict(list)
+    for result in (result for result in results if result.attempts):
+        # The id ends in these, and has no version where only the build itself can tell one.
+        found[tuple(result.id.split(",")[-4 if result.changed_options else -3 :])].append(result)
+    return found
+
+
+def changed_during(results: Sequence[Result]) -> Iterator[str]:
+    """A fault for each toolchain whose tests did not all meet the same versions."""
+    for key, members in by_toolchain(results).items():
+        if len(seen := dict.fromkeys(map(versions_of, members))) > 1:
+            versions = " and ".join(seen)
+            yield f"{key[0]} changed during the run, so no build ran all of it: {versions}"
