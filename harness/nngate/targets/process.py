@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -33,6 +34,46 @@ TELEMETRY_OFF = {
     "NNCF_CI": "1",
     "CI": "true",
 }
+_TICK, _LONGEST_TICK = 0.1, 0.25
+_SUSPENSION = 2.0  # Seconds. A busy machine may hold a thread up for less.
+# Linux's monotonic clock does not count the time for which the machine sleeps.
+_WITH_SLEEP = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+
+
+class Clock:
+    """The clock for deadlines. It stands still while nngate is suspended, as by Ctrl-Z or sleep.
+
+    A thread reads it often, so a long gap between two readings means that no thread could run.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._last = time.clock_gettime(_WITH_SLEEP)
+        self._seconds, self._suspensions = 0.0, 0
+        threading.Thread(target=self._tick, daemon=True).start()
+
+    def now(self) -> float:
+        """The seconds for which this process has been awake."""
+        with self._lock:
+            before, self._last = self._last, time.clock_gettime(_WITH_SLEEP)
+            self._seconds += min(self._last - before, _LONGEST_TICK)
+            self._suspensions += self._last - before > _SUSPENSION
+            return self._seconds
+
+    def suspensions(self) -> int:
+        """How often this process has been suspended."""
+        self.now()
+        return self._suspensions
+
+    def _tick(self) -> None:
+        while True:
+            time.sleep(_TICK)
+            self.now()
+
+
+@cache
+def clock() -> Clock:
+    return Clock()
 
 
 @dataclass(frozen=True)
@@ -77,7 +118,7 @@ class Running(ABC):
     def limit(self, limits: Limits) -> None:
         """Start the clock for what follows."""
         self._limits = limits
-        self._deadline = time.monotonic() + limits.seconds
+        self._deadline = clock().now() + limits.seconds
 
     def receive(self, count: int) -> bytes:
         while len(self._received) < count:
@@ -97,9 +138,10 @@ class Running(ABC):
         if code >= 0:
             return Ended(Status.CRASH, f"exited early with code {code}", cause=f"exit {code}")
         name = _signal_name(-code)
-        kills, self._kills = self._kills, self._oom_kills()
-        if -code == signal.SIGKILL and self._kills > kills:
-            return Ended(Status.OOM, "killed by the kernel for want of memory", name)
+        if -code == signal.SIGKILL:  # Only then, as a board may no longer answer after a crash.
+            kills, self._kills = self._kills, self._oom_kills()
+            if self._kills > kills:
+                return Ended(Status.OOM, "killed by the kernel for want of memory", name)
         return Ended(Status.CRASH, f"killed by {name}", name, name)
 
     def catch_up(self) -> None:  # noqa: B027 (a local log is never behind)
@@ -126,7 +168,7 @@ class Running(ABC):
         """How many processes the kernel has killed for want of memory."""
 
     def _keep_time(self) -> None:
-        if time.monotonic() > self._deadline:
+        if clock().now() > self._deadline:
             raise Ended(Status.TIMEOUT, f"no answer in {self._limits.seconds:g} s")
 
 
