@@ -11,6 +11,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 from kit import wait_until
 
 SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
@@ -30,6 +32,7 @@ def free_port():
 class Server:
     folder: Path
     port: int
+    pid: int
 
     def table(self, project, **keys):
         """A target named `board`. A key that is given as None is left out."""
@@ -48,15 +51,16 @@ class Server:
 
 
 @contextmanager
-def serving(folder):
-    """It has no SFTP."""
+def serving(folder, wrapper=""):
+    """It has no SFTP. `wrapper` is shell text that stands before each command."""
+    forced = f'ForceCommand {wrapper} sh -c "$SSH_ORIGINAL_COMMAND"\n' * bool(wrapper)
     port = free_port()
     (folder / "authorized").write_text(new_key(folder / "client"))
     (folder / "known_hosts").write_text(f"[127.0.0.1]:{port} {new_key(folder / 'host')}")
     (folder / "config").write_text(
         f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nPidFile none\nStrictModes no\n"
         f"AuthorizedKeysFile {folder}/authorized\nUsePAM yes\nPasswordAuthentication no\n"
-        "KbdInteractiveAuthentication no\n"
+        f"KbdInteractiveAuthentication no\n{forced}"
     )
     if os.geteuid() == 0:
         os.makedirs("/run/sshd", exist_ok=True)
@@ -69,6 +73,17 @@ def serving(folder):
     with subprocess.Popen([SSHD, "-D", "-f", folder / "config", "-E", folder / "log"]) as server:
         try:
             wait_until(answers, 30)
-            yield Server(folder, port)
+            yield Server(folder, port, server.pid)
         finally:
             server.terminate()
+
+
+@contextmanager
+def serving_with_mounts(folder, mounts):
+    """A server whose commands see what the shell text `mounts` has mounted. No one else does."""
+    holding = ["unshare", "-rm", "sh", "-c", f"{mounts} && echo mounted && cat"]
+    with subprocess.Popen(holding, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        if not holder.stdout.readline():
+            pytest.skip("no user namespaces")
+        with serving(folder, f"nsenter -t {holder.pid} -U -m --preserve-credentials") as server:
+            yield server, Path(f"/proc/{holder.pid}/root")

@@ -14,14 +14,14 @@ from filelock import FileLock
 from nngate.boards import survey
 from nngate.boards.connection import Connection
 from nngate.boards.emulated.machine import Machine
-from nngate.boards.link import Broken, Link
+from nngate.boards.link import Broken, LabFault, Link
 from nngate.boards.store import Store
 from nngate.cache import digest, progress
 from nngate.config.targets import Target
 from nngate.errors import Lost, one_line
 from nngate.results import Stage, Status
 from nngate.targets.log import Log, last_words
-from nngate.targets.process import Ended, Launch, Limits, Process
+from nngate.targets.process import Ended, Launch, Limits, Process, clock
 
 _T = TypeVar("_T")
 _TRIES = 3
@@ -92,21 +92,27 @@ class Board:
             raise Lost((self._folder / "dead").read_text())
 
     def attend(self, work: Callable[[], _T]) -> _T:
-        """Do the work in this process's turn, and again where only the link failed. Raises Fell."""
+        """Do the work in this process's turn, and again if the link or the lease was lost.
+
+        Raises Fell.
+        """
         with self._turn:
             self.check_alive()
             for _ in range(_TRIES):
                 if self._connection is None:
                     self._connect_first()
                 self._console_start = len(self._console())
+                suspensions = clock().suspensions()
                 try:
-                    return work()
+                    return self._while_leased(work)
                 except Broken as error:
                     why = str(error)
+                    if clock().suspensions() != suspensions:
+                        self.stage = None  # Anyone may have restarted the board meanwhile.
                     self._recover(why)
                 finally:
                     self.stage = None
-        raise Lost(
+        raise LabFault(
             f"the link to {self.name} broke {_TRIES} times, while the board stayed up: {why}"
         )
 
@@ -143,6 +149,20 @@ class Board:
     def _can_reset(self) -> bool:
         return bool(self._machine or self.target.table.reset)
 
+    def _while_leased(self, work: Callable[[], _T]) -> _T:
+        """Raises Broken if the lease was lost before the work, or during it."""
+        lease = self.connection.lease
+        lease.check()
+        suspensions = clock().suspensions()
+        try:
+            done = work()
+        except Lost:
+            lease.confirm()  # What it lacks may have gone with the lease.
+            raise
+        if clock().suspensions() != suspensions:
+            lease.check()
+        return done
+
     def _connect_first(self) -> None:
         with self._dead_if_lost():
             if self._machine:
@@ -156,9 +176,14 @@ class Board:
         before, table = self.connection, self.target.table
         self._disconnect(waiting=False)
         progress(f"{self.name}: {why}; connecting again")
-        silent = self._connect_within(table.boot_timeout)
-        if silent:
-            self._reset_and_wait(silent)
+        try:
+            silent = self._connect_within(table.boot_timeout)
+            if silent:
+                self._reset_and_wait(silent)
+        except Lost as error:
+            if stage and (panic := _panic(kernel := self._console_news())):
+                raise Fell(stage, panic, kernel) from error
+            raise Lost(f"{why}; {error}") from error
         rebooted, kernel = self.connection.lease.boot != before.lease.boot, ""
         with suppress(Broken):
             self.connection.end(before.token)
@@ -166,10 +191,9 @@ class Board:
             kernel = self.connection.run(f"rm -rf {shlex.quote(str(before.work))}; {earlier}").text
         if not (stage and rebooted):
             return
-        kernel += self._console()[self._console_start :].decode(errors="replace")
-        panic = next((line for line in kernel.splitlines() if "Kernel panic" in line), "")
-        if panic:
-            how = Ended(Status.CRASH, f"the board went down: {one_line(panic)}", cause="panic")
+        kernel += self._console_news()
+        if panic := _panic(kernel):
+            how = panic
         elif silent:
             how = Ended(Status.TIMEOUT, "the board froze, and had to be reset", cause="frozen")
         else:
@@ -201,14 +225,16 @@ class Board:
 
     def _connect_within(self, seconds: float) -> str:
         """Why it could not, or nothing."""
-        deadline = time.monotonic() + seconds
+        deadline = clock().now() + seconds
         while True:
+            suspensions = clock().suspensions()
             try:
                 with self._dead_if_lost():
                     self._connection = Connection(self._link(), self.target, self._run)
                 return ""
             except Broken as error:
-                if time.monotonic() >= deadline:
+                # A suspension makes the link's own time limits run out.
+                if clock().now() >= deadline and clock().suspensions() == suspensions:
                     return str(error)
             time.sleep(0.5)
 
@@ -236,6 +262,10 @@ class Board:
             return Path(path).read_bytes() if path else b""
         return b""
 
+    def _console_news(self) -> str:
+        """What the console has shown since the work began."""
+        return self._console()[self._console_start :].decode(errors="replace")
+
     @contextmanager
     def _dead_if_lost(self) -> Iterator[None]:
         """The rest of the run, in every process, then waits for nothing."""
@@ -245,3 +275,10 @@ class Board:
             words = f"the board {self.name} is out of use: {error}"
             (self._folder / "dead").write_text(words)
             raise Lost(words) from error
+
+
+def _panic(kernel: str) -> Ended | None:
+    for line in kernel.splitlines():
+        if "Kernel panic" in line:
+            return Ended(Status.CRASH, f"the board went down: {one_line(line)}", cause="panic")
+    return None

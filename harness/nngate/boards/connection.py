@@ -3,7 +3,6 @@
 import hashlib
 import re
 import shlex
-import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
@@ -12,17 +11,18 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from nngate.boards.lease import Lease
-from nngate.boards.link import GLANCE, Broken, Link
+from nngate.boards.link import GLANCE, Broken, LabFault, Link
 from nngate.config.targets import Target
 from nngate.errors import Lost
 from nngate.targets.log import last_words
+from nngate.targets.process import clock
 
 # Both SSH and ADB can report success, or a signal, for a link that merely broke.
 _END = re.compile(rb"\x01nngate-end (\d+)\n")
 _START = b"\x01nngate-start\n"
 
 
-class Full(Lost):
+class Full(LabFault):
     """The board's disk is full."""
 
 
@@ -50,7 +50,7 @@ class Call:
         if not any(streams):
             self._lease.check()
             return False
-        self._lease.heard = time.monotonic()
+        self._lease.heard = clock().now()
         self.output += streams[0]
         if streams[1]:
             self._tail = self._tail[-32:] + streams[1]
@@ -72,7 +72,7 @@ class Call:
                 break
             rest = rest[sent:]
             if sent:
-                self._lease.heard = time.monotonic()
+                self._lease.heard = clock().now()
             else:
                 self.pump(0)
                 on_wait()
@@ -117,10 +117,10 @@ class Connection:
 
     def run(self, script: str, data: Iterable[bytes] | None = None) -> Reply:
         """One of nngate's own short commands."""
-        complaint, idle = bytearray(), time.monotonic()
+        complaint, idle = bytearray(), clock().now()
 
         def keep_time() -> None:
-            if time.monotonic() - idle > 4 * self._patience:
+            if clock().now() - idle > 4 * self._patience:
                 raise Broken(f"a shell command had no answer in {4 * self._patience:g} s")
 
         whole = f"printf '\\001nngate-start\\n'\n{script}"  # After whatever a login script prints.
@@ -129,14 +129,14 @@ class Connection:
         whole = f"exec </dev/null\n{whole}" if data is None else whole
         with closing(self.call(whole, complaint.extend)) as call:
             for piece in data or ():
-                idle = time.monotonic()
+                idle = clock().now()
                 if not call.send(piece, keep_time):
                     break
             if data is not None:
                 call.end_input()
-            idle = time.monotonic()
+            idle = clock().now()
             while not call.drained:
-                idle = time.monotonic() if call.pump() else idle
+                idle = clock().now() if call.pump() else idle
                 keep_time()
             output = bytes(call.output).partition(_START)[2]
             return Reply(call.code or 0, output, last_words(complaint.decode(errors="replace"), 2))

@@ -10,7 +10,7 @@ case $parent in
     *) parent=$PWD/$parent ;;
 esac
 root=$parent/nngate-board
-work=$root/work.$me
+work=$root/work.$me mark=''
 read -r boot </proc/sys/kernel/random/boot_id
 
 end() {
@@ -31,10 +31,14 @@ take() {
     read -r now _ </proc/uptime
     now=${now%.*}
     line="$run $boot $now $who"
-    [ -d "$work" ] || { mkdir -p "$root" && mkdir -m 700 "$work"; } || return 2
+    # Listed before the lease is read, so that none is of a run that takes it meanwhile.
+    set -- "$root"/work.*
     holder
-    # In place, so that no reader finds it empty.
-    [ "$their_run" = "$run" ] && echo "$line" 1<>"$root/lease" && return 0
+    if [ "$their_run" = "$run" ]; then
+        # In place, so that no reader finds it empty.
+        echo "$line" 1<>"$root/lease" && return 0
+    fi
+    expired=''
     if [ -e "$root/lease" ]; then
         # A time from before a reboot tells nothing. It then has to stand still while we watch.
         [ "$seen" = "$their_run $their_time" ] || seen="$their_run $their_time" since=$now
@@ -42,10 +46,22 @@ take() {
         # A power cut may leave it empty. One that is being made is so for an instant only.
         [ -n "$them" ] && limit=$expiry || limit=3
         [ $((now - since)) -gt "$limit" ] || return 1
+        expired=$root/expired.$boot.$their_run.$their_time
+    fi
+    # Before anything is written, as what other runs have left may fill the disk.
+    for left; do
+        case $left in
+            "$root/work.$run."* | "$root/work.*") ;;
+            *) end "${left##*/work.}."; rm -rf "$left" ;;
+        esac
+    done
+    if [ -n "$expired" ]; then
         # Of several who find it expired, one makes this folder.
-        mkdir "$root/expired.$boot.$their_run.$their_time" 2>/dev/null || return 1
+        [ -d "$expired" ] && return 1
+        mkdir "$expired" || { [ -d "$expired" ] && return 1 || return 2; }
         rm -f "$root/lease"
     fi
+    mkdir -p "$root" || return 2
     if ! (set -C && echo "$line" >"$root/lease"); then
         holder
         [ -n "$their_run" ] && return 1
@@ -53,17 +69,21 @@ take() {
         return 2
     fi
     sync "$root/lease" 2>/dev/null
-    for left in "$root"/work.*; do
-        case $left in
-            "$root/work.$run."*) ;;
-            *) end "${left##*/work.}." && rm -rf "$left" ;;
-        esac
-    done
     return 0
+}
+
+# Whoever takes the lease removes the folder. Sending a file makes it again, but without the mark.
+hold() {
+    [ -z "$mark" ] || [ -e "$mark" ] || return 3
+    take || return
+    [ -n "$mark" ] && return 0
+    mkdir -p "$root" && mkdir -m 700 "$work" && true >"$work/.leased" || return 2
+    mark=$work/.leased
 }
 
 leave() {
     trap '' HUP PIPE TERM
+    echo 'nngate evicted'
     end "$me."
     rm -rf "$work"
     holder
@@ -77,10 +97,11 @@ leave() {
 trap leave EXIT
 trap exit HUP PIPE TERM
 while read -r _; do
-    take
+    hold
     case $? in
         0) echo "nngate held $boot $work" ;;
         1) echo "nngate busy $them" ;;
+        3) echo "nngate evicted" ;;
         *) echo "nngate unwritable $root" ;;
     esac
 done

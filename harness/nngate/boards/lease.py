@@ -9,10 +9,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from nngate.boards.link import GLANCE, Broken, Link
+from nngate.boards.link import GLANCE, Broken, Evicted, Link
 from nngate.cache import progress, slug
 from nngate.config.targets import Target
 from nngate.errors import Lost, one_line
+from nngate.targets.process import clock
 
 EXPIRY = 60
 _BEAT = 1.0
@@ -32,9 +33,10 @@ class Lease:
         who = slug(f"{getpass.getuser()}-on-{platform.node()}-process-{os.getpid()}")
         self._channel = link.open(script_of("keeper.sh", table.folder, run, token, who, EXPIRY))
         self._said, self._complaints = b"", b""
-        self._fault: str | None = None
-        self._stopping = threading.Event()
-        self.heard = time.monotonic()  # Any sign of life, as a transfer may hold up the beats.
+        self._fault: Broken | None = None
+        self._stopping, self._asking = threading.Event(), threading.Lock()
+        self._suspensions = clock().suspensions()  # When the keeper was last asked.
+        self.heard = clock().now()  # Any sign of life, as a transfer may hold up the beats.
         try:
             self.boot, self.work = self._take(target).split(" ", 1)
         except BaseException:
@@ -44,23 +46,41 @@ class Lease:
         self._thread.start()
 
     def check(self) -> None:
-        if self._fault:
-            raise Broken(self._fault)
+        """Raise Broken if the lease is known to be lost. After a suspension, find out first."""
+        if self._fault or self._suspensions != clock().suspensions():
+            self.confirm()
+
+    def confirm(self) -> None:
+        """Renew the lease now. Raise Broken unless the run has had the board to itself so far."""
+        with self._asking:
+            if self._fault:
+                raise self._fault
+            suspensions = clock().suspensions()
+            try:
+                state, rest = self._beat()
+                if state == "busy":
+                    raise Evicted(f"its lease has passed to {one_line(rest)}")
+            except Broken as error:
+                self._fault = error
+                if self._suspensions != clock().suspensions():
+                    self._fault = type(error)(f"this run was suspended, and {error}")
+                raise self._fault from None
+            self._suspensions = suspensions
 
     def release(self, *, waiting: bool) -> None:
         """The keeper cleans up whenever its channel closes. To wait is to see that done."""
         self._stopping.set()
         self._thread.join()
-        deadline = time.monotonic() + _FAREWELL
+        deadline = clock().now() + _FAREWELL
         with suppress(Broken):
             if waiting and not self._fault:
                 self._channel.end_input()
-                while self._channel.read(GLANCE) and time.monotonic() < deadline:
+                while self._channel.read(GLANCE) and clock().now() < deadline:
                     pass
         self._channel.close()
 
     def _take(self, target: Target) -> str:
-        deadline, told = time.monotonic() + target.table.lease_wait, False
+        deadline, told = clock().now() + target.table.lease_wait, False
         while True:
             state, rest = self._beat()
             if state == "held":
@@ -69,7 +89,7 @@ class Lease:
                 why = one_line(self._complaints.decode(errors="replace").strip().partition("\n")[0])
                 full = "its disk is full, and " * ("No space left" in why)
                 raise Lost(f"{full}{rest} cannot be written there ({why}): see the key `folder`")
-            if time.monotonic() >= deadline:
+            if clock().now() >= deadline:
                 raise Lost(f"it is leased to {one_line(rest)}: see the key `lease_wait`")
             if not told:
                 progress(f"waiting for {target.name}, which is leased to {one_line(rest)}")
@@ -77,18 +97,15 @@ class Lease:
             time.sleep(_BEAT)
 
     def _renew(self) -> None:
-        try:
+        with suppress(Broken):  # `check` raises it again.
             while not self._stopping.wait(_BEAT):
-                state, rest = self._beat()
-                if state == "busy":
-                    raise Broken(f"its lease has passed to {one_line(rest)}")
-        except Broken as error:
-            self._fault = str(error)
+                self.confirm()
 
     def _beat(self) -> tuple[str, str]:
-        self.heard, unsent = time.monotonic(), 1
+        self.heard, unsent = clock().now(), 1
         while not self._stopping.is_set():
-            unsent = unsent and 1 - self._channel.send(memoryview(b"\n"))
+            with suppress(Broken):  # A keeper that has ended may have said so.
+                unsent = unsent and 1 - self._channel.send(memoryview(b"\n"))
             if (streams := self._channel.read(GLANCE)) is None:
                 words = one_line(self._complaints.decode(errors="replace"))
                 raise Broken(f"the connection was closed{': ' * bool(words)}{words}")
@@ -99,7 +116,9 @@ class Lease:
             if end:
                 self._said = rest
                 state, _, more = os.fsdecode(line).partition(" ")
+                if state == "evicted":
+                    raise Evicted("its lease has ended, and its files on the board are gone")
                 return state, more
-            if time.monotonic() - self.heard > self._patience:
+            if clock().now() - self.heard > self._patience:
                 raise Broken(f"no sign of life in {self._patience:g} s")
         return "", ""

@@ -2,6 +2,8 @@
 
 from typing import Protocol
 
+from nngate.errors import Lost
+
 PIECE = 1 << 15  # paramiko copies what is left of a larger send again and again.
 GLANCE = 0.05
 CONNECT_SECONDS = 10
@@ -9,6 +11,14 @@ CONNECT_SECONDS = 10
 
 class Broken(Exception):
     """The board does not answer. Whether it is the link, or the board, is yet to be found out."""
+
+
+class Evicted(Broken):
+    """The run has lost its lease, and with it its processes and files on the board."""
+
+
+class LabFault(Lost):
+    """The link or the disk stood in the way, which says nothing about the board's runtime."""
 
 
 class Channel(Protocol):

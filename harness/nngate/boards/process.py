@@ -44,8 +44,8 @@ class BoardProcess(Running):
     def wait(self) -> int:
         """The exit code as a shell gives it, but for a worker's, where a signal is negative."""
         while self._call.code is None:
+            self._glance()  # First, so that a link that breaks here takes no news with it.
             self._call.pump()
-            self._glance()
         code = self._call.code
         if self._piped and code in NOT_RUNNABLE:
             raise Lost(f"{self._name} cannot run there: {last_words(self.log.text())}")
@@ -70,8 +70,8 @@ class BoardProcess(Running):
         while len(self._received) == before:
             if self._call.code is not None and not self._call.pump():
                 raise self.death(self.wait())
-            self._call.pump()
             self._glance()
+            self._call.pump()
 
     def _glance(self) -> None:
         self.log.trim()

@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from nngate import cache
 from nngate.boards.connection import Connection, Full
+from nngate.boards.link import LabFault
 from nngate.config.units import show_size
 from nngate.errors import Lost
 
@@ -27,7 +28,7 @@ class Store:
             return folder
         size = sum(file.stat().st_size for file in files.values())
         if size > self._space:
-            raise Lost(
+            raise LabFault(
                 f"the artifact has {show_size(size)}, and `space` allows {show_size(self._space)}"
             )
         self._make_room(self._space - size)
