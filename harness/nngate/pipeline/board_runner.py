@@ -8,6 +8,7 @@ from pathlib import Path
 
 from nngate.boards import runtime, survey
 from nngate.boards.board import Board, Fell
+from nngate.boards.link import Evicted, LabFault
 from nngate.boards.store import files_under
 from nngate.cases.built import Trial
 from nngate.config.timing import Seat
@@ -17,40 +18,81 @@ from nngate.pipeline.adapter_runner import AdapterRunner, Calls, Passage, as_dat
 from nngate.pipeline.attempt import Attempt
 from nngate.pipeline.failures import ended
 from nngate.pipeline.lab import Lab
-from nngate.results import Outcome, Stage, Status
+from nngate.results import Outcome, Signature, Stage, Status
 from nngate.targets.process import Limits
 from nngate.targets.worker import Worker
 
+LAB_FAULT = Signature("lab")  # Of an attempt that is lost to the link or the disk.
 _FULL = 1 << 20
+# The keeper, a closing link and a board that shuts down send these.
+_FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP", "SIGPIPE")
 
 
 def attended(board: Board, work: Callable[[], object], so_far: Callable[[], Attempt]) -> Attempt:
     """What `work` comes to on the board, with the board's own part in any failure."""
+    seen: Attempt | None = None  # A failure that stands, whatever becomes of the link after it.
+    full = False
 
     def examined() -> Attempt:
+        nonlocal seen, full
+        if seen:
+            return seen
         work()
         attempt = so_far()
-        failure = attempt.failure
-        if failure is None or failure.status in (Status.UNSUPPORTED, Status.LOST):
+        if (failure := attempt.failure) is None:
             return attempt
+        seen = attempt if _is_the_runtimes_own(failure) else None
+        try:
+            board.connection.lease.confirm()
+        except Evicted:
+            # An eviction kills processes before it removes their files, so it causes no crash.
+            seen = seen if failure.status is Status.CRASH else None
+            raise
+        if failure.status in (Status.UNSUPPORTED, Status.LOST):
+            return attempt
+        seen = attempt
         # Asking also shows up a board that is on its way down.
-        attempt = replace(attempt, kernel=board.kernel_lines())
-        if failure.status in (Status.TIMEOUT, Status.OOM):
-            return attempt
+        seen = replace(attempt, kernel=board.kernel_lines())
         free = survey.take(board.connection).free_disk
-        if (free is not None and free < _FULL) or b"No space left on device" in attempt.log:
-            board.sweep()
-            detail = f"the disk of {board.name} is full, so this tells nothing: {failure.detail}"
-            return replace(attempt, failure=Outcome(Status.LOST, failure.stage, detail))
-        return attempt
+        full = free is not None and free < _FULL
+        return seen
 
     try:
-        return replace(board.attend(examined), again=None)
+        attempt = board.attend(examined)
     except Fell as fall:
         failure = ended(fall.stage, fall.how, "")
+        if seen and seen.failure and seen.failure.status is Status.CRASH:
+            failure = failure if failure.status is Status.CRASH else seen.failure
         return replace(so_far(), outputs=(), failure=failure, kernel=fall.kernel, again=None)
     except Lost as error:
-        return replace(so_far(), outputs=(), failure=Outcome(Status.LOST, Stage.LOAD, str(error)))
+        signature = LAB_FAULT if isinstance(error, LabFault) else Signature()
+        lost = Outcome(Status.LOST, Stage.LOAD, str(error), signature=signature)
+        attempt = seen or replace(so_far(), outputs=(), failure=lost)
+    return replace(attempt, failure=_unless_the_disks(board, attempt, full), again=None)
+
+
+def _is_the_runtimes_own(failure: Outcome) -> bool:
+    """False for a failure that a dying link could have caused."""
+    if failure.status is Status.CRASH:
+        return failure.signal not in _FROM_OUTSIDE
+    return failure.status not in (Status.TIMEOUT, Status.LOST)
+
+
+def _unless_the_disks(board: Board, attempt: Attempt, full: bool) -> Outcome | None:
+    """The attempt's failure, or `lost` if a full disk explains it. A full disk is cleared."""
+    failure, said = attempt.failure, b"No space left on device" in attempt.log
+    if not (failure and (full or said)) or failure.status in (Status.UNSUPPORTED, Status.LOST):
+        return failure
+    board.sweep()
+    # A write to a mapped file raises SIGBUS on a full disk.
+    explains_a_crash = full and (said or failure.signal == "SIGBUS")
+    if failure.status in (Status.TIMEOUT, Status.OOM) or (
+        failure.status is Status.CRASH and not explains_a_crash
+    ):
+        notes = [f"the disk of {board.name} was full afterwards"] * full
+        return replace(failure, notes=(*failure.notes, *notes))
+    detail = f"the disk of {board.name} is full, so this tells nothing: {failure.detail}"
+    return Outcome(Status.LOST, failure.stage, detail, signature=LAB_FAULT)
 
 
 class BoardRunner(AdapterRunner):

@@ -48,6 +48,9 @@ def check(lab: Lab, project: Project, cell: Cell, runner_of: Callable[[Cell], Ru
 def _fault(
     lab: Lab, project: Project, cell: Cell, runner_of: Callable[[Cell], Runner]
 ) -> str | None:
+    """Why the runtime failed the canary. None if it passed, or could not be given it."""
+    from nngate.pipeline.board_runner import LAB_FAULT  # Only a run on a board loads its code.
+
     own = matrix.for_built_models(cell)
     if own is None:
         return None
@@ -72,5 +75,6 @@ def _fault(
         failure
         and failure.stage in (Stage.LOAD, Stage.RUN)
         and failure.status is not Status.UNSUPPORTED
+        and failure.signature != LAB_FAULT
     )
     return failure.detail if failure and there else None
