@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from nngate.cache import slug
+from nngate.cases.case import RUNGS
 from nngate.config.tools import options_tag, split_label
 from nngate.errors import UsageError, unknown
 from nngate.files import check_format, read_text, write_atomically
@@ -22,6 +23,8 @@ _HEAD = ("format", "toolchain", "precision", "target", "options")
 _WORD = re.compile(r"""(?=\S)(?P<bare>[^\s"]*)(?:(?P<quoted>"(?:[^"\\]|\\.)*")|(?P<stray>"))?""")
 # Nine lines in ten, which need none of the work below.
 _PASS = re.compile(r"([\w/.+-]+) ([a-z0-9.=]+) (?:opset=(\d{1,4}) )?def=([0-9a-f]+) pass", re.ASCII)
+# A rung of a bring-up has no definition: its entry is a record, and judges nothing.
+_RUNG_ENDINGS = tuple(f"/{number}-{step}" for number, step in enumerate(RUNGS, start=1))
 _UNSTABLE = "unstable"
 _LISTED = [s.value for s in Status if s not in (Status.LOST, Status.INVALID, Status.SLOW)]
 _FIELDS = ("opset", "batch", "def", "stage", "cause", "snr-db", "seen-in", "reason")
@@ -187,18 +190,14 @@ def _parse(words: list[str]) -> tuple[Key, Entry]:
         else:
             raise ValueError(unknown("field", name, (*_FIELDS, "output")))
     status = None if statuses[0] == _UNSTABLE else Status(statuses[0])
-    needed = (
-        ("def", "reason")
-        if status is None
-        else ("def",)
-        if status is Status.PASS
-        else ("def", "stage")
-    )
+    needed = [] if words[0].endswith(_RUNG_ENDINGS) else ["def"]
+    if status is not Status.PASS:
+        needed.append("reason" if status is None else "stage")
     if missing := [name for name in needed if not fields.get(name, "").strip()]:
         raise ValueError(f"an entry that says {statuses[0]} needs {missing[0]}=...")
     opset, batch = (int(fields[name]) if name in fields else None for name in ("opset", "batch"))
     return Key(words[0], words[1].lower(), opset, batch), Entry(
-        fields["def"].lower(),
+        fields.get("def", "").lower(),
         status,
         Stage(fields["stage"].lower()) if "stage" in fields else None,
         Signature(
