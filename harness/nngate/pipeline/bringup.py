@@ -1,16 +1,17 @@
 """The ladder that a new board climbs. A rung is tried only once all below it hold."""
 
+import itertools
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
 from nngate.boards import health
-from nngate.boards.board import Board
+from nngate.boards.board import Board, Fell
 from nngate.cache import digest
 from nngate.cases import tensorfile
 from nngate.cases.built import Trial
@@ -18,11 +19,14 @@ from nngate.cases.case import RUNGS, ModelCase, RecordedCase, Rung
 from nngate.cases.load import load_cases
 from nngate.config.project import Project
 from nngate.errors import Invalid, Lost, unknown
+from nngate.judge.baseline import Entry, Key
 from nngate.judge.verdict import verdict_of
-from nngate.pipeline.attempt import Attempt
+from nngate.pipeline.attempt import Attempt, ended
 from nngate.pipeline.opsets import DEFAULT_OPSET
 from nngate.pipeline.test import Test
 from nngate.results import Outcome, Result, Stage, Status, Verdict
+from nngate.targets.process import clock
+from nngate.worker.values import Value
 
 if TYPE_CHECKING:
     from nngate.pipeline.verify import Pipeline
@@ -39,6 +43,17 @@ _ADVICE = {
     "repeatable": "suspect the power supply, a clock set too high, or a race in the runtime",
     "soak": "suspect the cooling, or a leak in the runtime",
 }
+_HOST_ADVICE = "this failed on the host, and says nothing of the board: run the same case on sim"
+
+
+@dataclass
+class _Round:
+    """One attempt at the repeated model, and what its answers came to."""
+
+    attempt: Attempt
+    failure: Outcome | None
+    answers: list[bytes] = field(default_factory=list)
+    notes: tuple[str, ...] = ()
 
 
 class Ladder:
@@ -70,11 +85,15 @@ class Ladder:
                 result = pipeline.result(test, outcome, verdict_of(outcome, None))
         except (Lost, Invalid) as error:
             result = pipeline.untested(test, str(error), Stage.LOAD)
+        except OSError as error:  # A full disk, say.
+            result = pipeline.untested(test, f"this machine failed: {error}")
         if step not in RUNGS[:2]:
             with suppress(Lost):
                 label, versions = pipeline.identify(test.cell)
                 result = replace(result, toolchain=label, versions=versions)
-        advice = [f"advice: {_ADVICE[step]}"] * (result.status is not Status.PASS)
+        on_host = result.stage in (Stage.BUILD, Stage.CONVERT)
+        words = _HOST_ADVICE if on_host else _ADVICE[step]
+        advice = [f"advice: {words}"] * (result.status is not Status.PASS)
         return replace(
             result, notes=(*result.notes, *advice), seconds=round(time.monotonic() - began, 4)
         )
@@ -118,7 +137,11 @@ class Ladder:
         passed, skipped = [], []
         for each in self._tests(test, ids):
             found = self._pipeline.verify(each)
-            refused = found.stage is Stage.CONVERT and found.status is not Status.LOST
+            refused = (
+                found.stage is Stage.CONVERT
+                and found.verdict is Verdict.NEW
+                and {found.status, *found.attempts} <= {Status.UNSUPPORTED, Status.ERROR}
+            )
             if found.verdict in (Verdict.OK, Verdict.FIXED):
                 passed.append(found.case)
             elif refused or found.verdict is Verdict.KNOWN:
@@ -131,6 +154,9 @@ class Ladder:
                     suite=test.case.suite,
                     case=test.case.id,
                     detail=detail,
+                    # A rung has one entry in a baseline, whichever case broke it.
+                    opset=test.opset,
+                    batch=test.batch,
                     definition="",
                 )
         if not passed:
@@ -138,44 +164,78 @@ class Ladder:
         outcome = Outcome(Status.PASS, notes=(f"passed: {', '.join(passed)}", *skipped))
         return self._pipeline.result(test, outcome, Verdict.OK)
 
-    def _attempts(self, test: Test, rung: Rung, repeats: int) -> Iterator[Attempt]:
-        """Without end, each of the same input so many times."""
+    def _rounds(self, test: Test, rung: Rung, repeats: int) -> Iterator[_Round]:
+        """Without end, each of the same input so many times, with every answer judged."""
         own, pipeline = self._tests(test, rung.cases["soak"])[0], self._pipeline
         with pipeline.lab.folder() as scratch:
-            once: Trial = pipeline.trial(own, scratch)[0]
-            while True:
+            once, judge = pipeline.trial(own, scratch)
+            bounds, listed = pipeline.bounds(own, once), self._listed_mismatch(own, once)
+            trial = replace(
+                once,
+                samples=once.samples * repeats,
+                calibration=once.calibration or (once.samples[0].inputs,),
+            )
+            for earlier in itertools.count(0, repeats):
                 with pipeline.lab.folder() as folder:
-                    trial = replace(
-                        once,
-                        samples=once.samples * repeats,
-                        calibration=once.calibration or (once.samples[0].inputs,),
-                    )
-                    yield pipeline.runner(own.cell).attempt(trial, folder, own.case.id)
+                    attempt = pipeline.runner(own.cell).attempt(trial, folder, own.case.id)
+                found = _Round(attempt, attempt.failure)
+                answers = [] if attempt.failure else _split(attempt, len(once.expected), repeats)
+                for number, answer in enumerate(answers, start=earlier + 1):
+                    found.answers.append(tensorfile.pack({"y": list(answer)}))
+                    if found.answers[-1] in found.answers[:-1]:
+                        continue
+                    outcome = judge(answer, bounds)
+                    if outcome.status is Status.PASS:
+                        continue
+                    if not (listed and listed.covers(outcome)):
+                        detail = f"{own.case.id}: answer {number} is wrong: {outcome.detail}"
+                        found.failure = replace(outcome, detail=detail)
+                        break
+                    found.notes = (f"{own.case.id} is wrong, and no worse than its baseline says",)
+                yield found
+
+    def _listed_mismatch(self, test: Test, trial: Trial) -> Entry | None:
+        """The baseline's entry, if it says how wrong the case is. An unstable one does not."""
+        label = self._pipeline.identify(test.cell)[0]
+        baseline, _ = self._pipeline.judges.choose(test.cell, label)
+        key = Key(test.case.id, test.cell.framework.label, trial.model.opset, test.batch)
+        entry = baseline.entry(key, trial.definition) if baseline else None
+        return entry if entry and entry.status is Status.MISMATCH else None
 
     def _repeatable(self, test: Test, rung: Rung) -> Outcome:
-        attempt = next(self._attempts(test, rung, _REPEATS))
-        if attempt.failure:
-            return attempt.failure
-        each = len(attempt.outputs) // _REPEATS
-        answers = [
-            tensorfile.pack({"y": list(attempt.outputs[n * each : (n + 1) * each])})
-            for n in range(_REPEATS)
-        ]
-        if odd := sum(answer != answers[0] for answer in answers):
+        found = next(self._rounds(test, rung, _REPEATS))
+        if found.failure:
+            return found.failure
+        if odd := sum(answer != found.answers[0] for answer in found.answers):
             return Outcome(
                 Status.MISMATCH, Stage.COMPARE, f"{odd} of {_REPEATS} answers differ from the first"
             )
-        return Outcome(Status.PASS, notes=(f"{_REPEATS} answers, alike to the bit",))
+        return Outcome(Status.PASS, notes=(f"{_REPEATS} answers, alike to the bit", *found.notes))
 
     def _soak(self, test: Test, rung: Rung, board: Board) -> Outcome:
+        def read(attempt: Attempt) -> health.Reading:
+            board.stage = Stage.RUN  # A board that goes down between two rounds fails the soak too.
+            return health.reading(board, attempt.seconds, attempt.latency_ms)
+
         readings: list[health.Reading] = []
-        deadline = time.monotonic() + board.target.table.soak
-        for attempt in self._attempts(test, rung, _SOAK_REPEATS):
-            if attempt.failure:
-                return attempt.failure
-            readings.append(
-                board.attend(partial(health.reading, board, attempt.seconds, attempt.latency_ms))
-            )
-            if time.monotonic() > deadline and len(readings) >= health.FEWEST_READINGS:
+        deadline, suspensions = clock().now() + board.target.table.soak, clock().suspensions()
+        for found in self._rounds(test, rung, _SOAK_REPEATS):
+            if found.failure:
+                return found.failure
+            try:
+                reading = board.attend(partial(read, found.attempt))
+            except Fell as fall:
+                return ended(fall.stage, fall.how, "")
+            before, suspensions = suspensions, clock().suspensions()
+            if suspensions == before:  # Otherwise its times may include the suspension.
+                readings.append(reading)
+            if clock().now() > deadline and len(readings) >= health.FEWEST_READINGS:
                 break
-        return health.soaked(readings)
+        outcome = health.soaked(readings)
+        return replace(outcome, notes=(*outcome.notes, *found.notes))
+
+
+def _split(attempt: Attempt, size: int, count: int) -> list[Sequence[Value]]:
+    """The outputs as `count` answers. The last takes all that are left, so that none is missed."""
+    starts = [size * number for number in range(count)]
+    return [attempt.outputs[a:b] for a, b in zip(starts, [*starts[1:], None], strict=True)]
