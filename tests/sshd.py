@@ -52,8 +52,10 @@ class Server:
 
 @contextmanager
 def serving(folder, wrapper=""):
-    """It has no SFTP. `wrapper` is shell text that stands before each command."""
-    forced = f'ForceCommand {wrapper} sh -c "$SSH_ORIGINAL_COMMAND"\n' * bool(wrapper)
+    """It has no SFTP. `wrapper` is shell text that ends in an `exec` of each command."""
+    # The variable holds nngate's token, for which the keeper would kill the command's shell too.
+    command = 'env -u SSH_ORIGINAL_COMMAND sh -c "$SSH_ORIGINAL_COMMAND"'
+    forced = f"ForceCommand {wrapper} {command}\n" * bool(wrapper)
     port = free_port()
     (folder / "authorized").write_text(new_key(folder / "client"))
     (folder / "known_hosts").write_text(f"[127.0.0.1]:{port} {new_key(folder / 'host')}")
@@ -85,5 +87,6 @@ def serving_with_mounts(folder, mounts):
     with subprocess.Popen(holding, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         if not holder.stdout.readline():
             pytest.skip("no user namespaces")
-        with serving(folder, f"nsenter -t {holder.pid} -U -m --preserve-credentials") as server:
+        entering = f"exec nsenter -t {holder.pid} -U -m --preserve-credentials"
+        with serving(folder, entering) as server:
             yield server, Path(f"/proc/{holder.pid}/root")

@@ -21,7 +21,7 @@ RESET = ["touch", "was-reset"]
 def sshd(project, tmp_path):
     """While the file `cut` exists, a new command ends its connection. `cut-once` does so once."""
     cut = f"{project.root}/cut"
-    wrapper = f"if [ -e {cut} ] || rm {cut}-once 2>/dev/null; then kill -9 $PPID; exit; fi;"
+    wrapper = f"if [ -e {cut} ] || rm {cut}-once 2>/dev/null; then kill -9 $PPID; exit; fi; exec"
     with serving(tmp_path, wrapper) as server:
         yield server
 
