@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from kit import TOOLCHAINS, command_table, wait_until
+from kit import FAULTY, TOOLCHAINS, cases, command_table, wait_until
 from scripts import SCRIPTED, WAITS, scripted, suspended
 from sshd import SSHD, serving, serving_with_mounts
 
@@ -148,3 +148,18 @@ def test_a_board_that_reboots_between_two_rounds_fails_the_soak(project, tmp_pat
         run = project.nngate(*CLIMB, "--case=ladder/9-soak", SCRIPTED)
 
     assert (run.only["status"], run.only["detail"]) == ("crash", "the board rebooted"), run.text
+
+
+def test_a_baseline_with_rungs_as_the_first_release_wrote_them_opens_whole(project, sshd):
+    project.settings(FAULTY, sshd.table(project))
+    project.faulty(*cases("relu"), "--target=board")
+    project.nngate("accept", "nngate-results")
+    (baseline,) = (project.root / "golden/baselines").iterdir()
+    rungs = (
+        "bringup/3-runtime onnx==1.24.0 pass\n"
+        "ladder/5-one-op onnx==1.24.0 opset=17 crash stage=run cause=SIGSEGV\n"
+    )
+    baseline.write_text(baseline.read_text().replace("\n\n", f"\n\n{rungs}"))
+    run = project.faulty(*cases("relu"), "--target=board", "--strict")
+
+    assert (run.code, run.only["listed"]) == (0, "pass"), run.text
