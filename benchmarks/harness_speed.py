@@ -8,6 +8,7 @@ target is missed.
 """
 
 import argparse
+import json
 import os
 import re
 import shlex
@@ -105,7 +106,9 @@ def recovery(project, rounds):
     run = [*NNGATE, "run", "--toolchain=faulty", "--no-backtrace", *cases("abs", "reduce_*")]
     crashing = {"FAULTS": '{"*": "segv", "test_abs": ""}'}
     seconds(project, run, "GATE FAILED", **crashing)
-    crashes = project.nngate("accept", "nngate-results").column("status").count("crash")
+    about = json.loads((project.root / "nngate-results/run.json").read_text())
+    crashes = about["statuses"]["crash"]
+    project.nngate("accept", "nngate-results")
     with_crashes, without, importing, bare = turn_about(
         rounds,
         lambda: seconds(project, run, "GATE PASSED", **crashing),

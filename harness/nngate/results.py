@@ -8,7 +8,6 @@ from typing import Any
 from pydantic import TypeAdapter
 
 FORMAT = 1
-LATER_RUN = "later-run"  # The cause of a mismatch whose first answer was right.
 # Notes that the summary counts.
 UNSHOWN = "nothing shows that it computed in"
 UNWORDED = "its baseline entry holds no cause, so it cannot tell whether this is the same failure"

@@ -49,7 +49,7 @@ def _subject(result: Result) -> Subject:
 
 def _named(result: Result, globs: Sequence[str]) -> bool:
     named = any(matches(result.case, glob) for glob in globs)
-    return named and result.verdict is not Verdict.UNTESTED
+    return named and result.status not in (Status.LOST, Status.INVALID)
 
 
 def _update(

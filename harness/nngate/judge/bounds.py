@@ -11,6 +11,7 @@ from nngate.cases.built import Trial
 from nngate.config.tolerance import Tolerance
 
 _LARGEST_SCALE = 1000.0
+_SNR_DB = 12
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,11 @@ class Bounds:
     reason: str | None = None
     stored_as: str = ""  # The coarser type in which the expected values were saved.
     unrounded: "Bounds | None" = None  # For the outputs that no coarse type of the model reaches.
+
+    @property
+    def part_ratio(self) -> float:
+        """The error that a part of an output may have, as a share of its signal."""
+        return float(10 ** (-(self.snr_db or _SNR_DB) / 20))
 
     def stored_rounding(self, sizes: NDArray[Any]) -> NDArray[Any] | float:
         """How far saving has moved expected values of these sizes."""
@@ -47,7 +53,7 @@ TABLE = {
     "fp32": Bounds(rtol=1e-4, floor=1e-4),
     "fp16": Bounds(rtol=1e-2, floor=2e-2),
     "bf16": Bounds(rtol=4e-2, floor=8e-2),
-    "int8": Bounds(steps=24, snr_db=12),
+    "int8": Bounds(steps=24, snr_db=_SNR_DB),
 }
 _ROW_OF_TYPE = {"float16": "fp16", "bfloat16": "bf16"}
 

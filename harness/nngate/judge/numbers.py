@@ -13,7 +13,7 @@ from nngate.cases.built import Range, show_shape
 from nngate.cases.dtypes import numpy_type
 from nngate.judge import parts
 from nngate.judge.blocks import LARGEST, Index, blocks
-from nngate.judge.bounds import TABLE, Bounds, step
+from nngate.judge.bounds import Bounds, step
 from nngate.results import WrongOutput
 from nngate.worker.values import Narrow
 
@@ -221,8 +221,7 @@ def _clear_of_noise(pair: Pair, bounds: Bounds) -> Finding:
 
 
 def _every_part(pair: Pair, bounds: Bounds) -> Finding:
-    tally, rule = _Tally(pair.name), ""
-    ratio = 10 ** (-(bounds.snr_db or TABLE["int8"].snr_db or 0) / 20)
+    tally, rule, ratio = _Tally(pair.name), "", bounds.part_ratio
     base = bounds.absolute(pair.typical) if bounds.steps is None else pair.resolution
     for index, want, got in pair.blocks():
         error = _error(want, got)

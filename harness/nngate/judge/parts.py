@@ -3,7 +3,11 @@
 A ratio for the whole output hides one wrong sample among many. A limit that grows with a value's
 size hides all that varies around a large offset. So each part is also held against its own signal,
 with and without the offsets. docs/tolerances.md gives the rule and its measurements.
+
+It needs NumPy alone, since the script of a reduced model carries a copy.
 """
+
+from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,6 +19,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Axes = tuple[int, ...]
+WHOLE_PASSES = "the whole is within its limit"
 _SHORTEST_ROW = 4  # That has an offset.
 _SAMPLED = 1 << 16  # Values from which the usual error is estimated.
 
@@ -27,12 +32,12 @@ class Limits:
     noisy: bool  # Whether a sound toolchain's noise may drown what varies around an offset.
 
     @classmethod
-    def of_floats(cls, ratio: float, allowed: Array) -> "Limits":
+    def of_floats(cls, ratio: float, allowed: Array) -> Limits:
         """`allowed` is the bound on each value."""
         return cls(ratio, allowed / 16, allowed / 3, noisy=False)
 
     @classmethod
-    def of_steps(cls, ratio: float, step: float, steps: float) -> "Limits":
+    def of_steps(cls, ratio: float, step: float, steps: float) -> Limits:
         return cls(ratio, step, steps * step, noisy=True)
 
 
@@ -47,7 +52,7 @@ class Part:
         what = "a single value" if self.size == 1 else f"a part of {self.size} values"
         without = f", with the offsets along axis {self.offset_axis} taken out,"
         return (
-            f"the whole is within its limit, but {what}{without * (self.offset_axis is not None)} "
+            f"{WHOLE_PASSES}, but {what}{without * (self.offset_axis is not None)} "
             f"has {self.share:.2g} times the error that its own signal allows"
         )
 

@@ -11,7 +11,7 @@ from nngate.config.timing import Seat
 from nngate.config.tools import Tool
 from nngate.errors import Lost, one_line
 from nngate.pipeline import failures
-from nngate.pipeline.attempt import Attempt, Sampled
+from nngate.pipeline.attempt import RUN_AGAIN, Attempt, Sampled
 from nngate.pipeline.lab import Lab
 from nngate.results import Outcome, Signature, Stage, Status
 from nngate.targets.process import Ended, Limits
@@ -61,7 +61,7 @@ class Passage:
         finally:
             self.attempt.log += worker.log.read()
         if failure and method == _REPEAT:
-            failure = replace(failure, notes=("it failed when the loaded model was run again",))
+            failure = replace(failure, notes=(RUN_AGAIN,))
         self.attempt.failure, self.attempt.preceded_by = failure, earlier
         last, file = [*calls[:2], *calls[2:made][-_REPLAYED:]], Path(self.job.folder, "requests")
         self.attempt.again = lambda: worker.replay(last, file)

@@ -13,6 +13,8 @@ from nngate.worker.spool import Spool
 from nngate.worker.timing import Sampling, thinned
 from nngate.worker.values import Value
 
+RUN_AGAIN = "it failed when the loaded model was run again"
+
 
 @dataclass(frozen=True)
 class Sampled:

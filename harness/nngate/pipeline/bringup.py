@@ -21,7 +21,8 @@ from nngate.config.project import Project
 from nngate.errors import Invalid, Lost, unknown
 from nngate.judge.baseline import Entry, Key
 from nngate.judge.verdict import verdict_of
-from nngate.pipeline.attempt import Attempt, ended
+from nngate.pipeline.attempt import Attempt
+from nngate.pipeline.failures import ended
 from nngate.pipeline.opsets import DEFAULT_OPSET
 from nngate.pipeline.test import Test
 from nngate.results import Outcome, Result, Stage, Status, Verdict
@@ -124,7 +125,8 @@ class Ladder:
         cases = [known[name] for name in ids]
         opset = DEFAULT_OPSET if cell.format == "onnx" else None
         tests = [
-            Test(case, cell, opset, 1 if isinstance(case, ModelCase) else None)
+            # Once each: an answer that changes from run to run is for a higher rung to find.
+            Test(case, cell, opset, 1 if isinstance(case, ModelCase) else None, runs=1)
             for case in cases
             if cell.framework.name in case.frameworks and cell.precision in case.precisions
         ]
@@ -179,7 +181,9 @@ class Ladder:
                 with pipeline.lab.folder() as folder:
                     attempt = pipeline.runner(own.cell).attempt(trial, folder, own.case.id)
                 found = _Round(attempt, attempt.failure)
-                answers = [] if attempt.failure else _split(attempt, len(once.expected), repeats)
+                answers = (
+                    [] if attempt.failure else _split(attempt, len(once.model.outputs), repeats)
+                )
                 for number, answer in enumerate(answers, start=earlier + 1):
                     found.answers.append(tensorfile.pack({"y": list(answer)}))
                     if found.answers[-1] in found.answers[:-1]:

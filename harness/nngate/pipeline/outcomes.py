@@ -9,11 +9,12 @@ from nngate.errors import is_full_disk, one_line
 from nngate.judge.baseline import Entry
 from nngate.judge.bounds import TABLE, Bounds
 from nngate.judge.compare import Judge, compare_trial
-from nngate.pipeline.attempt import Attempt
-from nngate.results import LATER_RUN, UNSHOWN, Outcome, Signature, Stage, Status
+from nngate.pipeline.attempt import RUN_AGAIN, Attempt
+from nngate.results import UNSHOWN, Outcome, Signature, Stage, Status
 from nngate.targets.log import decoded
 from nngate.worker.values import size_of
 
+LATER_RUN = "later-run"  # The cause of a mismatch whose first answer was right.
 _FULL = 1 << 20  # Free bytes.
 
 
@@ -35,13 +36,19 @@ def of_answers(trial: Trial, attempt: Attempt, judge: Judge, bounds: Bounds) -> 
     return outcome
 
 
+def is_of_a_later_run(outcome: Outcome) -> bool:
+    return outcome.signature.cause == LATER_RUN or RUN_AGAIN in outcome.notes
+
+
 def of_failure(
-    trial: Trial, attempt: Attempt, judge: Judge, bounds: Bounds, memory: int | None
+    trial: Trial, attempt: Attempt, judge: Judge, bounds: Bounds, memory: int | None, board: bool
 ) -> Outcome:
-    """`memory` is what the worker was allowed."""
+    """`memory` is what the worker was allowed. A `board` sees to its own disk."""
     assert attempt.failure
     failure = attempt.failure
-    if why := _fault_of_the_lab(trial, attempt, failure, memory):
+    if why := _fault_of_the_lab(
+        trial, attempt, failure, memory, not board or failure.stage is Stage.CONVERT
+    ):
         failure = Outcome(Status.LOST, failure.stage, one_line(f"{why}: {failure.detail}"))
     answered = trial.samples[: len(attempt.outputs) // len(trial.model.outputs)]
     if failure.stage is not Stage.RUN or not answered:
@@ -57,13 +64,12 @@ def of_failure(
     return replace(failure, notes=(*failure.notes, f"before that: {before.detail}"))
 
 
-def _fault_of_the_lab(trial: Trial, attempt: Attempt, failure: Outcome, memory: int | None) -> str:
+def _fault_of_the_lab(
+    trial: Trial, attempt: Attempt, failure: Outcome, memory: int | None, on_host: bool
+) -> str:
     if failure.status in (Status.LOST, Status.UNSUPPORTED):
         return ""
-    told = is_full_disk(failure.detail) or is_full_disk(decoded(attempt.log))
-    # Of the signals, only SIGBUS comes from a full disk without a word.
-    silent = failure.signal in (None, "SIGBUS") and attempt.folder
-    if told or (silent and shutil.disk_usage(silent).free < _FULL):
+    if on_host and _disk_explains(attempt, failure):
         return "a disk of this machine is full (see TMPDIR), so this tells nothing"
     if failure.status is Status.OOM and memory:
         sample = trial.samples[min(len(attempt.seconds), len(trial.samples) - 1)]
@@ -71,6 +77,15 @@ def _fault_of_the_lab(trial: Trial, attempt: Attempt, failure: Outcome, memory: 
         if (ours := size_of(sample.inputs) + 2 * size_of(sample.expected)) > memory / 2:
             return f"nngate's own tensors take {show_size(ours)} of --memory, so raise that"
     return ""
+
+
+def _disk_explains(attempt: Attempt, failure: Outcome) -> bool:
+    # A converter that fails often removes its files, so the disk need not be full by now.
+    told = is_full_disk(failure.detail) or is_full_disk(decoded(attempt.log))
+    full = attempt.folder is not None and shutil.disk_usage(attempt.folder).free < _FULL
+    if failure.signal in (None, "SIGABRT"):
+        return told or full
+    return full and (told or failure.signal == "SIGBUS")  # A write to a mapped file raises that.
 
 
 def in_precision(passed: Outcome, precision: str, trial: Trial, attempt: Attempt) -> Outcome:

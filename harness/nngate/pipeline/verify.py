@@ -140,7 +140,11 @@ class Pipeline(Workbench):
             and canary.wont_start(outcome)
             and unexpected(verdict_of(outcome, entry))
         )
-        if suspect and canary.check(self.lab, self.project, test.cell, self.runner):
+        try:
+            cured = suspect and canary.check(self.lab, self.project, test.cell, self.runner)
+        except Lost as error:
+            raise Lost(f"{error}; the case itself gave: {outcome.detail}") from error
+        if cured:
             outcome, attempt = attempted()
             outcome = replace(outcome, notes=(*outcome.notes, "the board had to be reset first"))
         verdict, statuses = verdict_of(outcome, entry), [outcome.status]

@@ -91,7 +91,9 @@ class Workbench:
                 outcome = outcomes.in_precision(outcome, test.cell.precision, trial, attempt)
             told = attempt.latency_ms
             return replace(outcome, latency_ms=told) if told else outcome, attempt
-        outcome = outcomes.of_failure(trial, attempt, judge, bounds, self._limits.memory)
+        outcome = outcomes.of_failure(
+            trial, attempt, judge, bounds, self._limits.memory, test.cell.board is not None
+        )
         if trial.model.doubt and outcome.status in (Status.ERROR, Status.UNSUPPORTED):
             detail = one_line(f"{test.cell.framework.label}: {trial.model.doubt}")
             notes = (f"the toolchain refused it too: {outcome.detail}",)

@@ -18,7 +18,9 @@ from nngate.cases.formats import ModelFile
 from nngate.config.facts import WORKER
 from nngate.errors import UsageError, one_line, shell_word
 from nngate.files import write_atomically
+from nngate.judge import parts
 from nngate.pipeline import secrets
+from nngate.pipeline.outcomes import is_of_a_later_run
 from nngate.pipeline.repro import repro
 from nngate.pipeline.test import Test
 from nngate.pipeline.workbench import Workbench
@@ -27,10 +29,20 @@ from nngate.report.folder import this_host
 from nngate.targets.log import decoded
 from nngate.triage.reduce import Reduction, describe
 from nngate.triage.subject import in_words
+from nngate.worker.ort_config import session_entries
 
 FORMAT = 1
-_RECORD, _ADAPTER = "reduced.json", "adapter.zip"
-_NAMES = ("model.onnx", "model.pb", "inputs.npz", "expected.npz", "report.md", SCRIPT, _ADAPTER)
+_RECORD, _ADAPTER, _PARTS = "reduced.json", "adapter.zip", "_parts.py"
+_NAMES = (
+    "model.onnx",
+    "model.pb",
+    "inputs.npz",
+    "expected.npz",
+    "report.md",
+    SCRIPT,
+    _ADAPTER,
+    _PARTS,
+)
 _LOG_LINES = 30
 
 
@@ -52,6 +64,7 @@ def write(
     part, tool, cell = best.part, test.cell.toolchain, test.cell
     model, file = part.model, f"model.{part.model.format}"
     bounds = bench.bounds(test, Trial(model, (), deep=reduction.deep))
+    in_a_part = any(parts.WHOLE_PASSES in note for note in best.outcome.notes)
     shared = {
         "tool": tool,
         "precision": cell.precision,
@@ -68,6 +81,11 @@ def write(
         unlowered="No lowering found" in best.outcome.detail,
         rtol=bounds.rtol,
         snr_db=bounds.snr_db,
+        steps=bounds.steps,
+        ratio=round(bounds.part_ratio, 4),
+        parts=in_a_part,
+        runs=test.runs if is_of_a_later_run(best.outcome) else 1,
+        session_entries=session_entries,
         atol=[
             float(f"{bounds.absolute(x.astype(float)):.4g}")
             if isinstance(x, np.ndarray) and x.dtype.kind == "f"
@@ -115,6 +133,8 @@ def write(
     }
     if tool.adapter and _script_of(test) == "adapter":
         files[_ADAPTER] = zipped({"adapter.py": tool.adapter})
+    if in_a_part:
+        files[_PARTS] = Path(parts.__file__).read_bytes()
     for name in set(_NAMES) - set(files):
         (out / name).unlink(missing_ok=True)
     for name, content in files.items():

@@ -94,15 +94,16 @@ def _supervise(owner: int, command: list[str]) -> None:
             ready = select.select([owner, signals], [], [])[0]
             if owner in ready or set(os.read(signals, 256)) != {signal.SIGCHLD}:
                 os.kill(child, signal.SIGKILL)
-                status = os.waitpid(child, 0)[1]
+                os.waitpid(child, 0)
                 break
     try:  # noqa: SIM105 (contextlib would slow every start)
         os.killpg(child, signal.SIGKILL)
     except OSError:
         pass
     kill_descendants()
-    try:  # noqa: SIM105
-        os.write(owner, f"{exit_code(status)}\n".encode())
+    try:
+        if pid == child:  # A command that was stopped from outside has not crashed.
+            os.write(owner, f"{exit_code(status)}\n".encode())
     except OSError:
         pass
 
