@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -21,7 +22,9 @@ CHECKOUT = Path(__file__).parents[1]
 TOOLCHAINS = Path(__file__).parent / "toolchains"
 FAULTY = f"[toolchains.faulty]\nadapter = {json.dumps(str(TOOLCHAINS / 'faulty.py'))}\n"
 PLANTED = f"[toolchains.planted]\nadapter = {json.dumps(str(TOOLCHAINS / 'planted.py'))}\n"
+WRONG = "--toolchain=wrong"
 NNGATE = [sys.executable, "-m", "nngate"]
+AS_A_FUNCTION = f'nngate() {{ {shlex.join(NNGATE)} "$@"; }}'  # For a shell.
 X = np.array([[1, -2, 3], [-4, 5, -6]], np.float32)
 HOSTILE = "</script><script>alert(1)</script><img src=x> ``` ]]> ../../x\x1b[2J\x07"
 TINY_MODEL = """
@@ -109,6 +112,11 @@ class Run:
 
     def column(self, field):
         return [result[field] for result in self.results]
+
+    @property
+    def statuses(self):
+        """By the last part of each case's name."""
+        return {Path(result["case"]).stem: result["status"] for result in self.results}
 
     def refusal(self):
         """The one line of a usage error."""

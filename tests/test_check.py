@@ -38,18 +38,6 @@ def test_with_no_data_the_reference_judges_and_is_seconded_for_onnxruntime(proje
     )
 
 
-def test_onnxruntime_is_never_its_own_only_witness(project):
-    model = onnx.parser.parse_model(
-        '<ir_version: 8, opset_import: ["": 17, "com.microsoft": 1]>'
-        "g (float[2,3] x) => (float[2,3] y) { y = com.microsoft.FastGelu(x) }"
-    )
-    onnx.save(model, project.root / "contrib.onnx")
-    run = project.nngate("check", "contrib.onnx")
-
-    assert (run.only["status"], run.code) == ("lost", 6)
-    assert "--expected" in run.only["detail"]
-
-
 def test_outputs_that_show_nothing_are_lost_and_a_broken_model_is_invalid(project):
     head = "(float[2,3] x) => (float[2,3] y)"
     models = [

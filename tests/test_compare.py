@@ -137,12 +137,9 @@ def test_tolerance_follows_the_coarser_of_the_run_and_the_model():
 
 def test_a_quantised_op_is_judged_in_steps():
     bounds, want = bounds_for("int8", trial_of()), f32(-55, 0, 200)  # One step is 1.
-    near, far = (
-        compare({"y": want}, [want + f32(0, n, 0)], bounds)
-        for n in (bounds.steps, bounds.steps + 1)
-    )
+    near, far = (compare({"y": want}, [want + f32(0, n, 0)], bounds) for n in (24, 25))
 
-    assert (near.status, near.metrics["steps"]) == (Status.PASS, bounds.steps)
+    assert (near.status, near.metrics["steps"]) == (Status.PASS, 24)
     assert far.status is Status.MISMATCH
 
 

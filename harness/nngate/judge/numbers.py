@@ -164,7 +164,8 @@ def near(pair: Pair, bounds: Bounds) -> Finding:
     if whole.fault or not whole.error or (bounds.reason and bounds.snr_db is None):
         return whole
     part = _every_part(pair, bounds)
-    return replace(part, share=whole.share, figures=whole.figures) if part.fault else whole
+    share = max(whole.share, part.share)
+    return replace(part if part.fault else whole, share=share, figures=whole.figures)
 
 
 def _close(pair: Pair, bounds: Bounds) -> Finding:
@@ -221,7 +222,7 @@ def _clear_of_noise(pair: Pair, bounds: Bounds) -> Finding:
 
 
 def _every_part(pair: Pair, bounds: Bounds) -> Finding:
-    tally, rule, ratio = _Tally(pair.name), "", bounds.part_ratio
+    tally, rule, ratio, share = _Tally(pair.name), "", bounds.part_ratio, 0.0
     base = bounds.absolute(pair.typical) if bounds.steps is None else pair.resolution
     for index, want, got in pair.blocks():
         error = _error(want, got)
@@ -233,11 +234,11 @@ def _every_part(pair: Pair, bounds: Bounds) -> Finding:
             limits = parts.Limits.of_steps(ratio, base, bounds.steps)
         limits = replace(limits, floor=limits.floor + bounds.stored_rounding(size))
         part = parts.worst_part(signal, error, limits)
-        wrong = np.zeros(want.shape, bool)
+        wrong, share = np.zeros(want.shape, bool), max(share, _capped(part.share if part else 0))
         if part and part.share > 1:
             wrong, rule = part.where & (error != 0), rule or part.describe()
         tally.add(index, want, got, wrong, np.abs(error))
-    return tally.finding(rule)
+    return replace(tally.finding(rule), share=share)
 
 
 def _finite(want: Array, got: Array) -> Array:

@@ -21,6 +21,7 @@ Array = NDArray[Any]
 Axes = tuple[int, ...]
 WHOLE_PASSES = "the whole is within its limit"
 _SHORTEST_ROW = 4  # That has an offset.
+_DROWNED = 0.6  # The share of its signal from which plain noise makes a row useless.
 _SAMPLED = 1 << 16  # Values from which the usual error is estimated.
 
 
@@ -76,19 +77,20 @@ def _parts(want: Array, error: Array, limits: Limits) -> Iterator[Part]:
 
 def _judged(signal: Array, noise: Array, limits: Limits, axis: int | None) -> Iterator[Part]:
     every, usual = tuple(range(signal.ndim)), _usual_error(signal, noise)
-    squares = [np.square(x) for x in (signal, noise, limits.floor, limits.peak)]
+    sizes = [np.abs(x) for x in (signal, noise, limits.floor, limits.peak)]
     for axes in _families(every, axis):
         size = prod(signal.shape[n] for n in axes)
-        own, found, floor, peak = (
-            np.sqrt(x.mean(axes, keepdims=True) if x.ndim else x) for x in squares
-        )
+        own, found, floor, peak = (x.mean(axes, keepdims=True) if x.ndim else x for x in sizes)
+        ratio, slack = limits.ratio, 0.0
         if size < signal.size:  # The noise of a sample evens out, and that of a row may not.
-            slack = usual * ((1 if axes == every[1:] else 2) + 2 / sqrt(size))
-        elif limits.noisy and not _distorts(signal, noise):
+            slack = usual * ((0.75 if axes == every[1:] else 2) + 2.5 / sqrt(size))
+        elif limits.noisy and axis is None:
             continue  # The whole has its own limit.
-        else:
-            slack = 0
-        allowed = limits.ratio * own + slack + np.maximum(floor, peak / sqrt(size))
+        elif limits.noisy and not _distorts(signal, noise):
+            if axis != signal.ndim - 1:
+                continue  # Samples or channels may be so alike that sound noise drowns the rest.
+            ratio = max(ratio, _DROWNED)
+        allowed = ratio * own + slack + np.maximum(floor, peak / size)
         shares = np.asarray(np.nan_to_num(found / allowed))
         yield Part(shares > 1, float(shares.max()), size, axis)
 

@@ -16,7 +16,7 @@ import pytest
 from nngate import cache
 from nngate.config.project import BUILT_IN, Project
 from nngate.config.request import ONLY_LISTING, Request
-from nngate.errors import UsageError
+from nngate.errors import UsageError, readable
 from nngate.plugin import narrowing
 from nngate.plugin.options import arguments_for
 
@@ -50,6 +50,9 @@ def settings_for(project: Project) -> list[str]:
 
 def launch(project: Project, request: Request, more: Sequence[str]) -> int:
     narrowing.check_environment()
+    parallel = any(word.startswith(("--numprocesses=", "--tx=")) for word in more)
+    if parallel and readable(str(project.root)) != str(project.root):
+        raise UsageError(f"{project.root}: xdist needs a path in UTF-8: rename it, or leave -n out")
     ran = _Watcher()
     arguments = [
         *settings_for(project),
