@@ -1,9 +1,11 @@
 """`nngate check` on files that TensorFlow 1.15.5 and 2.22.0 really wrote."""
 
 import json
+import os
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 
 from kit import CHECKOUT, TOOLCHAINS
@@ -148,3 +150,31 @@ def test_a_quantised_tflite_is_judged_against_the_reference_kernels(project):
 def test_a_file_that_is_cut_short_gets_one_line(project, name):
     (project.root / f"cut-{name}").write_bytes((project.root / name).read_bytes()[:700])
     assert f"cut-{name}: " in project.nngate("check", f"cut-{name}").refusal()
+
+
+def test_fp16_weights_in_a_tflite_are_held_to_fp32_and_the_blame_is_confirmed(project):
+    project.settings(f"[toolchains.skewed]\nadapter = '{TOOLCHAINS / 'skewed_litert.py'}'")
+    both = ["--toolchain=litert", "--toolchain=skewed"]
+    run = project.nngate("check", "half.tflite", "half_saved", *both)
+
+    assert "DEQUANTIZE" in run.results[0]["ops"]
+    assert run.column("status") == ["pass", "mismatch"] * 2
+    assert "and the optimised kernels" in run.results[1]["reference"]
+    assert run.results[3]["reference"].startswith("tensorflow==2.22.0 and openvino")
+
+
+def test_a_model_that_keeps_state_starts_anew_for_each_sample(project):
+    for name in "ab":
+        np.save(project.root / f"{name}.npy", np.ones((1, 4), np.float32))
+    for data in ([], ["--inputs=a.npy", "--inputs=b.npy"]):
+        run = project.nngate("check", "running-total.tflite", *data)
+        assert ("ASSIGN_VARIABLE" in run.only["ops"], failures(run)) == (True, [])
+
+
+def test_tensorflows_files_may_lie_in_a_folder_of_any_name(project):
+    folder = project.root / os.fsdecode("[v2] 模型".encode("gbk"))
+    for name in ("new_saved", "checkpoint"):
+        shutil.copytree(project.root / name, folder / name)
+    shutil.copy(project.root / "half.tflite", folder)
+    files = [folder / name for name in ("new_saved", "checkpoint", "half.tflite")]
+    assert failures(project.nngate("check", *files)) == []

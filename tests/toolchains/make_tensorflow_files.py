@@ -65,3 +65,17 @@ else:
         lambda x: {"y": tf.linalg.det(tf.reshape(x, (1, 2, 2)))}, input_signature=[a]
     )
     tf.saved_model.save(pair, "det_saved", pair.serve)
+
+    def save_lite(name, function, **settings):
+        pair.serve = tf.function(function, input_signature=[a])
+        tf.saved_model.save(pair, name + "_saved", pair.serve)
+        converter = tf.lite.TFLiteConverter.from_saved_model(name + "_saved")
+        if settings:
+            converter.optimizations = [tf.lite.Optimize.DEFAULT]
+            converter.target_spec = tf.lite.TargetSpec(**settings)
+        with open(name + ".tflite", "wb") as file:
+            file.write(converter.convert())
+
+    save_lite("half", lambda x: {"y": x * [0.1, 2, 3, 4]}, supported_types=[tf.float16])
+    pair.total = tf.Variable(tf.zeros((1, 4)))
+    save_lite("running-total", lambda x: {"y": pair.total.assign_add(x) * 2})

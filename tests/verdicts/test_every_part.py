@@ -151,3 +151,13 @@ def test_the_script_of_a_reduced_model_shows_such_a_failure(project, wrong, faul
     script = [sys.executable, "nngate-reduced/repro.py"]
     assert project.nngate(program=script, env={"WRONG": fault}).code == 1
     assert project.nngate(program=script).code == 0
+
+
+def test_a_float_output_of_a_quantised_model_has_no_step_of_its_offset(project, wrong):
+    text = """(float[4,16] x) => (float[4,16] y) <float s = {0.05}, int8 z = {0}, float k = {999}> {
+        q = QuantizeLinear(x, s, z)
+        d = DequantizeLinear(q, s, z)
+        y = Add(d, k)
+    }"""
+    models = [wrong("sound", "", text, opset=19), wrong("mean", "y[:] = y.mean()", text, opset=19)]
+    all_but_sound_fail(project.nngate("check", *models, WRONG))

@@ -89,6 +89,14 @@ def test_external_data_may_be_a_link_as_in_hugging_faces_cache(project, wrong, l
     assert project.nngate("check", "snapshot/m.onnx", "--precision=fp16").code == 0
 
 
+def test_its_name_may_be_spelt_as_macos_does(project, wrong):
+    text = "(float[2,3] x) => (float[2,3] y) { y = Mul(x, w) }"
+    path = project.root / wrong("m", "", text, w=X)
+    onnx.save(onnx.load(path), path, save_as_external_data=True, location="grün", size_threshold=0)
+    (project.root / "grün").rename(project.root / unicodedata.normalize("NFD", "grün"))
+    assert project.nngate("check", path).code == 0
+
+
 @pytest.mark.parametrize("name", ["模型 [v2]", "a::b", GBK], ids=["brackets", "colons", "gbk"])
 def test_a_project_may_lie_in_a_folder_of_any_name(project, name):
     project.root = project.root / name

@@ -187,3 +187,8 @@ def test_a_model_of_one_layer_has_its_layer_in_int8(project):
     }"""
     run = project.nngate("check", project.model("m", text), "--layers", "--precision=int8")
     assert [layer["ops"] for layer in run.only["layers"]] == [["Conv", "Relu"]]
+
+
+def test_a_tolerance_with_a_mistyped_name_is_pointed_out(project):
+    project.settings("[[tolerance]]\ntoolchain = 'onnxruntme'\nrtol = 1e-6\nreason = 'stricter'")
+    assert "does not apply: unknown toolchain" in project.nngate("check", project.model("m")).stdout

@@ -13,7 +13,9 @@ from nngate.files import check_link, entries
 
 SCRIPT = "repro.py"  # Beside a reduced model. It is for the vendor, and declares no case.
 _DATA = re.compile(r"(?:(?P<model>.+)\.)?(?P<role>inputs|expected)(?:\.np[yz])?")
-_MEANT_AS_DATA = re.compile(r"(.+[._-])?(inputs?|expected|outputs?)([._-]?\d+)?(\.np[yz])")
+_MEANT_AS_DATA = re.compile(
+    r"(.+[._-])?(inputs?|expected|outputs?|calibration)([._-]?\d+)?(\.np[yz])"
+)
 _TEST_DATA = "test_data_set"
 
 
@@ -52,7 +54,9 @@ def _case(root: Path, path: Path, beside: list[Path], alone: bool) -> FileCase:
     prefixes = {_key(stem), _key(path), *[None] * (owner or alone)}
     inputs, expected = (_data(beside, prefixes, role) for role in ("inputs", "expected"))
     sets: list[tuple[Path, Path | None]] = [(inputs, expected)] if inputs else []
-    folders = sorted((p for p in beside if _key(p).startswith(_TEST_DATA)), key=numeric_order)
+    folders = sorted(
+        (p for p in beside if _key(p).startswith(_TEST_DATA) and p.is_dir()), key=numeric_order
+    )
     if folders and path.suffix.lower() == ".onnx":
         if not (owner or alone or any(each.name == "model.onnx" for each in beside)):
             raise UsageError(f"{folders[0]}: several models lie beside it; give each a folder")

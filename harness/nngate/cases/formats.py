@@ -1,6 +1,8 @@
 """The kinds of model file that users bring, told apart by name."""
 
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,14 +48,22 @@ class ModelFile:
         return _SOURCES[self.kind]
 
     def openable(self, new_folder: Callable[[], Path]) -> Path:
-        """Its path or, if that is not UTF-8, which vendors' readers need, a link to it that is."""
+        """Its path or, where its reader would fail on that, a link to it with a plain one."""
         path = self.path.absolute()
-        if readable(str(path)) == str(path):
+
+        def plain(name: str) -> str:
+            """In UTF-8, and for TensorFlow, which takes a path for a pattern, without brackets."""
+            text = readable(name, "%")
+            return re.sub(r"[][*?]", "_", text) if self.source.reader == "tensorflow" else text
+
+        if plain(str(path)) == str(path):
             return self.path
         folder = new_folder()
         for entry in path.parent.iterdir():  # Its weights may lie beside it.
-            (folder / readable(entry.name, "%")).symlink_to(entry)
-        return folder / readable(path.name, "%")
+            if entry == path or plain(entry.name) != plain(path.name):
+                with suppress(FileExistsError):
+                    (folder / plain(entry.name)).symlink_to(entry)
+        return folder / plain(path.name)
 
 
 def is_model(path: Path) -> bool:

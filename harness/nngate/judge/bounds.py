@@ -1,7 +1,7 @@
 """How far a float may lie from its golden. docs/tolerances.md gives the measurements."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,8 @@ class Bounds:
     steps: float | None = None
     snr_db: float | None = None
     reason: str | None = None
+    # Whether the model is quantised and the toolchain quantises nothing more, such as an output.
+    as_given: bool = field(default=False, compare=False)
     stored_as: str = ""  # The coarser type in which the expected values were saved.
     unrounded: "Bounds | None" = None  # For the outputs that no coarse type of the model reaches.
 
@@ -67,6 +69,8 @@ def bounds_for(precision: str, trial: Trial, overrides: Iterable[Tolerance] = ()
         *["int8"] * model.quantised,
     ]
     coarsest = _overridden(max(rows, key=list(TABLE).index), trial, overrides)
+    if model.quantised and precision != "int8":
+        coarsest = replace(coarsest, as_given=True)
     unrounded = [port.unrounded for port in model.outputs]
     if not any(unrounded):
         return coarsest

@@ -13,7 +13,7 @@ from nngate.cases.built import Range, show_shape
 from nngate.cases.dtypes import numpy_type
 from nngate.judge import parts
 from nngate.judge.blocks import LARGEST, Index, blocks
-from nngate.judge.bounds import Bounds, step
+from nngate.judge.bounds import TABLE, Bounds, step
 from nngate.results import WrongOutput
 from nngate.worker.values import Narrow
 
@@ -65,13 +65,18 @@ class Pair:
             if not index:
                 return want
             finite = want[np.isfinite(want)]
-            kept += [finite[::stride].copy(), [finite.min(initial=0), finite.max(initial=0)]]
+            kept += [finite[::stride].copy(), [finite.min(), finite.max()] if finite.size else []]
         return np.concatenate(kept)
 
-    @property
-    def resolution(self) -> float:
+    def resolution(self, bounds: Bounds) -> float:
         """One quantisation step."""
-        return max(step(self.typical), self.step, self.quantisation[0] if self.quantisation else 0)
+        values = self.typical[np.isfinite(self.typical)]
+        size = step(values)
+        if bounds.as_given and values.size:  # A float output need not have room for zero.
+            size = max(
+                float(np.ptp(values)) / 255, TABLE["fp32"].rtol * float(np.abs(values).max())
+            )
+        return max(size, self.step, self.quantisation[0] if self.quantisation else 0)
 
     def _numbers(self, tensor: Any, index: Index) -> Array:
         """Floats as float64, complex numbers as pairs of them, and the rest as NumPy holds it."""
@@ -211,7 +216,7 @@ def _clear_of_noise(pair: Pair, bounds: Bounds) -> Finding:
     finding = Finding(error=tally.largest, figures={"snr_db": round(snr, 2)})
     if snr >= (bounds.snr_db or 0):
         return finding
-    size = pair.resolution
+    size = pair.resolution(bounds)
     rounded = tally.largest <= _ROUNDING_STEPS * size and noise / counts.sum() <= 1.01 * size**2
     if rounded and not bounds.reason:
         note = f"output {pair.name} hardly varies, so it is only known to be right within one step"
@@ -223,7 +228,7 @@ def _clear_of_noise(pair: Pair, bounds: Bounds) -> Finding:
 
 def _every_part(pair: Pair, bounds: Bounds) -> Finding:
     tally, rule, ratio, share = _Tally(pair.name), "", bounds.part_ratio, 0.0
-    base = bounds.absolute(pair.typical) if bounds.steps is None else pair.resolution
+    base = bounds.absolute(pair.typical) if bounds.steps is None else pair.resolution(bounds)
     for index, want, got in pair.blocks():
         error = _error(want, got)
         signal = np.where(np.isfinite(want), want, 0)

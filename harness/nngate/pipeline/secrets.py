@@ -1,11 +1,13 @@
 """Keeps the boards' passwords out of all that a run writes, should a vendor's tool print one."""
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 
 from nngate.config.project import Project
 from nngate.results import Result
+from nngate.wording import gist
 
 _MASK = "********"
 
@@ -13,7 +15,10 @@ _MASK = "********"
 def masked(result: Result, project: Project) -> Result:
     for secret in _secrets(project):
         detail, *notes = (text.replace(secret, _MASK) for text in (result.detail, *result.notes))
-        signature = replace(result.signature, cause=result.signature.cause.replace(secret, _MASK))
+        cause = result.signature.cause.replace(secret, _MASK)
+        if words := gist(secret):  # A cause has the message without its figures and marks.
+            cause = re.sub(rf"\b{re.escape(words)}\b", _MASK, cause)
+        signature = replace(result.signature, cause=cause)
         result = replace(result, detail=detail, notes=tuple(notes), signature=signature)
         for name in ("worker.log", "kernel.log", "backtrace.txt") if result.evidence else ():
             if (log := Path(result.evidence or "", name)).exists():

@@ -1,12 +1,14 @@
 """The controlling process's view of a run: the plan, the results, and the difference."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from nngate.config import facts
 from nngate.config.matrix import Cell, Matrix
+from nngate.config.project import Project
 from nngate.config.request import Request
 from nngate.config.tools import Tool
-from nngate.errors import Exit, Lost
+from nngate.errors import Exit, Lost, unknown
 from nngate.judge import builds
 from nngate.judge.baseline import Baseline, Key
 from nngate.judge.patch import baseline_patch
@@ -31,6 +33,7 @@ class Session:
         self._results: dict[str, Result] = {}
         self._builds: dict[tuple[Tool, str], str] = {}
         self._remarks = [f"left out: {reason}" for reason in matrix.left_out]
+        self._remarks += _idle_tolerances(pipeline.project)
         self._remarks += ["--measure-only: the times were not judged"] * request.measure_only
         if request.shard_numbers[1] > 1:
             self._remarks.append(ONE_SHARD)
@@ -160,3 +163,12 @@ def _orphans(baseline: Baseline, exists: Callable[[Key], bool]) -> str:
     cases = list(dict.fromkeys(key.case for key in baseline.entries if not exists(key)))
     names = ", ".join(cases[:5]) + ", …" * (len(cases) > 5)
     return f"{baseline.path.name} lists {len(cases)} cases that do not exist: {names}" * bool(cases)
+
+
+def _idle_tolerances(project: Project) -> Iterator[str]:
+    """One with a mistyped name applies to nothing, though it may be meant to be stricter."""
+    for number, tolerance in enumerate(project.settings.tolerance, start=1):
+        toolchains = {*facts.toolchain_names(), *project.settings.toolchains}
+        for key, known in (("toolchain", toolchains), ("precision", facts.PRECISIONS)):
+            for name in (name for name in getattr(tolerance, key) if name.lower() not in known):
+                yield f"tolerance[{number}] does not apply: {unknown(key, name, known)}"

@@ -61,7 +61,7 @@ def outline(lab: Lab, file: ModelFile, reader: Tool, trusted: bool) -> Outline:
 
 
 def _facts(lab: Lab, file: ModelFile, reader: Tool, trusted: bool) -> dict[str, Any]:
-    path, kind = str(file.path.absolute()), file.kind
+    path, kind = str(file.openable(lab.new_folder).absolute()), file.kind
     how = {"folder": str(lab.new_folder()), "inputs": [], "outputs": [], "trusted": trusted}
     try:
         facts = dict(lab.ask(reader, "open", path=path, kind=kind, **how))

@@ -24,16 +24,17 @@ class Spool(Sequence[Any]):
         self._places: list[tuple[int, int]] = []
         self._size = 0
 
-    def as_data(self) -> dict[str, Any]:
-        """For `reopened`, in another process on this machine."""
+    def as_data(self) -> list[Any] | dict[str, Any]:
+        """Its items, or the arguments of `reopened` for another process on this machine."""
+        if not self._places:
+            return self._held
         return {"path": self._path, "held": self._held, "places": self._places}
 
     @classmethod
     def reopened(cls, path: str, held: list[Any], places: list[Any]) -> Spool:
         spool = cls("")
         spool._held, spool._places = held, places
-        if path:
-            spool._own(os.open(path, os.O_RDONLY), path)
+        spool._own(os.open(path, os.O_RDONLY), path)
         return spool
 
     def _own(self, descriptor: int, path: str) -> None:

@@ -96,6 +96,8 @@ class Stages:
         outputs, seconds = _clocked(self._toolchain.run, loaded, inputs, self._job)
         if not isinstance(outputs, (list, tuple)):
             raise TypeError(f"run returned {type(outputs).__name__}, not a list of outputs")
+        if size_of(inputs) >= _CHEAP_BYTES:
+            inputs.clear()  # Makes room for the copies.
         outputs, values = list(reversed(outputs)), []
         while outputs:  # Each copy can take the place of the output before it.
             values.append(as_value(outputs.pop()))
@@ -124,5 +126,6 @@ def _clocked(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]
 def _job(job: dict[str, Any]) -> Job:
     parts: dict[str, Any] = {s: [Port(**p) for p in job[s]] for s in ("inputs", "outputs")}
     parts["normalise"] = {name: Normalise(**how) for name, how in job["normalise"].items()}
-    parts["calibration"] = Spool.reopened(**job["calibration"]) if job["calibration"] else []
+    if isinstance(job["calibration"], dict):
+        parts["calibration"] = Spool.reopened(**job["calibration"])
     return Job(**{**job, **parts})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import os
 import shutil
+import unicodedata
 from typing import Any, Iterator
 
 import numpy as np
@@ -19,6 +20,7 @@ _RANDOM = {
     *("Bernoulli", "Multinomial"),
     *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
 }
+_UNICODE_FORMS: tuple[Any, ...] = ("NFC", "NFD")
 _SIGMAS = 8  # A true normal draw lies outside once in 10^15.
 
 
@@ -41,16 +43,17 @@ def inspect_file(path: str, scratch: str = "") -> dict[str, Any]:
         data = os.path.normpath(os.path.join(folder, location))
         if os.path.commonpath([folder, data]) != folder:
             return {"unreadable": f"its external data {location} lies outside the model's folder"}
+        data = os.path.join(folder, _as_spelt(folder, location))
         if not os.path.isfile(data):
             return {"unreadable": f"its external data {location} is missing"}
         if os.path.getsize(data) < size:
             return {"unreadable": f"its external data {location} is cut short of {size} bytes"}
     names = [os.path.basename(path), *sidecars]
-    if scratch and sidecars and any(_is_linked(folder, name) for name in names):
+    if scratch and sidecars and any(_needs_a_copy(folder, name) for name in names):
         for name in names:
             copy = os.path.join(scratch, "unlinked", os.path.normpath(name))
             os.makedirs(os.path.dirname(copy), exist_ok=True)
-            shutil.copyfile(os.path.join(folder, name), copy)
+            shutil.copyfile(os.path.join(folder, _as_spelt(folder, name)), copy)
         path = os.path.join(scratch, "unlinked", names[0])
     facts = {**describe(model, {}), "path": path, "sidecars": sorted(sidecars)}
     facts["quantised"] = any(op.startswith(onnx_outputs.QUANTISING) for op in facts["ops"])
@@ -70,7 +73,15 @@ def inspect_file(path: str, scratch: str = "") -> dict[str, Any]:
     return {**facts, **complaint}
 
 
-def _is_linked(folder: str, name: str) -> bool:
+def _as_spelt(folder: str, name: str) -> str:
+    """On the disk, where macOS writes an ü as two characters."""
+    spellings = (name, *(unicodedata.normalize(form, name) for form in _UNICODE_FORMS))
+    return next((each for each in spellings if os.path.exists(os.path.join(folder, each))), name)
+
+
+def _needs_a_copy(folder: str, name: str) -> bool:
+    if _as_spelt(folder, name) != name:
+        return True
     path = os.path.normpath(os.path.join(os.path.realpath(folder), name))
     return os.path.realpath(path) != path or os.stat(path).st_nlink > 1
 
