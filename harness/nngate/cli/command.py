@@ -38,12 +38,23 @@ class Gating(Command):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if not ONLY_LISTING & {*args, *ctx.meta.get("pytest", ())}:
-            out = Path([DEFAULT_OUT, *_values("--out", args)][-1])
-            if (out / "run.json").exists():
-                from nngate.report.earlier_run import withdraw
+            ctx.meta["out"] = Path([DEFAULT_OUT, *_values("--out", args)][-1])
+        try:
+            return super().parse_args(ctx, args)
+        except Exception:
+            _withdraw(ctx)
+            raise
 
-                withdraw(out)
-        return super().parse_args(ctx, args)
+    def invoke(self, ctx: Any) -> Any:
+        _withdraw(ctx)
+        return super().invoke(ctx)
+
+
+def _withdraw(ctx: Any) -> None:
+    if "out" in ctx.meta:
+        from nngate.report.earlier_run import withdraw
+
+        withdraw(ctx.meta["out"])
 
 
 def _values(flag: str, args: list[str]) -> list[str]:
