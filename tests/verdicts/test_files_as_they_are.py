@@ -205,6 +205,12 @@ def test_the_limit_on_seeded_inputs_counts_each_types_own_bytes(project):
     assert "9.0 GiB of tensors" in check("uint8", 9 << 30).refusal()
 
 
+@pytest.mark.slow
+def test_seeded_bytes_past_2_gib_are_taken(project):
+    text = f"(uint8[{(2 << 30) + 1}] x) => (int64[1] y) {{ y = Shape(x) }}"
+    assert project.nngate("check", project.model("m", text), "--toolchain=faulty").code == 0
+
+
 @pytest.mark.parametrize("dtype", ["float32", "uint8", "int64", "bool"])
 def test_a_large_seeded_input_is_one_stream_of_draws(dtype):
     shape, random = [3, 700_001], np.random.RandomState(zlib.crc32(b"x"))

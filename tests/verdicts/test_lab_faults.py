@@ -69,12 +69,12 @@ def test_a_limit_that_our_own_tensors_fill_is_not_the_toolchains_oom(project, wr
 
 
 def test_the_timeout_is_for_each_sample(project, wrong):
-    data = []
+    (project.root / "set").mkdir()
     for number in range(8):
-        np.savez(project.root / f"{number}.npz", x=np.full((2, 3), number, np.float32))
-        data.append(f"--inputs={number}.npz")
-    slow = wrong("m", "__import__('time').sleep(0.5)")
-    assert project.nngate("check", slow, *data, WRONG, "--timeout=3").only["status"] == "pass"
+        Image.new("RGB", (4, 4), (number, 9, 0)).save(project.root / f"set/{number}.png")
+    slow = wrong("m", "__import__('time').sleep(0.5)", COLOUR.replace("512", "4"))
+    run = project.nngate("check", slow, "--inputs=set", WRONG, "--timeout=3")
+    assert run.only["status"] == "pass"
 
 
 def test_a_converter_on_a_full_disk_is_lost_and_never_accepted(project, wrong):

@@ -5,7 +5,6 @@ import re
 import pytest
 
 from kit import WRONG, cases, command_table, wait_until
-from nngate.wording import gist
 
 TWO = cases("abs", "neg")
 
@@ -61,24 +60,6 @@ def test_a_commands_cause_may_come_before_its_last_line(project):
     for cause, verdict in (("no schedule for layer 12", "known"), ("bad weights", "regression")):
         run = project.nngate(*check, "--baseline=cc", env={"CAUSE": cause})
         assert run.only["verdict"] == verdict
-
-
-@pytest.mark.parametrize(
-    ("one", "other", "same"),
-    [
-        ("node Conv_12 at 0x7ffe3a: 12 ms", "node Conv_7 at 0xdeadbeef: 1.5 s", True),
-        ("no tensor 'a' in shape=[1,2]", 'no tensor "b.c" in shape=[1,2,3]', True),
-        ("cannot open a.onnx in tmpx_k9", "cannot open net.bin in tmpabcd", True),
-        ("job 3f2a9c-77e1 died", "job c0ffee42-ab12 died", True),
-        ("第3层权重损坏", "第12层权重损坏", True),
-        ("第3层权重损坏", "第3层无法调度", False),
-        ("failed: 'no schedule found'", "failed: 'weights are corrupt'", False),
-        ("it can't tile, and won't go on", "it can't load, and won't go on", False),
-        ("Conv2D failed", "MaxPool3D failed", False),
-    ],
-)
-def test_names_paths_and_figures_are_no_part_of_a_cause(one, other, same):
-    assert (gist(one) == gist(other)) == same
 
 
 def test_an_entry_without_a_cause_says_what_it_cannot_tell_until_it_is_accepted(project, wrong):

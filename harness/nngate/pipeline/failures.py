@@ -81,7 +81,8 @@ def reported(stage: Stage, message: str, printed: str, facts: Facts) -> Outcome:
         re.search(p, text, re.M) for p in (*_OUT_OF_MEMORY, *facts.out_of_memory) for text in texts
     ):
         return Outcome(Status.OOM, stage, one_line(message))
-    lines = [line for line in _lines(printed) if line not in message]
+    said = gist(message)  # A log often repeats the message, behind a heading of its own.
+    lines = [line for line in _lines(printed) if gist(line)[-40:] not in said]
     telling = [line for line in lines if _COMPLAINT.search(line)][-_LINES_KEPT:]
     if _BARE_FAILURE.search(message):  # Then the cause is in the line that was printed last.
         telling += lines[-1:]
