@@ -158,13 +158,14 @@ def classes(project):
 LISTS = {
     "plain": "rot\ngrün\nblau\n",
     "heading": "class name\nrot\ngrün\nblau\n",
-    "csv": "index,colour\n0,rot\n1,grün\n2,blau\n",
+    "csv": "index,colour\n0,rot\n,\n1,grün\n2,blau\n,\n",
     "numbered": "2 blau\n0 rot\n1 grün\n",
     "number-last": "blau,2\nrot,0\ngrün,1\n",
     "from-one": "1. rot\n2. grün\n3. blau\n",
     "python": "{0: 'rot',\n 1: 'grün',\n 2: 'blau'}\n",
     "json": json.dumps(["rot", "grün", "blau"], indent=1),
-    "json-table": json.dumps({"2": ["n03", "blau"], "0": ["n01", "rot"], "1": ["n02", "grün"]}),
+    "json-table": "# By number.\n"
+    + json.dumps({"2": ["n03", "blau"], "0": ["n01", "rot"], "1": ["n02", "grün"]}),
     "config": json.dumps({"id2label": {"0": "rot", "1": "grün", "2": "blau"}, "size": 4}),
 }
 

@@ -19,11 +19,12 @@ _HEADER = re.compile(
 
 def read(path: Path, count: int | None, notes: list[str]) -> dict[int, str]:
     """Each class's line, by its number. `count` is how many the model has, if that is known."""
-    text = read_text(path)
-    if re.match(r'\s*(\[\s*["\[\d]|\{\s*")', text):
+    stripped = (line.strip() for line in read_text(path).split("\n"))
+    lines = [line for line in stripped if not line.startswith(("#", "```"))]
+    if re.match(r'\s*(\[\s*["\[\d]|\{\s*")', text := "\n".join(lines)):
         entries = _of_json(path, text)
-    else:
-        entries = _of_lines(path, text, count, notes)
+    else:  # A spreadsheet saves an empty row as its separators.
+        entries = _of_lines(path, [line for line in lines if line.strip("{},;")], count, notes)
     numbers = [number for number, _ in entries]
     if repeated := [number for number in numbers if numbers.count(number) > 1]:
         raise UsageError(f"{path}: two classes have the number {repeated[0]}")
@@ -41,9 +42,9 @@ def read(path: Path, count: int | None, notes: list[str]) -> dict[int, str]:
     return dict(entries)
 
 
-def _of_lines(path: Path, text: str, count: int | None, notes: list[str]) -> list[tuple[int, str]]:
-    stripped = (line.strip() for line in text.split("\n"))
-    lines = [line for line in stripped if line.strip("{}") and not line.startswith("#")]
+def _of_lines(
+    path: Path, lines: list[str], count: int | None, notes: list[str]
+) -> list[tuple[int, str]]:
     spare = lines[1:] and len(lines) != count and not _numbered(lines)
     if spare and (_HEADER.fullmatch(lines[0]) or (lines[2:] and _numbered(lines[1:]))):
         notes.append(f"{path}: its first line, {lines.pop(0)!r}, is taken as a heading")
