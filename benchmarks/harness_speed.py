@@ -25,7 +25,7 @@ from peers import polygraphy
 
 from kit import FAULTY, NNGATE, Workspace, cases
 from nngate import cache
-from nngate.targets.process import TELEMETRY_OFF
+from nngate.processes.process import TELEMETRY_OFF
 
 BACKEND_TEST = """
     import onnx.backend.test

@@ -15,14 +15,14 @@ import numpy as np
 
 from nngate.config.project import Project
 from nngate.config.request import Request
-from nngate.judge.baseline import MARGIN_DB
+from nngate.judge.baselines.baseline import MARGIN_DB
 from nngate.judge.bounds import bounds_for
-from nngate.pipeline import models
-from nngate.pipeline.adapter_runner import AdapterRunner
-from nngate.pipeline.lab import FRAMEWORK_LIMITS, Lab
-from nngate.pipeline.networks import Network
-from nngate.pipeline.plan import Planner
+from nngate.kinds.model import models
+from nngate.kinds.model.networks import Network
 from nngate.report.terminal import table
+from nngate.resources.lab import FRAMEWORK_LIMITS, Lab
+from nngate.run.plan import Planner
+from nngate.runners.adapter import AdapterRunner
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnx

@@ -2,7 +2,7 @@
 
     python benchmarks/operator_faults.py [PART-OF-A-FAULT'S-NAME...]
 
-Every test goes through nngate's own pipeline. A suite catches a fault if a test that the unbroken
+Every test goes through nngate's own verifier. A suite catches a fault if a test that the unbroken
 runtime passes gives a wrong answer with it or, where an argument is ignored, fails in any way.
 """
 
@@ -14,11 +14,11 @@ from pathlib import Path
 
 from nngate.config.project import Project
 from nngate.config.request import Request
-from nngate.pipeline.judges import Judges
-from nngate.pipeline.lab import Lab
-from nngate.pipeline.plan import Planner
-from nngate.pipeline.verify import Pipeline
 from nngate.report.terminal import table
+from nngate.resources.lab import Lab
+from nngate.run.baseline_chooser import BaselineChooser
+from nngate.run.plan import Planner
+from nngate.run.verifier import Verifier
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 from fault_list import FAULTS, OUT_OF_REACH
@@ -31,12 +31,12 @@ baseline = 'onnxruntime==1.32.0'
 """
 
 
-def sound_tests(planner, pipeline, ops):
+def sound_tests(planner, verifier, ops):
     """The tests that the unbroken runtime passes, by suite and operator, and the false alarms."""
     passing, alarms = defaultdict(list), []
     for suite in SUITES:
         for test in planner.tests(suite):
-            result = pipeline.verify(test)
+            result = verifier.verify(test)
             if result.status == "pass":
                 for op in ops.intersection(result.ops):
                     passing[suite, op].append(test)
@@ -45,12 +45,12 @@ def sound_tests(planner, pipeline, ops):
     return passing, alarms
 
 
-def catches(pipeline, tests, fault):
+def catches(verifier, tests, fault):
     failures = (
         ("mismatch", "error", "crash", "timeout") if "ignored" in fault.kind else ("mismatch",)
     )
     for test in tests:
-        result = pipeline.verify(test)
+        result = verifier.verify(test)
         if result.status == "lost":
             sys.exit(f"{fault.name}, {result.id}: {result.detail}")
         if result.status in failures:
@@ -77,16 +77,16 @@ def main(folder, wanted):
     rows, missed, unrun = defaultdict(Counter), [], set()
     with Lab() as lab:
         planner = Planner(project, request, lab)
-        judges = Judges(project, request, planner.matrix.cells, only_named=False)
-        pipeline = Pipeline(project, request, lab, judges, planner.matrix.cells)
-        passing, alarms = sound_tests(planner, pipeline, ops)
+        baselines = BaselineChooser(project, request, planner.matrix.cells, only_named=False)
+        verifier = Verifier(project, request, lab, baselines, planner.matrix.cells)
+        passing, alarms = sound_tests(planner, verifier, ops)
         for number, fault in enumerate(faults):
             if not any(passing[suite, fault.op] for suite in SUITES):
                 unrun.add(fault.op)
                 continue
             switch.write_text(fault.name)
             print(f"{number} of {len(faults)}", end="\r", file=sys.stderr)
-            found = [s for s in SUITES if catches(pipeline, passing[s, fault.op], fault)]
+            found = [s for s in SUITES if catches(verifier, passing[s, fault.op], fault)]
             ours = ["ops or patterns"] * bool({"ops", "patterns"} & set(found))
             for kind in (fault.kind, "all"):
                 rows[kind].update(["planted", *found, *ours])

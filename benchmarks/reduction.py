@@ -18,7 +18,7 @@ import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
-from nngate.targets.process import TELEMETRY_OFF
+from nngate.processes.process import TELEMETRY_OFF
 
 os.environ.update(TELEMETRY_OFF)
 

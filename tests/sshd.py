@@ -53,7 +53,7 @@ class Server:
 @contextmanager
 def serving(folder, wrapper=""):
     """It has no SFTP. `wrapper` is shell text that ends in an `exec` of each command."""
-    # The variable holds nngate's token, for which the keeper would kill the command's shell too.
+    # The variable holds nngate's token, so the lease guard would kill the command's shell too.
     command = 'env -u SSH_ORIGINAL_COMMAND sh -c "$SSH_ORIGINAL_COMMAND"'
     forced = f"ForceCommand {wrapper} {command}\n" * bool(wrapper)
     port = free_port()

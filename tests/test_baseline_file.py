@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nngate.errors import UsageError
-from nngate.judge import baseline_file
-from nngate.judge.baseline import Baseline, Entry, Key, Subject
+from nngate.judge.baselines import baseline_file
+from nngate.judge.baselines.baseline import Baseline, Entry, Key, Subject
 from nngate.results import Signature, Stage, Status, WrongOutput
 
 TEXT = """\

@@ -62,4 +62,4 @@ def test_an_installed_nngate_runs_its_own_project(project, tmp_path, source):
     assert "warning" not in run.text.lower()
     assert [path.name for path in project.root.iterdir()] == ["nngate-results"]
     assert sorted(built_in.rglob("*")) == before
-    assert (built_in.parent / "boards/keeper.sh").exists()
+    assert (built_in.parent / "boards/lease_guard.sh").exists()

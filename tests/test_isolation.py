@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from kit import X, cases, wait_until
-from nngate.targets import family
+from nngate.processes import tree
 
 FAULTS = {
     "segv": ("crash", "run", "SIGSEGV"),
@@ -52,10 +52,10 @@ def test_each_fault_gets_its_status_and_the_next_case_is_unharmed(project):
 
 def test_a_strangers_id_is_not_trusted_for_long(monkeypatch):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
-        watched = family.Family(os.getpid(), psutil.pids())
-        monkeypatch.setattr(family, "_TRUSTED", 3600)
+        watched = tree.ProcessTree(os.getpid(), psutil.pids())
+        monkeypatch.setattr(tree, "_TRUSTED", 3600)
         assert not watched.uses_more(0)
-        monkeypatch.setattr(family, "_TRUSTED", 0)
+        monkeypatch.setattr(tree, "_TRUSTED", 0)
         assert watched.uses_more(0), child.pid
 
 

@@ -19,7 +19,7 @@ from nngate.cases.load import load_cases
 from nngate.cases.program import Program
 from nngate.config.project import Project
 from nngate.judge import goldens
-from nngate.worker.frameworks import onnx_program
+from nngate.worker.frameworks.for_onnx import onnx_program
 
 SCHEMAS = Schemas(onnx_program.schemas())
 X = data.normal(2, 3)

@@ -19,11 +19,12 @@ from nngate.cases.images import ImageInput, Preprocessing
 from nngate.cases.labels import Labelled
 from nngate.config.facts import read_adapter
 from nngate.config.settings import read_settings
-from nngate.config.units import parse_duration, parse_size
 from nngate.errors import UsageError
-from nngate.judge import baseline_file, budgets
+from nngate.judge import budgets
+from nngate.judge.baselines import baseline_file
+from nngate.processes.log import decoded
 from nngate.report.stored import read_run
-from nngate.targets.log import decoded
+from nngate.units import parse_duration, parse_size
 
 SETTINGS = """format = 1
 [[matrix]]

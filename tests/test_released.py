@@ -11,7 +11,8 @@ from nngate import Result
 from nngate.cases.case import RecordedCase
 from nngate.cases.load import load_cases
 from nngate.config.project import BUILT_IN, Project
-from nngate.judge import baseline_file, goldens
+from nngate.judge import goldens
+from nngate.judge.baselines import baseline_file
 
 RELEASED = Path(__file__).with_name("released")
 STORED = RELEASED / "project"

@@ -5,8 +5,8 @@ import pytest
 from nngate.config import matrix
 from nngate.config.project import Project
 from nngate.config.request import Request
-from nngate.config.units import parse_size
 from nngate.errors import UsageError
+from nngate.units import parse_size
 
 SETTINGS = """\
 [[matrix]]  # 发布

@@ -1,6 +1,6 @@
 import pytest
 
-from nngate.boards.health import Reading, soaked
+from nngate.boardcheck.health import Reading, soaked
 
 MIB = 1 << 20
 

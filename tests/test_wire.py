@@ -16,7 +16,7 @@ from uv import find_uv_bin
 
 from nngate.cases import tensorfile
 from nngate.config.facts import WORKER
-from nngate.worker import onnx_types, parking, wire
+from nngate.worker import large_messages, onnx_types, wire
 from nngate.worker.values import NARROW_BITS, Narrow, as_value, code_type, type_name
 
 VENDORS = {"onnx", "onnxruntime", "openvino", "ml_dtypes", "nncf", "rknn", "ai_edge_litert"}
@@ -141,8 +141,8 @@ def test_large_tensors_arrive_whole_aligned_and_writable(tmp_path, size):
     numbers, file = np.arange(size, dtype="f4"), str(tmp_path / "message")
     sent = [np.ones(3, "u1"), numbers.reshape(2, -1).T, b"odd", numbers[::5].astype(">f8")]
 
-    frame = parking.frame_for(sent, file)
-    found = parking.message_of(frame, file, lazily=True)
+    frame = large_messages.frame_for(sent, file)
+    found = large_messages.message_of(frame, file, lazily=True)
 
     assert (len(frame) < 100) == (size > 10)
     assert list(tmp_path.iterdir()) == []
@@ -156,7 +156,7 @@ def test_a_large_message_takes_the_pipe_where_the_disk_is_full(tmp_path):
     numbers, file = np.arange(1 << 20), tmp_path / "message"
     file.symlink_to("/dev/full")
 
-    frame = parking.frame_for(numbers, str(file))
+    frame = large_messages.frame_for(numbers, str(file))
 
     assert np.array_equal(wire.decode(frame), numbers)
     assert list(tmp_path.iterdir()) == []

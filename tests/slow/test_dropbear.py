@@ -28,7 +28,7 @@ def board(new_workspace):
 
 @pytest.mark.parametrize("crossing", [False, True], ids=["closed before", "closed meanwhile"])
 def test_a_command_runs_once_and_the_link_holds(board, monkeypatch, crossing):
-    connection = board.attend(lambda: board.connection)
+    connection = board.with_connection(lambda: board.connection)
     request, file = paramiko.Channel.exec_command, connection.work / f"runs-{crossing}"
     neighbour = connection.call("cat", len)
 
@@ -50,7 +50,7 @@ def test_a_command_runs_once_and_the_link_holds(board, monkeypatch, crossing):
 
 
 def test_commands_in_quick_succession_keep_the_link(board):
-    connection = board.attend(lambda: board.connection)
+    connection = board.with_connection(lambda: board.connection)
     sent = [b"\n%d\n" % number for number in range(40)]
 
     def back(data):

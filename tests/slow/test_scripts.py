@@ -11,12 +11,12 @@ from kit import TOOLCHAINS, command_table
 from nngate.config.project import Project
 from nngate.config.request import Request
 from nngate.envs.environment import environment_for
-from nngate.pipeline.lab import Lab
-from nngate.pipeline.workbench import Workbench
+from nngate.resources.lab import Lab
 from nngate.results import Outcome, Stage, Status
+from nngate.run.executor import Executor
 from nngate.triage import bundle, subject
-from nngate.triage.reduce import Exhibit, Reduction
-from nngate.triage.specimen import Specimen
+from nngate.triage.cutter import ModelCutter
+from nngate.triage.reduce import FailingPart, Reduction
 
 CASES = {"onnx": "ops/Conv/3x3", "tensorflow": "ops/keras.Conv2D/relu"}
 RAW = [sys.executable, str(TOOLCHAINS / "vendor.py"), "run", "{artifact}", "{inputs}", "{outputs}"]
@@ -28,12 +28,12 @@ def write_bundle(root, request):
     """Of a sound case, as if it had failed. Returns its cell."""
     project = Project.find(root)
     with Lab() as lab:
-        bench = Workbench(project, request, lab)
+        bench = Executor(project, request, lab)
         test = subject.test_of(CASES[request.framework[0]], project, request, lab)
-        specimen, reduction = Specimen(bench, test), Reduction(bench, test, print)
-        nodes, wrong = specimen.wiring.nodes, Outcome(Status.MISMATCH, Stage.COMPARE)
-        part = specimen.part(nodes, specimen.wiring.ends(nodes))
-        reduction.found.append(Exhibit(part, specimen.formats[0], wrong, b""))
+        cutter, reduction = ModelCutter(bench, test), Reduction(bench, test, print)
+        nodes, wrong = cutter.wiring.nodes, Outcome(Status.MISMATCH, Stage.COMPARE)
+        part = cutter.part(nodes, cutter.wiring.ends(nodes))
+        reduction.found.append(FailingPart(part, cutter.formats[0], wrong, b""))
         bundle.write(root / "bug", reduction, bench, test, bench.identify(test.cell)[1])
     return test.cell
 

@@ -19,9 +19,9 @@ from nngate.boards.store import Store
 from nngate.cache import digest, progress
 from nngate.config.targets import Target
 from nngate.errors import Lost, one_line
+from nngate.processes.log import Log, last_words
+from nngate.processes.process import Ended, Launch, Limits, Process, clock
 from nngate.results import Stage, Status
-from nngate.targets.log import Log, last_words
-from nngate.targets.process import Ended, Launch, Limits, Process, clock
 
 _T = TypeVar("_T")
 _TRIES = 3
@@ -30,7 +30,7 @@ _EARLIER_BOOT = "cat /sys/fs/pstore/console* /sys/fs/pstore/dmesg* /proc/last_km
 
 
 @dataclass
-class Fell(Exception):
+class BoardDown(Exception):
     """The board itself went down while it was running a case."""
 
     stage: Stage
@@ -56,7 +56,7 @@ class Board:
 
     @property
     def connection(self) -> Connection:
-        assert self._connection, "only within `attend`"
+        assert self._connection, "only within `with_connection`"
         return self._connection
 
     @property
@@ -75,7 +75,7 @@ class Board:
         """What is found out on the board once for a run, be it that something is missing."""
         if key not in self._known:
             try:
-                self._known[key] = self.attend(find)
+                self._known[key] = self.with_connection(find)
             except Lost as error:
                 self._known[key] = error
         if isinstance(self._known[key], Lost):
@@ -91,10 +91,10 @@ class Board:
         with suppress(FileNotFoundError):
             raise Lost((self._folder / "dead").read_text())
 
-    def attend(self, work: Callable[[], _T]) -> _T:
+    def with_connection(self, work: Callable[[], _T]) -> _T:
         """Do the work in this process's turn, and again if the link or the lease was lost.
 
-        Raises Fell.
+        Raises BoardDown.
         """
         with self._turn:
             self.check_alive()
@@ -137,7 +137,7 @@ class Board:
         return True
 
     def sweep(self) -> None:
-        """Have the keeper remove all that this process has left there, a runtime's files too."""
+        """Have the lease guard remove all files that this process or its runtime left there."""
         self._disconnect(waiting=True)
 
     def close(self) -> None:
@@ -182,7 +182,7 @@ class Board:
                 self._reset_and_wait(silent)
         except Lost as error:
             if stage and (panic := _panic(kernel := self._console_news())):
-                raise Fell(stage, panic, kernel) from error
+                raise BoardDown(stage, panic, kernel) from error
             raise Lost(f"{why}; {error}") from error
         rebooted, kernel = self.connection.lease.boot != before.lease.boot, ""
         with suppress(Broken):
@@ -198,7 +198,9 @@ class Board:
             how = Ended(Status.TIMEOUT, "the board froze, and had to be reset", cause="frozen")
         else:
             how = Ended(Status.CRASH, "the board rebooted", cause="reboot")
-        raise Fell(stage, how, kernel or "The board keeps no log across a boot: see `console`.\n")
+        raise BoardDown(
+            stage, how, kernel or "The board keeps no log across a boot: see `console`.\n"
+        )
 
     def _reset_and_wait(self, why: str) -> None:
         with self._dead_if_lost():

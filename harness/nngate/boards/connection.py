@@ -14,8 +14,8 @@ from nngate.boards.lease import Lease
 from nngate.boards.link import GLANCE, Broken, LabFault, Link
 from nngate.config.targets import Target
 from nngate.errors import Lost
-from nngate.targets.log import last_words
-from nngate.targets.process import clock
+from nngate.processes.log import last_words
+from nngate.processes.process import clock
 
 # Both SSH and ADB can report success, or a signal, for a link that merely broke.
 _END = re.compile(rb"\x01nngate-end (\d+)\n")

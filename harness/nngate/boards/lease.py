@@ -1,4 +1,4 @@
-"""The host's end of keeper.sh: takes the lease, renews it, and so notices a silent board."""
+"""The host's end of lease_guard.sh: takes the lease, renews it, and so notices a silent board."""
 
 import getpass
 import os
@@ -13,7 +13,7 @@ from nngate.boards.link import GLANCE, Broken, Evicted, Link
 from nngate.cache import progress, slug
 from nngate.config.targets import Target
 from nngate.errors import Lost, one_line
-from nngate.targets.process import clock
+from nngate.processes.process import clock
 
 EXPIRY = 60
 _BEAT = 1.0
@@ -31,11 +31,13 @@ class Lease:
     def __init__(self, link: Link, target: Target, run: str, token: str) -> None:
         table, self._patience = target.table, target.table.patience
         who = slug(f"{getpass.getuser()}-on-{platform.node()}-process-{os.getpid()}")
-        self._channel = link.open(script_of("keeper.sh", table.folder, run, token, who, EXPIRY))
+        self._channel = link.open(
+            script_of("lease_guard.sh", table.folder, run, token, who, EXPIRY)
+        )
         self._said, self._complaints = b"", b""
         self._fault: Broken | None = None
         self._stopping, self._asking = threading.Event(), threading.Lock()
-        self._suspensions = clock().suspensions()  # When the keeper was last asked.
+        self._suspensions = clock().suspensions()  # When the lease guard was last asked.
         self.heard = clock().now()  # Any sign of life, as a transfer may hold up the beats.
         try:
             self.boot, self.work = self._take(target).split(" ", 1)
@@ -68,7 +70,7 @@ class Lease:
             self._suspensions = suspensions
 
     def release(self, *, waiting: bool) -> None:
-        """The keeper cleans up whenever its channel closes. To wait is to see that done."""
+        """The lease guard cleans up whenever its channel closes. To wait is to see that done."""
         self._stopping.set()
         self._thread.join()
         deadline = clock().now() + _FAREWELL
@@ -104,7 +106,7 @@ class Lease:
     def _beat(self) -> tuple[str, str]:
         self.heard, unsent = clock().now(), 1
         while not self._stopping.is_set():
-            with suppress(Broken):  # A keeper that has ended may have said so.
+            with suppress(Broken):  # A lease guard that has ended may have said so.
                 unsent = unsent and 1 - self._channel.send(memoryview(b"\n"))
             if (streams := self._channel.read(GLANCE)) is None:
                 words = one_line(self._complaints.decode(errors="replace"))

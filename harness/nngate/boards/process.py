@@ -9,11 +9,11 @@ from contextlib import suppress
 
 from nngate.boards.connection import Connection
 from nngate.boards.link import Broken
-from nngate.config.units import show_size
 from nngate.errors import Lost
+from nngate.processes.log import Log, last_words
+from nngate.processes.process import NOT_RUNNABLE, TELEMETRY_OFF, Ended, Launch, Running
 from nngate.results import Status
-from nngate.targets.log import Log, last_words
-from nngate.targets.process import NOT_RUNNABLE, TELEMETRY_OFF, Ended, Launch, Running
+from nngate.units import show_size
 
 _MEMORY_GLANCE = 0.5
 
@@ -59,7 +59,7 @@ class BoardProcess(Running):
 
     def stop(self) -> None:
         self._call.close()
-        with suppress(Broken):  # Then the keeper does it.
+        with suppress(Broken):  # Then the lease guard does it.
             self._connection.end(self.token)
 
     def _oom_kills(self) -> int:

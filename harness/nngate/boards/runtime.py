@@ -14,18 +14,18 @@ from nngate.boards.process import BoardProcess
 from nngate.boards.store import files_under
 from nngate.cache import digest
 from nngate.config.facts import WORKER, AdapterFile, worker_adapter
-from nngate.config.timing import Seat
+from nngate.config.timing import TimingSetup
 from nngate.config.tools import Tool
 from nngate.errors import Lost
+from nngate.processes.log import Log
+from nngate.processes.process import Ended, Launch, Limits
+from nngate.processes.worker import Refused, Worker
 from nngate.results import Stage
-from nngate.targets.log import Log
-from nngate.targets.process import Ended, Launch, Limits
-from nngate.targets.worker import Refused, Worker
 
 _MAIN = "import sys\nfrom nngate.worker.serve import main\nmain(*sys.argv[1:])\n"
 
 
-def worker(board: Board, tool: Tool, precision: str, seat: Seat | None) -> Worker:
+def worker(board: Board, tool: Tool, precision: str, seat: TimingSetup | None) -> Worker:
     """A live one. A board has one at a time, as its memory is small and its NPU is one."""
     slot = board.kept.get("worker")
     if slot is None or slot[0] != (tool, precision, seat):
@@ -84,7 +84,7 @@ def variables(board: Board, tool: Tool) -> dict[str, str]:
     return {"TMPDIR": str(board.connection.work), **tool.env, **own}
 
 
-def _new_worker(board: Board, tool: Tool, precision: str, seat: Seat | None) -> Worker:
+def _new_worker(board: Board, tool: Tool, precision: str, seat: TimingSetup | None) -> Worker:
     assert tool.adapter
     connection, own = board.connection, AdapterFile(tool.adapter, tool.facts)
     adapter = worker_adapter("runtimes", tool.facts.runtime) if tool.facts.runtime else own

@@ -7,8 +7,8 @@ from pathlib import Path, PurePosixPath
 from nngate import cache
 from nngate.boards.connection import Connection, Full
 from nngate.boards.link import LabFault
-from nngate.config.units import show_size
 from nngate.errors import Lost
+from nngate.units import show_size
 
 Put = Callable[[Path, PurePosixPath], None]
 _MOST = 500  # Each takes a block or two, however small it is.

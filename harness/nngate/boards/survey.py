@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from nngate.boards.connection import Connection
 from nngate.boards.lease import script_of
-from nngate.config.units import show_size
 from nngate.errors import one_line
+from nngate.units import show_size
 
 
 @dataclass(frozen=True)

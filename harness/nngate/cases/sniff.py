@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from nngate.config.units import show_size
 from nngate.errors import UsageError
+from nngate.units import show_size
 
 LARGEST_MESSAGE = 2**31  # Protocol buffers and flatbuffers hold no more.
 _MARKS = (

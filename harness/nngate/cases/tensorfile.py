@@ -15,9 +15,9 @@ from typing import IO, Any
 import numpy as np
 
 from nngate.cases.built import Tensors
-from nngate.config.units import show_size
 from nngate.errors import UsageError, one_line
 from nngate.files import check_format, check_readable
+from nngate.units import show_size
 from nngate.worker.values import Narrow, Value, as_value, type_name
 
 FORMAT = 1

@@ -28,8 +28,8 @@ def accept(
     """Adopt a run's results as the baseline. Only the entries that ran are touched."""
     from nngate.config.project import Project
     from nngate.files import locked
-    from nngate.judge import baseline_file
-    from nngate.judge.accept import updates
+    from nngate.judge.baselines import baseline_file
+    from nngate.judge.baselines.accept import updates
     from nngate.report.stored import read_finished
 
     project, results = Project.find(Path.cwd()), read_finished(run)

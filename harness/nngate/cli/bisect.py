@@ -64,8 +64,8 @@ def bisect(
     from nngate.config.project import Project
     from nngate.envs import releases as index
     from nngate.files import read_text
-    from nngate.pipeline.lab import Lab
-    from nngate.pipeline.workbench import Workbench
+    from nngate.resources.lab import Lab
+    from nngate.run.executor import Executor
     from nngate.triage.bisect import Bisection, Unchanged
 
     project, named = Project.find(Path.cwd()), m.subject_of(subject, given)
@@ -79,7 +79,7 @@ def bisect(
         words = re.findall(r"[^\s,;]+", re.sub("#.*", "", text))
         listed = partial(set, [_version(word) for word in words])
     with Lab() as lab:
-        bench = Workbench(project, replace(request, backtrace=False), lab)
+        bench = Executor(project, replace(request, backtrace=False), lab)
         try:
             found = Bisection(bench, named, axis, tool.name, progress).run(*ends, listed)
         except (Unchanged, Lost) as error:

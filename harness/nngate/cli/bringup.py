@@ -2,16 +2,17 @@
 
 from dataclasses import replace
 
+from nngate.boardcheck import verify_rung
 from nngate.config.project import Project
 from nngate.config.request import Request
 from nngate.errors import UsageError
 from nngate.judge.verdict import exit_code
-from nngate.pipeline.judges import Judges
-from nngate.pipeline.lab import Lab
-from nngate.pipeline.plan import Planner
-from nngate.pipeline.verify import Pipeline
 from nngate.report.summary import subject
+from nngate.resources.lab import Lab
 from nngate.results import Result, Status
+from nngate.run.baseline_chooser import BaselineChooser
+from nngate.run.plan import Planner
+from nngate.run.verifier import Verifier
 
 _SUITE = "bringup"
 
@@ -24,8 +25,13 @@ def climb(project: Project, request: Request) -> int:
         cells, tests = planner.matrix.cells, planner.tests(_SUITE)
         if not tests:
             raise UsageError(f"no rung of {_SUITE} fits this matrix")
-        pipeline = Pipeline(
-            project, request, lab, Judges(project, request, cells, only_named=False), cells
+        verifier = Verifier(
+            project,
+            request,
+            lab,
+            BaselineChooser(project, request, cells, only_named=False),
+            cells,
+            verify_rung,
         )
         # Without --toolchain, the first row: a board seldom has the runtime of every one.
         chosen = [
@@ -33,7 +39,7 @@ def climb(project: Project, request: Request) -> int:
         ]
         for cell in chosen:
             for number, test in enumerate(test for test in tests if test.cell == cell):
-                results.append(result := pipeline.verify(test))
+                results.append(result := verifier.verify(test))
                 if not number:
                     print(subject(result) + " (an emulator)" * ("emulator" in result.versions))
                 lines = filter(None, [result.detail, *result.notes])

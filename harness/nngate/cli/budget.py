@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from nngate.config.units import parse_percent
 from nngate.errors import Exit, one_line
+from nngate.units import parse_percent
 
 
 def budget(

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from nngate.config.units import show_size
 from nngate.errors import Exit
+from nngate.units import show_size
 
 app = typer.Typer(
     help="Look at and prune environments, node cases and built models.", rich_markup_mode=None

@@ -11,14 +11,14 @@ import typer
 from nngate.cli import model_options as m
 from nngate.cli import options as o
 from nngate.config.request import Request
-from nngate.config.units import parse_percent
 from nngate.errors import Invalid, Lost, UsageError
+from nngate.units import parse_percent
 
 if TYPE_CHECKING:
     from nngate.cases.case import FileCase
-    from nngate.pipeline.test import Test
-    from nngate.pipeline.workbench import Workbench
+    from nngate.cases.planned import Test
     from nngate.results import Result
+    from nngate.run.executor import Executor
 
 
 class Preprocessor(StrEnum):
@@ -85,17 +85,17 @@ def check(
         raise UsageError("--layers needs --preprocess host")
 
     from nngate.config.project import Project
-    from nngate.pipeline import warmup
-    from nngate.pipeline.lab import Lab
+    from nngate.resources.lab import Lab
+    from nngate.run import warmup
 
     project, timed = Project.find(Path.cwd()), latency or bool(request.timing_options)
     with Lab() as lab:
         warmup.for_file(lab, project, request, models[0], timed)
 
-        from nngate.pipeline.check import check_files
         from nngate.report import terminal
+        from nngate.run.check import check_files
 
-        def on_result(bench: "Workbench", test: "Test", result: "Result") -> "Result":
+        def on_result(bench: "Executor", test: "Test", result: "Result") -> "Result":
             result = _with_layers(bench, test, result) if layers else result
             print(*terminal.progress(result), sep="\n", flush=True)
             return result
@@ -124,7 +124,7 @@ def _case(typed: str, given: Mapping[str, Any]) -> "FileCase | str":
     )
 
 
-def _with_layers(bench: "Workbench", test: "Test", result: "Result") -> "Result":
+def _with_layers(bench: "Executor", test: "Test", result: "Result") -> "Result":
     from nngate.cache import progress
     from nngate.triage.layers import examine
 

@@ -13,9 +13,9 @@ from nngate.config.facts import FRAMEWORKS
 from nngate.config.project import Project
 from nngate.config.request import Request
 from nngate.errors import Exit, Lost, UsageError, one_line
-from nngate.pipeline import coverage
-from nngate.pipeline.coverage import OnnxCoverage, TensorFlowCoverage
-from nngate.pipeline.lab import Lab
+from nngate.resources.lab import Lab
+from nngate.run import coverage
+from nngate.run.coverage import OnnxCoverage, TensorFlowCoverage
 
 _SWEPT = 6
 

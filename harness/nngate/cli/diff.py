@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from nngate.cli import options as o
-from nngate.config.units import parse_percent
 from nngate.errors import Exit, escaped, one_line
+from nngate.units import parse_percent
 
 _SHOWN = 50
 

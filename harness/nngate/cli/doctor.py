@@ -25,8 +25,8 @@ def doctor(
     from nngate.config import facts, matrix, tools
     from nngate.config.project import Project
     from nngate.envs.health import Health, health
-    from nngate.pipeline.lab import Lab
-    from nngate.targets import backtrace
+    from nngate.processes import backtrace
+    from nngate.resources.lab import Lab
 
     project = Project.find(Path.cwd())
     if any(matrix.board_named(name, project) for name in request.target):

@@ -44,13 +44,13 @@ def verify(
 
 def _examine(request: Request, *, record: bool, force: bool) -> int:
     from nngate.cases.case import RecordedCase
+    from nngate.cases.planned import Test
     from nngate.config.facts import FRAMEWORKS
     from nngate.config.project import Project
     from nngate.config.settings import MatrixRow
-    from nngate.pipeline.lab import Lab
-    from nngate.pipeline.plan import Planner
-    from nngate.pipeline.record import examine
-    from nngate.pipeline.test import Test
+    from nngate.resources.lab import Lab
+    from nngate.run.plan import Planner
+    from nngate.run.record import examine
 
     project = Project.find(Path.cwd())
     codes = set()

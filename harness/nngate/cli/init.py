@@ -12,7 +12,7 @@ def init(
     folder: Annotated[Path, typer.Argument(help="Where to write the project.")] = Path(),
 ) -> int:
     """Write a project of your own, with one model as a definition and one as a file."""
-    from nngate.pipeline.starter import write_project
+    from nngate.cli.init_project import write_project
 
     written, finding = write_project(folder)
     print(*(f"wrote {path}" for path in written), finding.words, sep="\n")

@@ -15,7 +15,7 @@ from nngate.errors import Exit, Invalid, Lost, escaped, one_line
 if TYPE_CHECKING:
     from nngate.cases.formats import ModelFile
     from nngate.config.project import Project
-    from nngate.pipeline.lab import Lab
+    from nngate.resources.lab import Lab
     from nngate.triage.known import Advice
     from nngate.triage.outline import Outline
 
@@ -36,7 +36,7 @@ def inspect(
 
     from nngate.config import matrix, tools
     from nngate.config.project import Project
-    from nngate.pipeline.lab import Lab
+    from nngate.resources.lab import Lab
     from nngate.triage.known import advice
     from nngate.triage.outline import outline
 
@@ -64,14 +64,14 @@ def _file(subject: str, project: "Project", request: Request, lab: "Lab") -> "Mo
     from dataclasses import replace
 
     from nngate.cases.formats import identify
-    from nngate.pipeline.workbench import Workbench
+    from nngate.run.executor import Executor
     from nngate.triage.subject import is_case, test_of
 
     if not is_case(subject):
         return identify(Path(subject))
     firsts = {axis: getattr(request, axis)[:1] for axis in ("toolchain", "target", "precision")}
     test = test_of(subject, project, replace(request, **firsts), lab)
-    return identify(Workbench(project, request, lab).trial(test, lab.new_folder())[0].model.path)
+    return identify(Executor(project, request, lab).trial(test, lab.new_folder())[0].model.path)
 
 
 def _lines(subject: str, model: "Outline") -> Iterator[str]:

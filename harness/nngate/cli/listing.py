@@ -35,8 +35,8 @@ def list_cases(
         return show(request, as_json)
     from nngate.cases.case import NodeCases
     from nngate.config.project import Project
-    from nngate.pipeline.lab import Lab
-    from nngate.pipeline.plan import Planner
+    from nngate.resources.lab import Lab
+    from nngate.run.plan import Planner
 
     with Lab() as lab:
         planner = Planner(Project.find(Path.cwd()), request, lab)

@@ -59,24 +59,24 @@ def reduce(
         raise UsageError(f"the time limit must be above 0 seconds, not {time_limit:g}")
 
     from nngate.config.project import Project
-    from nngate.pipeline import warmup
-    from nngate.pipeline.lab import Lab
+    from nngate.resources.lab import Lab
+    from nngate.run import warmup
 
     project = Project.find(Path.cwd())
     with Lab() as lab:
         warmup.for_file(lab, project, request, subject)
 
         from nngate.cache import progress
-        from nngate.pipeline import reference
-        from nngate.pipeline.workbench import Workbench
+        from nngate.oracles import reference
+        from nngate.run.executor import Executor
         from nngate.triage import bundle
+        from nngate.triage.cutter import check_cuttable
         from nngate.triage.reduce import Passes, Reduction
-        from nngate.triage.specimen import check_cuttable
         from nngate.triage.subject import test_of
 
         named = m.subject_of(subject, given)
         bundle.check_free(out, [] if isinstance(named, str) else named.paths)
-        bench, code, reduction, stopped = Workbench(project, request, lab), Exit.PASSED, None, ""
+        bench, code, reduction, stopped = Executor(project, request, lab), Exit.PASSED, None, ""
         try:
             test = test_of(named, project, request, lab)
             check_cuttable(test)

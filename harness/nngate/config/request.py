@@ -7,8 +7,8 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from nngate.config.units import parse_cpus, parse_percent, parse_size
 from nngate.errors import UsageError, unknown
+from nngate.units import parse_cpus, parse_percent, parse_size
 
 TIERS = ("smoke", "full")
 DEFAULT_OUT = "nngate-results"

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from nngate.config.facts import Lower
 from nngate.config.schema import Command, OneOrMore, Table, parsed
-from nngate.config.units import parse_size
+from nngate.units import parse_size
 
 SIM = "sim"
 _OWN_KEYS = {

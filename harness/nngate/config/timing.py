@@ -23,7 +23,7 @@ class LatencyTable(Table):
 
 
 @dataclass(frozen=True)
-class Seat:
+class TimingSetup:
     """What a worker that is timed has to itself."""
 
     role: str  # Keeps a release apart from itself, when it is its own reference.

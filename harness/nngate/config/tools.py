@@ -14,7 +14,7 @@ from nngate.config import facts as adapters
 from nngate.config.facts import Facts
 from nngate.config.project import Project
 from nngate.config.settings import ToolchainTable
-from nngate.config.timing import Seat
+from nngate.config.timing import TimingSetup
 from nngate.errors import UsageError, unknown
 
 COMMAND = "command"
@@ -67,7 +67,7 @@ class Tool:
         return [path for v in values for path in (v if isinstance(v, list) else [v]) if path]
 
     def start_with(
-        self, precision: str, place: Callable[[str], PurePath], seat: Seat | None
+        self, precision: str, place: Callable[[str], PurePath], setup: TimingSetup | None
     ) -> dict[str, Any]:
         """What its worker is started with. `place` gives each path as that worker finds it."""
 
@@ -77,9 +77,9 @@ class Tool:
             )
 
         options = {k: placed(v) if k in self.facts.paths else v for k, v in self.options.items()}
-        if seat and "threads" in options:
-            options["threads"] = seat.threads
-        cpus = {"cpus": seat.cpus} if seat and seat.cpus else {}
+        if setup and "threads" in options:
+            options["threads"] = setup.threads
+        cpus = {"cpus": setup.cpus} if setup and setup.cpus else {}
         return {"options": options, "precision": precision, **cpus}
 
     @property

@@ -11,8 +11,8 @@ from nngate.cache import progress
 from nngate.envs.mirrors import uv_settings
 from nngate.envs.recipe import Recipe
 from nngate.errors import Lost, one_line
-from nngate.targets.log import Log
-from nngate.targets.process import Ended, Launch, Limits, Process
+from nngate.processes.log import Log
+from nngate.processes.process import Ended, Launch, Limits, Process
 
 _LIMITS = Limits(3600)
 _STEP = re.compile(r"^ *((?:Resolved|Downloading|Building|Installed) .*)\n", re.MULTILINE)

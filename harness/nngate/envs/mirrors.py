@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 from nngate.errors import Lost
-from nngate.targets.log import last_words
+from nngate.processes.log import last_words
 
 _SECTIONS = ("global", "install", ":env:")  # Each overrides those before it.
 _VARIABLES = {

@@ -11,7 +11,7 @@ from packaging.version import InvalidVersion, Version
 from nngate.config.tools import Tool
 from nngate.envs.interpreters import minors
 from nngate.errors import Lost
-from nngate.targets.log import last_words
+from nngate.processes.log import last_words
 
 
 def releases(tool: Tool) -> set[Version]:

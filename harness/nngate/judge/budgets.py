@@ -14,11 +14,11 @@ from nngate.config.globs import matches
 from nngate.config.project import Project
 from nngate.config.schema import OneOrMore, Table, Tables, parsed
 from nngate.config.tools import COMPILED, options_tag, split_label
-from nngate.config.units import parse_duration, parse_size
 from nngate.errors import UsageError, unknown
 from nngate.files import check_format, read_toml
 from nngate.judge.latency import show
 from nngate.results import Result, Status, Timing
+from nngate.units import parse_duration, parse_size
 
 FORMAT = 1
 FIGURES = ("p50", "p90", "p99", "mean", "first_run", "load", "convert", "memory", "artifact")

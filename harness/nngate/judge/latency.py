@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from nngate.config.units import show_duration, show_size
 from nngate.results import Timing
+from nngate.units import show_duration, show_size
 
 CONFIDENCE = 0.99
 SIZES = ("memory", "artifact")

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from nngate.errors import Exit
-from nngate.judge.baseline import Entry
+from nngate.judge.baselines.baseline import Entry
 from nngate.results import Outcome, Result, Status, Verdict
 
 

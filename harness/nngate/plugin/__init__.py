@@ -11,7 +11,7 @@ from nngate.plugin import options
 from nngate.plugin.collect import Collector
 from nngate.plugin.context import Context
 from nngate.plugin.control import Controller
-from nngate.plugin.turns import Turns
+from nngate.plugin.timing_lock import Turns
 from nngate.report.earlier_run import withdraw
 
 

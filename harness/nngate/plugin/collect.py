@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from nngate.pipeline import twins
 from nngate.plugin import hosts
 from nngate.plugin.context import Context, suite_of_file
 from nngate.plugin.gate import Gate
 from nngate.report.summary import account, headline
 from nngate.results import Result, Status, Verdict
+from nngate.run import sim_vs_board
 
 PAYLOAD = "nngate"  # An attribute of the report, which xdist carries to the controller.
 
@@ -103,7 +103,9 @@ class Collector:
             self._context.lab.shared,
             Path(result.evidence) if result.evidence else None,
         )
-        files = hosts.packed(shared, [twins.file_of(shared, gate._test), *filter(None, [evidence])])
+        files = hosts.packed(
+            shared, [sim_vs_board.file_of(shared, gate._test), *filter(None, [evidence])]
+        )
         moved = replace(result, evidence=evidence.name if evidence else None, host=platform.node())
         return {"result": moved.to_json(), "files": files}
 

@@ -11,14 +11,15 @@ from pathlib import Path
 import pytest
 
 from nngate import cache
+from nngate.boardcheck import verify_rung
 from nngate.config.project import Project
 from nngate.errors import UsageError
-from nngate.pipeline import warmup
-from nngate.pipeline.judges import Judges
-from nngate.pipeline.lab import Lab
-from nngate.pipeline.plan import Planner
-from nngate.pipeline.verify import Pipeline
 from nngate.plugin.options import request_of
+from nngate.resources.lab import Lab
+from nngate.run import warmup
+from nngate.run.baseline_chooser import BaselineChooser
+from nngate.run.plan import Planner
+from nngate.run.verifier import Verifier
 
 SHARED, REMOTE = "nngate_shared", "nngate_remote"
 
@@ -47,13 +48,13 @@ class Context:
         if not config.option.collectonly:
             if self.whole_suites:
                 warmup.for_toolchain(self.lab, self.planner.matrix.cells[0])
-            _ = self.pipeline  # A fault in a baseline shows before the run folder is touched.
+            _ = self.verifier  # A fault in a baseline shows before the run folder is touched.
 
     @cached_property
-    def pipeline(self) -> Pipeline:
+    def verifier(self) -> Verifier:
         cells = self.planner.matrix.cells
-        judges = Judges(self.project, self.request, cells, only_named=False)
-        return Pipeline(self.project, self.request, self.lab, judges, cells)
+        baselines = BaselineChooser(self.project, self.request, cells, only_named=False)
+        return Verifier(self.project, self.request, self.lab, baselines, cells, verify_rung)
 
     @contextmanager
     def in_view(self) -> Iterator[None]:

@@ -6,10 +6,9 @@ from typing import Any
 
 import pytest
 
+from nngate.cases.planned import Test
 from nngate.config.request import Request
 from nngate.errors import Exit, one_line
-from nngate.pipeline.session import Session
-from nngate.pipeline.test import Test
 from nngate.plugin import benchmark, hosts, narrowing
 from nngate.plugin.collect import PAYLOAD
 from nngate.plugin.context import REMOTE, SHARED, Context, suite_of_file
@@ -17,6 +16,7 @@ from nngate.report import terminal
 from nngate.report.earlier_run import withdraw
 from nngate.report.summary import Summary
 from nngate.results import Result
+from nngate.run.session import Session
 
 
 class Controller:
@@ -150,7 +150,7 @@ class Controller:
         if self._session is None:
             context = self._context
             with context.in_view():
-                self._session = Session(context.pipeline, context.request, context.planner.matrix)
+                self._session = Session(context.verifier, context.request, context.planner.matrix)
         return self._session
 
     def _object(self, code: Exit, why: str) -> None:

@@ -3,7 +3,7 @@
 import traceback
 
 from nngate.cases.case import Case
-from nngate.pipeline.test import Test
+from nngate.cases.planned import Test
 from nngate.plugin.context import Context
 from nngate.results import Result
 
@@ -26,12 +26,12 @@ class Gate:
         if case is not self._test.case:
             raise ValueError("gate.verify takes the `case` that this test was given")
         if self._result is None:
-            pipeline = self._context.pipeline
+            verifier = self._context.verifier
             try:
-                self._result = pipeline.verify(self._test)
+                self._result = verifier.verify(self._test)
             except Exception as error:
                 self._bug = traceback.format_exc()
-                self._result = pipeline.untested(self._test, f"a bug in nngate: {error!r}")
+                self._result = verifier.untested(self._test, f"a bug in nngate: {error!r}")
         return self._result
 
     def hand_over(self) -> tuple[Result | None, str]:

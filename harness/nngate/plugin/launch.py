@@ -111,7 +111,7 @@ def _plugins(project: Project, request: Request, more: Sequence[str]) -> list[st
     ours = set(more) <= {*parallel, "--co", "--collect-only", "-q", "-v", "-x"}
     if own_code or not ours or os.environ.get("PYTEST_ADDOPTS"):
         return []
-    wanted = ["nngate.plugin.lean"] + ["xdist"] * bool(parallel) + ["benchmark"] * timed
+    wanted = ["nngate.plugin.fast_protocol"] + ["xdist"] * bool(parallel) + ["benchmark"] * timed
     return [
         *("--disable-plugin-autoload", "--assert=plain"),
         *(f"-p{name}" for name in wanted),

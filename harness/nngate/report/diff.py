@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from nngate.config.tools import options_tag
-from nngate.config.units import show_duration
 from nngate.judge import latency
-from nngate.judge.baseline import Entry
+from nngate.judge.baselines.baseline import Entry
 from nngate.report.summary import by_version, headline
 from nngate.results import Result, Status, Verdict
+from nngate.units import show_duration
 from nngate.wording import gist
 
 

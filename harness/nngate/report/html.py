@@ -12,10 +12,10 @@ from typing import Any
 
 from nngate.errors import Exit, escaped, one_line, printable
 from nngate.judge import latency
+from nngate.processes.log import decoded
 from nngate.report import causes, layers, picture, support, terminal, timings
 from nngate.report.summary import Summary, answer, by_version, column, headline, subject
 from nngate.results import Result, Timing, Verdict
-from nngate.targets.log import decoded
 
 _PAGE = Path(__file__).with_name("page")
 _WITH_EVIDENCE = 400  # Failures, the gravest first. Others name their folder.

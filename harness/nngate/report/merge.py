@@ -9,7 +9,7 @@ from pathlib import Path
 from nngate.config.project import Project
 from nngate.errors import Exit, UsageError
 from nngate.judge import builds
-from nngate.judge.patch import baseline_patch
+from nngate.judge.baselines.patch import baseline_patch
 from nngate.judge.verdict import exit_code, never_passed
 from nngate.report.earlier_run import withdraw
 from nngate.report.folder import RunFolder

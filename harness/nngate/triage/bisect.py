@@ -7,8 +7,8 @@ from packaging.version import Version
 
 from nngate.cases.case import FileCase
 from nngate.errors import Invalid, Lost, UsageError
-from nngate.pipeline.workbench import Workbench
 from nngate.results import Outcome, Stage, Status
+from nngate.run.executor import Executor
 from nngate.triage.subject import Symptom, in_words, test_of
 
 
@@ -28,7 +28,7 @@ class Boundary:
 
 @dataclass
 class Bisection:
-    bench: Workbench
+    bench: Executor
     subject: FileCase | str
     axis: str  # toolchain or framework
     name: str

@@ -15,18 +15,18 @@ from nngate.cases.built import Trial
 from nngate.cases.case import CHECK, FileCase
 from nngate.cases.dropped import SCRIPT
 from nngate.cases.formats import ModelFile
+from nngate.cases.planned import Test
 from nngate.config.facts import WORKER
 from nngate.errors import UsageError, one_line, shell_word
 from nngate.files import write_atomically
 from nngate.judge import parts
-from nngate.pipeline import secrets
-from nngate.pipeline.outcomes import is_of_a_later_run
-from nngate.pipeline.repro import repro
-from nngate.pipeline.test import Test
-from nngate.pipeline.workbench import Workbench
+from nngate.processes.log import decoded
 from nngate.report import templates
 from nngate.report.folder import this_host
-from nngate.targets.log import decoded
+from nngate.run import secrets
+from nngate.run.executor import Executor
+from nngate.run.outcomes import is_of_a_later_run
+from nngate.run.repro import repro
 from nngate.triage.reduce import Reduction, describe
 from nngate.triage.subject import in_words
 from nngate.worker.ort_config import session_entries
@@ -57,7 +57,7 @@ def check_free(out: Path, read: Sequence[Path]) -> None:
 
 
 def write(
-    out: Path, reduction: Reduction, bench: Workbench, test: Test, about: dict[str, str]
+    out: Path, reduction: Reduction, bench: Executor, test: Test, about: dict[str, str]
 ) -> list[str]:
     """Returns the lines that tell of it. It needs no worker, so it can follow an interruption."""
     best = reduction.found[-1]
@@ -106,7 +106,7 @@ def write(
         host=this_host(),
         nngate=__version__,
         reduction=reduction,
-        exhibit=best,
+        failing_part=best,
         failure=[failure, *best.outcome.notes],
         command=command,
         log=[one_line(line, 300) for line in log],
@@ -163,7 +163,7 @@ def _needs(test: Test, about: dict[str, str]) -> list[str]:
     return ["numpy", *(f"{name}=={version}" for name, version in packages if name)]
 
 
-def _command(test: Test, bench: Workbench, file: str, outputs: Sequence[str]) -> str:
+def _command(test: Test, bench: Executor, file: str, outputs: Sequence[str]) -> str:
     frozen = file.endswith(".pb")
     case = FileCase(
         id=file,

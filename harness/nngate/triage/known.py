@@ -12,10 +12,11 @@ from nngate.config.matrix import Cell
 from nngate.config.project import Project
 from nngate.config.tools import split_label
 from nngate.errors import Invalid
-from nngate.judge.baseline import Baseline, Entry, Key, Subject
-from nngate.judge.shelf import Shelf
-from nngate.pipeline import node_cases, op_cases
-from nngate.pipeline.lab import Lab
+from nngate.judge.baselines.baseline import Baseline, Entry, Key, Subject
+from nngate.judge.baselines.store import BaselineStore
+from nngate.kinds import node_cases
+from nngate.kinds.op import op_cases
+from nngate.resources.lab import Lab
 from nngate.results import Status
 from nngate.triage.outline import Outline
 
@@ -43,7 +44,7 @@ class Advice:
 
 
 def advice(lab: Lab, project: Project, cell: Cell, model: Outline) -> Advice:
-    tool, shelf = cell.toolchain, Shelf(project)
+    tool, shelf = cell.toolchain, BaselineStore(project)
     label = tool.table.baseline or tool.label
     subject = Subject(label, cell.precision, cell.target, tool.changed_options)
     every, own = shelf.releases(subject), shelf.nearest(subject)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from nngate.cases.built import Tensors
+from nngate.cases.planned import Test
 from nngate.errors import Lost
-from nngate.pipeline.test import Test
-from nngate.pipeline.workbench import Workbench
 from nngate.results import Deviation, LayerError, Status
+from nngate.run.executor import Executor
+from nngate.triage.cutter import ModelCutter, NoSuchPart
 from nngate.triage.graph import Node, Wiring
-from nngate.triage.specimen import NoSuchPart, Specimen
 
 # What converters fuse into the operator before it. To look in between would change the answer.
 _FUSED = {
@@ -25,10 +25,10 @@ _CALIBRATION_SAMPLES = 16
 _NOISELESS_DB = 150.0
 
 
-def examine(bench: Workbench, test: Test, tell: Callable[[str], None]) -> list[LayerError]:
+def examine(bench: Executor, test: Test, tell: Callable[[str], None]) -> list[LayerError]:
     """On the first sample. Raises Lost or Invalid."""
-    specimen = Specimen(bench, test)
-    wiring, whole, exact = specimen.wiring, specimen.whole, specimen.witness[2]
+    cutter = ModelCutter(bench, test)
+    wiring, whole, exact = cutter.wiring, cutter.whole, cutter.witness[2]
     layers = [
         (nodes, ends)
         for nodes in _grouped(wiring)
@@ -38,12 +38,12 @@ def examine(bench: Workbench, test: Test, tell: Callable[[str], None]) -> list[L
     if test.cell.precision == "int8":
         names = list(dict.fromkeys(name for _, ends in layers for name in ends.inputs))
         given = whole.calibration or [sample.inputs for sample in whole.samples]
-        calibration = [specimen.values_for(each, names) for each in given[:_CALIBRATION_SAMPLES]]
+        calibration = [cutter.values_for(each, names) for each in given[:_CALIBRATION_SAMPLES]]
 
     def deviations(nodes: Sequence[Node], outputs: list[str]) -> dict[str, Deviation]:
         try:
-            part = specimen.part(nodes, replace(wiring.ends(nodes), outputs=outputs))
-            trial = specimen.trial(part, test.cell.format, calibration)
+            part = cutter.part(nodes, replace(wiring.ends(nodes), outputs=outputs))
+            trial = cutter.trial(part, test.cell.format, calibration)
         except NoSuchPart:
             return dict.fromkeys(outputs, Deviation(failure="not cut"))
         with bench.lab.folder() as folder:

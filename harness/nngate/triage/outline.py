@@ -10,7 +10,7 @@ from nngate.cases.built import Declared
 from nngate.cases.formats import ModelFile
 from nngate.config.tools import COMPILED, Tool
 from nngate.errors import Invalid, UsageError, one_line
-from nngate.pipeline.lab import Lab
+from nngate.resources.lab import Lab
 
 _BRANCHES = {"Switch", "Merge", "RefSwitch", "RefMerge"}
 _VARIABLES = {

@@ -10,17 +10,17 @@ from functools import partial
 import numpy as np
 
 from nngate.cases.built import Tensors, Trial
+from nngate.cases.planned import Test
 from nngate.errors import Lost
 from nngate.judge.bounds import Bounds
 from nngate.judge.compare import Judge, compare_trial
-from nngate.pipeline import reference
-from nngate.pipeline.attempt import Attempt
-from nngate.pipeline.test import Test
-from nngate.pipeline.workbench import Workbench
+from nngate.oracles import reference
 from nngate.results import Outcome, Status
-from nngate.triage import control, search
+from nngate.run.executor import Executor
+from nngate.runners.attempt import Attempt
+from nngate.triage import sanity_models, search
+from nngate.triage.cutter import ModelCutter, NoSuchPart, Part
 from nngate.triage.graph import Node
-from nngate.triage.specimen import NoSuchPart, Part, Specimen
 from nngate.triage.subject import Symptom, in_words
 from nngate.worker.values import Value
 
@@ -33,7 +33,7 @@ class Passes(Exception):
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class FailingPart:
     """A part that fails as the whole does."""
 
     part: Part
@@ -45,10 +45,10 @@ class Exhibit:
 class _Opening(threading.Thread):
     """Finds the values inside the model, `at_once` in the background or else when asked."""
 
-    def __init__(self, bench: Workbench, test: Test, number: int, at_once: bool) -> None:
+    def __init__(self, bench: Executor, test: Test, number: int, at_once: bool) -> None:
         super().__init__(daemon=True)
-        self._open = partial(Specimen, bench, test, number)
-        self._found: Specimen | Exception | None = None
+        self._open = partial(ModelCutter, bench, test, number)
+        self._found: ModelCutter | Exception | None = None
         self.seconds = 0.0
         if at_once:
             self.start()
@@ -62,7 +62,7 @@ class _Opening(threading.Thread):
             self._found = error
         self.seconds = time.monotonic() - began
 
-    def specimen(self) -> Specimen:
+    def cutter(self) -> ModelCutter:
         (self.join if self.ident else self.run)()
         if isinstance(self._found, Exception):
             raise self._found
@@ -71,8 +71,8 @@ class _Opening(threading.Thread):
 
 
 class Reduction:
-    def __init__(self, bench: Workbench, test: Test, tell: Callable[[str], None]) -> None:
-        self.found: list[Exhibit] = []  # Each smaller than the one before.
+    def __init__(self, bench: Executor, test: Test, tell: Callable[[str], None]) -> None:
+        self.found: list[FailingPart] = []  # Each smaller than the one before.
         self.notes: list[str] = []
         self.runs = self.nodes = 0
         self.reference, self.deep = "", False
@@ -83,7 +83,7 @@ class Reduction:
         """Raises Passes, Lost or Invalid. Wherever it is interrupted, `found` holds."""
         bench, test = self._bench, self._test
         trial, judge = bench.trial(test, bench.lab.new_folder())
-        controls = list(control.trials(bench.lab, test, trial.model.opset))
+        controls = list(sanity_models.trials(bench.lab, test, trial.model.opset))
         # The references work while the toolchain does, unless it is one of them.
         apart = test.cell.toolchain != reference.runtime(bench.project.root)
         opening = _Opening(bench, test, 0, at_once=apart and len(trial.samples) == 1)
@@ -99,20 +99,20 @@ class Reduction:
         began = time.monotonic()
         self._check_setup(controls)
         for_one_node = time.monotonic() - began
-        specimen = self._specimen = opening.specimen()
-        self.reference, _, _, agrees = specimen.witness
+        cutter = self._cutter = opening.cutter()
+        self.reference, _, _, agrees = cutter.witness
         if not agrees and self._symptom.status is Status.MISMATCH:
             raise Lost(
                 f"{self.reference} does not give the expected outputs either, so they or the "
                 "model are at fault, and no node of the toolchain's"
             )
-        self.nodes, self.deep = len(specimen.wiring.nodes), specimen.whole.deep
+        self.nodes, self.deep = len(cutter.wiring.nodes), cutter.whole.deep
         if self._symptom.status is Status.TIMEOUT:
             self._patience = max(_LEAST_PATIENCE, opening.seconds, 3 * for_one_node)
         self._shrink()
         if random_weights:
             self._disguise()
-        if dissent := specimen.dissent(self.found[-1].part):
+        if dissent := cutter.dissent(self.found[-1].part):
             self.notes.append(dissent)
 
     def _confirm(self, trial: Trial, judge: Judge) -> int:
@@ -150,8 +150,8 @@ class Reduction:
         )
 
     def _shrink(self) -> None:
-        nodes = self._specimen.wiring.nodes
-        for format in self._specimen.formats:
+        nodes = self._cutter.wiring.nodes
+        for format in self._cutter.formats:
             self._format = format
             tried: dict[frozenset[Node], bool] = {}
 
@@ -166,15 +166,15 @@ class Reduction:
                 break
         else:
             raise Lost("the failure goes away once the graph is written anew, with fixed shapes")
-        wiring = self._specimen.wiring
+        wiring = self._cutter.wiring
         if (ends := wiring.ends(fewest, only_leaves=True)) != self.found[-1].part.ends:
-            self._fails(partial(self._specimen.part, fewest, ends))
+            self._fails(partial(self._cutter.part, fewest, ends))
         self._crop()
         self._settle()
 
     def _nodes_fail(self, nodes: Sequence[Node]) -> bool:
-        ends = self._specimen.wiring.ends(nodes)
-        return self._fails(partial(self._specimen.part, nodes, ends))
+        ends = self._cutter.wiring.ends(nodes)
+        return self._fails(partial(self._cutter.part, nodes, ends))
 
     def _crop(self) -> None:
         """The batch and the spatial axes: all at once or, as the values may matter, by halves."""
@@ -182,7 +182,7 @@ class Reduction:
         def fails(axes: Sequence[int], keep: Callable[[int], range]) -> bool:
             part = self.found[-1].part
             feeds = _cropped(part.feeds, rank, axes, keep)
-            return bool(feeds) and self._fails(partial(self._specimen.varied, part, feeds, None))
+            return bool(feeds) and self._fails(partial(self._cutter.varied, part, feeds, None))
 
         first = self.found[-1].part
         rank = max((x.ndim for x in first.feeds.values() if isinstance(x, np.ndarray)), default=0)
@@ -197,7 +197,7 @@ class Reduction:
     def _disguise(self) -> None:
         part = self.found[-1].part
         for seed in range(_SEEDS):
-            if self._fails(partial(self._specimen.varied, part, part.feeds, seed), fresh=True):
+            if self._fails(partial(self._cutter.varied, part, part.feeds, seed), fresh=True):
                 return
 
     def _settle(self) -> None:
@@ -205,7 +205,7 @@ class Reduction:
         hasty, self._patience = self._patience, None
         while self.found:
             best = self.found[-1]
-            trial = self._specimen.trial(best.part, best.format)
+            trial = self._cutter.trial(best.part, best.format)
             if Symptom.of(self._attempt(trial, fresh=True)[0]) == self._symptom:
                 return None
             self.found.pop()
@@ -218,10 +218,10 @@ class Reduction:
     def _fails(self, make: Callable[[], Part], fresh: bool = False) -> bool:
         with suppress(NoSuchPart):
             part = make()
-            outcome, attempt = self._attempt(self._specimen.trial(part, self._format), fresh=fresh)
+            outcome, attempt = self._attempt(self._cutter.trial(part, self._format), fresh=fresh)
             same = Symptom.of(outcome) == self._symptom
             if same:
-                self.found.append(Exhibit(part, self._format, outcome, attempt.log))
+                self.found.append(FailingPart(part, self._format, outcome, attempt.log))
             else:
                 part.discard()
             words = "the same failure" if same else outcome.status

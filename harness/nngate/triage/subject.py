@@ -7,13 +7,13 @@ from pathlib import Path
 
 from nngate.cases.case import FileCase
 from nngate.cases.formats import is_model
+from nngate.cases.planned import Test
 from nngate.config.project import Project
 from nngate.config.request import Request
 from nngate.errors import UsageError
-from nngate.pipeline import check
-from nngate.pipeline.lab import Lab
-from nngate.pipeline.test import Test
+from nngate.resources.lab import Lab
 from nngate.results import Outcome, Stage, Status, WrongOutput
+from nngate.run import check
 from nngate.wording import gist
 
 

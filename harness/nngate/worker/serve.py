@@ -11,7 +11,7 @@ import traceback
 import types
 from typing import Any, BinaryIO, Iterator, Sequence
 
-from nngate.worker import log_marks, parking, wire
+from nngate.worker import large_messages, log_marks, wire
 from nngate.worker.adapter import Toolchain, Unavailable, Unsupported
 from nngate.worker.relay import GREETING, frames, relay
 from nngate.worker.stages import Stages
@@ -65,7 +65,7 @@ def _serve(
     value: Any
     for frame in frames(requests):
         try:
-            calls = parking.message_of(frame, file)
+            calls = large_messages.message_of(frame, file)
         except OSError as error:
             lost = Unavailable(f"the worker cannot read its request: {error}")
             replies.write(wire.encode(_failure(lost)))
@@ -81,7 +81,7 @@ def _serve(
                     if call in _STAGES:
                         log_marks.write(log_marks.STAGE + call)
                     value = getattr(served, call)(**arguments)
-                reply = parking.frame_for({"value": value}, "" if calls else file)
+                reply = large_messages.frame_for({"value": value}, "" if calls else file)
             except Exception as error:
                 reply, calls = wire.encode(_failure(error)), []
             value = arguments = None  # They would count against the next case's memory.

@@ -12,8 +12,8 @@ from typing import Any
 from nngate.boards.emulated import image
 from nngate.config.targets import Target
 from nngate.errors import Lost
-from nngate.targets.log import Log, last_words
-from nngate.targets.process import Launch, Process
+from nngate.processes.log import Log, last_words
+from nngate.processes.process import Launch, Process
 
 QEMU = "qemu-system-aarch64"
 _LOOPBACK = "127.0.0.1"

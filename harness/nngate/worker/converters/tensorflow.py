@@ -7,7 +7,7 @@ from typing import Any, Mapping
 import tensorflow as tf
 
 from nngate.worker.adapter import Job, Toolchain
-from nngate.worker.frameworks.tensorflow_lite import write_tflite
+from nngate.worker.frameworks.for_tensorflow.tensorflow_lite import write_tflite
 
 FACTS = {
     "formats": ["tflite"],

@@ -7,7 +7,13 @@ from typing import Any
 
 import onnx
 
-from nngate.worker.frameworks import cuts_onnx, onnx_emit, onnx_program, onnx_read, onnx_spec
+from nngate.worker.frameworks.for_onnx import (
+    cuts_onnx,
+    onnx_emit,
+    onnx_program,
+    onnx_read,
+    onnx_spec,
+)
 from nngate.worker.names import suggestion
 from nngate.worker.values import Narrow, Value, as_value
 

@@ -11,17 +11,17 @@ from google.protobuf.message import DecodeError
 
 from nngate.worker import wire
 from nngate.worker.adapter import Job, Port
-from nngate.worker.frameworks import (
+from nngate.worker.frameworks.for_tensorflow import (
     cuts_tensorflow,
     keras_trust,
     outline_tensorflow,
     tensorflow_program,
 )
-from nngate.worker.frameworks import tensorflow_export as export
-from nngate.worker.frameworks import tensorflow_graph as graphs
-from nngate.worker.frameworks.tensorflow_emit import fresh_keras, keras_model
-from nngate.worker.frameworks.tensorflow_graph import Unreadable, node_of
-from nngate.worker.frameworks.tensorflow_lite import RELEASE, write_tflite
+from nngate.worker.frameworks.for_tensorflow import tensorflow_export as export
+from nngate.worker.frameworks.for_tensorflow import tensorflow_graph as graphs
+from nngate.worker.frameworks.for_tensorflow.tensorflow_emit import fresh_keras, keras_model
+from nngate.worker.frameworks.for_tensorflow.tensorflow_graph import Unreadable, node_of
+from nngate.worker.frameworks.for_tensorflow.tensorflow_lite import RELEASE, write_tflite
 from nngate.worker.names import without_zero
 from nngate.worker.values import Value, as_value
 

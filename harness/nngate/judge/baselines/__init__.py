@@ -1,0 +1,1 @@
+"""Baselines: the failures that a project has accepted."""

@@ -1,0 +1,211 @@
+"""Makes a trial of a user's model file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from nngate import cache
+from nngate.cases import compiled
+from nngate.cases.built import Model, Sample, Tensors, Trial
+from nngate.cases.case import FileCase
+from nngate.config.matrix import Cell
+from nngate.config.project import Project
+from nngate.config.tools import COMPILED, Tool
+from nngate.errors import Invalid, Lost, UsageError, one_line
+from nngate.frameworks import export
+from nngate.judge import accuracy, emptiness
+from nngate.judge.bounds import bounds_for
+from nngate.judge.compare import compare_trial
+from nngate.kinds.file.file_judge import FileJudge
+from nngate.kinds.file.user_data import UserData
+from nngate.oracles import reference
+from nngate.oracles.consensus import Consensus
+from nngate.resources.lab import Lab
+from nngate.results import Status
+
+
+@dataclass(frozen=True)
+class _Given:
+    facts: export.ModelInfo
+    trial: Trial  # As the model itself takes its inputs.
+    fed: Trial  # As the toolchain does, which differs where the converter normalises.
+    reordered: Sequence[Tensors]  # The expected outputs, if the pictures have another order.
+
+
+class UserModels:
+    def __init__(self, lab: Lab, project: Project) -> None:
+        self._lab, self._project = lab, project
+        self._given: dict[tuple[FileCase, Tool], _Given] = {}
+        self._references: dict[object, Consensus] = {}
+        self._definitions: dict[tuple[FileCase, Tool], str] = {}
+        self._exports: dict[object, Model] = {}
+        self._judges: dict[tuple[FileCase, Cell], FileJudge] = {}
+
+    def given(self, case: FileCase, framework: Tool) -> _Given:
+        """What the files themselves hold. Every fault of theirs shows here, before any run."""
+        if (case, framework) not in self._given:
+            facts = self._open(case, framework)
+            model = Model.from_facts(facts)
+            if not model.outputs:
+                raise Invalid("the model has no outputs")
+            data = UserData(self._lab, framework, case, model)
+            trial = data.trial()
+            fed = data.with_plain_pixels(trial) if case.preprocessing.by_converter else trial
+            self._given[case, framework] = _Given(facts, trial, fed, data.reordered)
+        return self._given[case, framework]
+
+    def definition(self, case: FileCase, framework: Tool) -> str:
+        """Apart from the trial, as it reads every file, and only a baseline needs it."""
+        if (case, framework) not in self._definitions:
+            model = self.given(case, framework).trial.model
+            files = [*case.defining_paths, *(model.path.parent / name for name in model.sidecars)]
+            settings = (case.shapes, case.input_names, case.output_names, repr(case.preprocessing))
+            self._definitions[case, framework] = cache.digest(
+                cache.content_digest(*files), settings
+            )
+        return self._definitions[case, framework]
+
+    def judge(self, case: FileCase, cell: Cell) -> FileJudge:
+        """The judge of the model in this cell, which holds its trial."""
+        if (case, cell) not in self._judges:
+            self._judges[case, cell] = self._judge(case, cell)
+        return self._judges[case, cell]
+
+    def _judge(self, case: FileCase, cell: Cell) -> FileJudge:
+        given = self.given(case, cell.framework)
+        trial, consensus, runs = given.fed, None, True
+        notes = [*trial.notes, *_unused(case, cell)]
+        if not case.expected:
+            consensus = self._consensus(case, cell, given.trial)
+            names = " and ".join(consensus.expected.names)
+            trial = replace(trial.expecting(consensus.expected.outputs), reference=names)
+        elif cell.framework.name == "tensorflow":  # To show that the model is valid.
+            own = reference.oracles(self._lab, self._project, cell.framework, given.trial)[0]
+            if _differ(given, own.outputs(given.trial)):
+                notes.append(f"{own.name} itself does not compute {case.expected}")
+        elif trial.model.doubt:
+            runs = self._runs(given.trial)
+        model, empty = self._exported(case, cell, given), _emptiness(case, trial, notes)
+        if model.doubt and runs:
+            notes.append(
+                f"the reference runs it, though its checker objects: {one_line(model.doubt)}"
+            )
+            model = replace(model, doubt=None)
+        trial = replace(
+            trial,
+            model=model,
+            samples=tuple(sample.in_order_of(model) for sample in trial.samples),
+            calibration=tuple(
+                Sample(inputs).in_order_of(model).inputs for inputs in trial.calibration
+            ),
+            notes=tuple(notes),
+        )
+        if case.labelled:
+            accuracy.check_judgeable(trial, str(case.labelled.names or case.labelled.folder))
+        loss = case.labelled.max_loss if case.labelled else None
+        note = consensus.expected.note if consensus else ""
+        return FileJudge(trial, loss, consensus, given.reordered, empty, note)
+
+    def _runs(self, trial: Trial) -> bool:
+        try:
+            reference.by_runtime(
+                self._lab, self._project, replace(trial, samples=trial.samples[:1])
+            )
+        except (reference.Rejected, reference.Gap):
+            return False
+        return True
+
+    def _open(self, case: FileCase, framework: Tool) -> export.ModelInfo:
+        if (case.input_names or case.output_names) and framework.name not in ("onnx", "tensorflow"):
+            raise UsageError(f"{case.id}: only ONNX and TensorFlow graphs can be cut by name")
+        if framework.name == COMPILED:
+            return compiled.facts_of(case, case.file.openable(self._lab.new_folder))
+        facts: export.ModelInfo = self._lab.ask(
+            framework,
+            "open",
+            path=str(case.file.openable(self._lab.new_folder).absolute()),
+            kind=case.file.kind,
+            folder=str(self._lab.new_folder()),
+            inputs=case.input_names,
+            outputs=case.output_names,
+            trusted=case.trusted,
+        )
+        if "unreadable" in facts:
+            raise UsageError(f"{Path(case.id)}: {one_line(facts['unreadable'])}")
+        if "invalid" in facts:
+            raise Invalid(f"{framework.label}: {one_line(facts['invalid'])}")
+        return facts
+
+    def _consensus(self, case: FileCase, cell: Cell, trial: Trial) -> Consensus:
+        framework, toolchain = cell.framework, cell.toolchain
+        needed = "--expected" if case.inputs or case.labelled else "--inputs and --expected"
+        if toolchain.kind == framework.name and toolchain.options.get("kernels") == "reference":
+            raise Lost(f"LiteRT's reference kernels cannot vouch for themselves; give {needed}")
+        for name, known in trial.model.random.items():
+            if known is None:
+                raise Lost(f"output {name} depends on a random draw, so no reference can judge it")
+        # Who may vouch depends on who is under test.
+        key = (case, framework, toolchain.kind)
+        if key not in self._references:
+            oracles = reference.oracles(self._lab, self._project, framework, trial)
+            try:
+                self._references[key] = Consensus(oracles, trial, toolchain)
+            except Lost as error:
+                if trial.model.doubt and isinstance(error, reference.Rejected):
+                    raise Invalid(f"{framework.label}: {one_line(trial.model.doubt)}") from error
+                raise Lost(f"{error}; give {needed}") from error
+        return self._references[key]
+
+    def _exported(self, case: FileCase, cell: Cell, given: _Given) -> Model:
+        if cell.format == given.facts["format"]:
+            return given.trial.model
+        key = (case, cell.framework, cell.format)
+        if key not in self._exports:
+            ports = [
+                {**port, "shape": given.trial.shape_fed(port["name"])}
+                for port in given.facts["inputs"]
+            ]
+            facts = {**given.facts, "inputs": ports}
+            made = export.exported(
+                self._lab, cell.framework, facts, cell.format, self._lab.new_folder()
+            )
+            self._exports[key] = Model.from_facts(made)
+        return self._exports[key]
+
+
+def _differ(given: _Given, outputs: Sequence[Tensors]) -> bool:
+    values = [value for sample in outputs for value in sample.values()]
+    trials = [given.trial, *([given.trial.expecting(given.reordered)] if given.reordered else [])]
+    bounds = bounds_for("fp32", given.trial)
+    return all(compare_trial(each, values, bounds).status is not Status.PASS for each in trials)
+
+
+def _unused(case: FileCase, cell: Cell) -> list[str]:
+    tool = cell.toolchain
+    if case.calibration and cell.precision != "int8":
+        return [f"the calibration data is for int8, and is not used in {cell.precision}"]
+    if (
+        case.calibration
+        and not tool.adapter
+        and "{calibration}" not in " ".join(tool.table.convert)
+    ):
+        return [
+            f"the calibration data is not used: `convert` of {tool.name} has no {{calibration}}"
+        ]
+    return []
+
+
+def _emptiness(case: FileCase, trial: Trial, notes: list[str]) -> str:
+    """Why a pass would show nothing. Raises Lost if a mismatch would not either."""
+    seeded, why = not (case.inputs or case.labelled), ""
+    for name, kind in emptiness.blank_outputs(trial):
+        if case.expected or kind == emptiness.CONSTANT or emptiness.is_meant(trial, name):
+            notes.append(f"the expected output {name} {kind}, so it shows little")
+            continue
+        inputs, advice = ("seeded", "--inputs") if seeded else ("these", "others, or --expected")
+        why = (
+            f"with {inputs} inputs the output {name} {kind}, so nothing is compared; give {advice}"
+        )
+        if kind == emptiness.NOT_FINITE:
+            raise Lost(why)
+    return why

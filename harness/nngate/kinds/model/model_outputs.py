@@ -1,0 +1,86 @@
+"""The expected outputs of a model, for any batch size.
+
+The golden holds the first item's: whole, or in excerpts. Whatever it does not hold is computed by
+the two implementations that it came from, once they have given the golden again on this machine.
+"""
+
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nngate import cache
+from nngate.cases import tensorfile
+from nngate.cases.built import Sample, Trial
+from nngate.cases.network import photos
+from nngate.cases.network.forward import forward, walk
+from nngate.config import tools
+from nngate.errors import Lost
+from nngate.frameworks.opsets import DEFAULT_OPSET
+from nngate.judge import excerpts, goldens
+from nngate.judge.bounds import TABLE
+from nngate.judge.compare import compare
+from nngate.judge.goldens import Golden
+from nngate.kinds.model import model_judge
+from nngate.kinds.model.networks import Network
+from nngate.oracles import reference
+from nngate.results import Status
+
+Outputs = dict[str, Any]
+NUMPY = "NumPy in float64"
+_BLOCK = 8  # Items that are cached together, so that a sweep computes each once.
+
+
+def agreed(network: Network, whole: bool) -> Golden:
+    outputs, names = _computed(network, range(1)), (NUMPY, reference.runtime_name(network.project))
+    return Golden(outputs if whole else excerpts.of(outputs), names)
+
+
+def expected(network: Network, batch: int) -> tuple[Outputs, str]:
+    """The outputs, channels first, and who vouches for them."""
+    golden = goldens.load(network.project, network.case)
+    if batch == 1 and list(golden.outputs) == network.case.outputs:
+        return dict(golden.outputs), golden.reference
+    ends = [0, 1, *range(_BLOCK, batch + _BLOCK, _BLOCK)] if batch > 1 else [0, 1]
+    first = _cached(network, range(1))
+    kept = first if list(golden.outputs) == network.case.outputs else excerpts.of(first)
+    outcome = compare(golden.outputs, list(kept.values()), TABLE["fp32"])
+    if outcome.status is not Status.PASS:
+        raise Lost(f"on this machine the reference does not give the golden: {outcome.detail}")
+    blocks = [first, *(_cached(network, range(*pair)) for pair in pairwise(ends[1:]))]
+    outputs = {n: np.concatenate([b[n] for b in blocks])[: batch * len(first[n])] for n in first}
+    runtime = reference.runtime_name(network.project)
+    return outputs, f"{NUMPY} and {runtime}, held against the golden"
+
+
+def _cached(network: Network, items: range) -> Outputs:
+    def fill(folder: Path) -> None:
+        (folder / "outputs.npz").write_bytes(tensorfile.pack(_computed(network, items)))
+
+    name = f"{network.case.definition}-{items.start}-{items.stop}-{network.case.id}"
+    return tensorfile.read(cache.folder("references", name, fill) / "outputs.npz")[0]
+
+
+def _computed(network: Network, items: range) -> Outputs:
+    """One item at a time, so that no fault with batches can reach them."""
+    layers, onnx = network.case.layers, tools.reader("onnx", network.project.root)
+    model = network.built(onnx, "onnx", DEFAULT_OPSET, 1).model
+    samples = []
+    for item in items:
+        inputs = photos.inputs_for(layers, range(item, item + 1))
+        exact = walk(
+            layers, inputs, lambda each, xs: forward(each, xs, network.weights[each.owner])
+        )
+        typed = {port.name: exact[port.name].astype(port.dtype) for port in model.outputs}
+        samples.append(Sample(inputs, typed).in_order_of(model))
+    answers = reference.by_runtime(network.lab, network.project, Trial(model, tuple(samples)))
+    for item, sample, answer in zip(items, samples, answers, strict=True):
+        outcome = model_judge.judge(network, onnx, sample, list(answer.values()), TABLE["fp32"])
+        if outcome.status is not Status.PASS:
+            who = f"{NUMPY} and {reference.runtime_name(network.project)}"
+            raise Lost(
+                f"{who} disagree on item {item}: {'; '.join([outcome.detail, *outcome.notes[:1]])}"
+            )
+    stacks: Any = [sample.expected for sample in samples]
+    return {name: np.concatenate([each[name] for each in stacks]) for name in stacks[0]}

@@ -1,0 +1,92 @@
+"""A model's weights and its builds, each made once for a definition."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nngate import cache
+from nngate.cases.built import Model, Sample, Tensors
+from nngate.cases.case import ModelCase
+from nngate.cases.network import photos, pretrained, weights
+from nngate.cases.network.layer import Array
+from nngate.config.project import Project
+from nngate.config.tools import Tool
+from nngate.errors import Invalid
+from nngate.frameworks import building
+from nngate.resources.lab import Lab
+from nngate.worker import wire
+
+
+def as_data(case: ModelCase, drawn: Mapping[str, Any] | None = None) -> list[dict[str, Any]]:
+    """The layers as a framework's worker takes them: with arrays for weights, or else shapes."""
+    return [
+        {**vars(layer), "weights": (drawn or {}).get(layer.name, layer.weights)}
+        for layer in case.layers
+    ]
+
+
+@dataclass
+class Network:
+    lab: Lab
+    project: Project
+    case: ModelCase
+
+    @cached_property
+    def weights(self) -> dict[str, dict[str, Array]]:
+        layers = wire.decode((self._folder / "network.bin").read_bytes())
+        return {layer["name"]: layer["weights"] for layer in layers}
+
+    @cached_property
+    def class_names(self) -> dict[str, str]:
+        return dict(json.loads((self._folder / "classes.json").read_bytes()))
+
+    def built(self, framework: Tool, format: str, opset: int | None, batch: int) -> building.Build:
+        how = {"opset": opset, "batch": batch}
+
+        def write(folder: Path, format: str) -> dict[str, Any]:
+            files = {"network": str(self._folder / "network.bin"), "folder": str(folder)}
+            return dict(self.lab.ask(framework, "build", format=format, **files, **how))
+
+        def inputs(model: Model) -> Tensors:
+            return self.inputs(framework, model, range(batch))
+
+        return building.cached(self.lab, self.case, framework, format, how, write, inputs)
+
+    def inputs(self, framework: Tool, model: Model, items: range) -> Tensors:
+        views = laid_out(photos.inputs_for(self.case.layers, items), framework)
+        return Sample(views).in_order_of(model).inputs
+
+    @cached_property
+    def _folder(self) -> Path:
+        case, project = self.case, self.project
+
+        def fill(folder: Path) -> None:
+            source = case.pretrained
+            try:
+                drawn = (
+                    pretrained.load(source, case.layers, project)
+                    if source
+                    else weights.materialise(case.layers)
+                )
+            except ValueError as error:
+                raise Invalid(f"its weights cannot be drawn: {error}") from error
+            (folder / "network.bin").write_bytes(wire.encode(as_data(case, drawn)))
+            names = pretrained.class_names(source, project) if source else {}
+            (folder / "classes.json").write_text(json.dumps(names))
+
+        code = building.code_digest("frameworks/for_onnx/onnx_emit.py")
+        return cache.folder("weights", f"{case.definition}-{code}-{case.id}", fill)
+
+
+def laid_out(tensors: Mapping[str, Any], framework: Tool, back: bool = False) -> dict[str, Any]:
+    """Where layouts meet. Cases and goldens are NCHW, and a model keeps its framework's."""
+    last, move = framework.facts.channels_last, (3, 1) if back else (1, 3)
+    return {
+        name: np.ascontiguousarray(np.moveaxis(x, *move)) if last and x.ndim == 4 else x
+        for name, x in tensors.items()
+    }

@@ -1,0 +1,1 @@
+"""The implementations that compute expected outputs, and the rule of agreement among them."""

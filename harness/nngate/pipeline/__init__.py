@@ -1,1 +1,0 @@
-"""One case through the stages: build, convert, load, run, compare."""

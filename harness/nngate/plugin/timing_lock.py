@@ -1,0 +1,36 @@
+"""Gives a timed test the machine and the boards to itself, under xdist."""
+
+import fcntl
+from collections.abc import Generator
+
+import pytest
+
+from nngate.plugin.collect import is_timed
+from nngate.resources.lab import Lab
+
+
+class Turns:
+    """Each process holds a shared lock while it works, and one that times holds it alone."""
+
+    def __init__(self, lab: Lab) -> None:
+        self._lab, self._file = lab, (lab.shared / "timing.lock").open("ab")
+        self._needed = False
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._needed = any(map(is_timed, session.items))
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        if not self._needed:
+            return (yield)
+        fcntl.flock(self._file, fcntl.LOCK_EX if is_timed(item) else fcntl.LOCK_SH)
+        try:
+            return (yield)
+        finally:
+            fcntl.flock(self._file, fcntl.LOCK_UN)
+
+    def pytest_unconfigure(self) -> None:
+        """Clearing up is work too. The process lives on until the run ends, so it lets go."""
+        with self._file:
+            fcntl.flock(self._file, fcntl.LOCK_SH)
+            self._lab.close()

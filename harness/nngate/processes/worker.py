@@ -1,0 +1,159 @@
+"""The host's end of a worker: started on demand, reused, and replaced when it dies."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from nngate.config.facts import AdapterFile
+from nngate.errors import Lost, one_line
+from nngate.processes.log import Log, last_words
+from nngate.processes.process import Ended, Launch, Limits, Process, Running
+from nngate.results import Stage, Status
+from nngate.worker import large_messages, wire
+from nngate.worker.relay import GREETING, RENEW
+
+# An import is no stage of a test, so --timeout does not bound it.
+_START = Limits(300)
+
+
+@dataclass
+class Refused(Exception):
+    """The adapter raised, and the worker lives on."""
+
+    status: Status
+    detail: str
+    what: str = ""
+
+
+class Worker:
+    def __init__(
+        self,
+        label: str,
+        python: Launch,
+        adapter: AdapterFile,
+        arguments: Mapping[str, Any],
+        log: Log,
+        spawn: Callable[..., Running] = Process,
+        large_file: str = "",
+    ) -> None:
+        """`python` starts the worker's code, and lacks only its arguments."""
+        self._large_file = large_file
+        self.on_stage: Callable[[Stage], None] | None = None
+        self._spawn = spawn
+        self.log = log
+        self.served: list[str] = []  # The cases that this very process has been given.
+        self._label, self._python, self._adapter = label, python, adapter
+        self._start = wire.encode([["start", dict(arguments)]])
+        self._process: Running | None = None
+        self._greeted = False
+        self._versions: dict[str, str] | None = None
+
+    def spawn(self) -> Running:
+        """Let its import begin, and do not wait for it."""
+        if self._process is None:
+            mode = "preload" if self._adapter.facts.preload else "fork"
+            self._process = self._spawn(self._launch(mode, self._large_file), self.log, piped=True)
+            self._greeted = False
+        return self._process
+
+    def start(self) -> dict[str, str]:
+        """Have a live worker, and return the versions that it found."""
+        if self._versions is None:
+            self.served = []
+            try:
+                process = self.spawn()
+                if not self._greeted:
+                    process.limit(_START)
+                    process.skip_past(GREETING)
+                    self._greeted = True
+                self._versions = {k: str(v) for k, v in self._ask(self._start, _START).items()}
+            except (Ended, Refused) as error:
+                self.stop()
+                why = [error.detail, last_words(self.log.text()) * isinstance(error, Ended)]
+                message = one_line(": ".join(filter(None, why)))
+                raise Lost(f"{self._label} does not start: {message}") from error
+            except BaseException:
+                self.stop()
+                raise
+        return self._versions
+
+    def call(self, method: str, limits: Limits, **arguments: Any) -> Any:
+        self.start()
+        return self._ask(large_messages.frame_for([[method, arguments]], self._large_file), limits)
+
+    def calls(self, calls: Sequence[tuple[str, dict[str, Any]]], limits: Limits) -> Iterator[Any]:
+        """The answer to each, with the limits anew. They are sent at once, which saves waiting."""
+        self.start()
+        for number in range(len(calls)):
+            answer = self._ask(
+                b"" if number else large_messages.frame_for(calls, self._large_file), limits
+            )
+            try:
+                yield answer
+            except GeneratorExit:
+                if number + 1 < len(calls):  # The next caller would get the answers left over.
+                    self.stop()
+                raise
+
+    def renew(self) -> None:
+        """Make sure that the next call meets a worker that has seen no case."""
+        if self._versions is not None:
+            self._versions = None
+            try:
+                self._ask(RENEW, _START)
+            except (Ended, Lost):
+                self.stop()
+
+    def replay(self, calls: Sequence[tuple[str, dict[str, Any]]], file: Path) -> Launch:
+        """A command that makes these calls in one process, for a debugger."""
+        file.write_bytes(self._start + wire.encode(calls))
+        return self._launch("replay", str(file))
+
+    @property
+    def process(self) -> Running | None:
+        return self._process
+
+    def stop(self) -> None:
+        process, self._process, self._versions = self._process, None, None
+        if process:
+            process.stop()
+
+    def close(self) -> None:
+        self.stop()
+        self.log.close()
+
+    def _launch(self, mode: str, file: str) -> Launch:
+        script = [mode, str(self._adapter.path), *filter(None, [file])]
+        return replace(self._python, command=[*self._python.command, *script])
+
+    def _ask(self, request: bytes, limits: Limits) -> Any:
+        process = self._process
+        assert process is not None
+        try:
+            process.limit(limits)
+            if request:
+                process.send(request)
+            reply = large_messages.message_of(
+                wire.read_frame(process.receive), self._large_file, True
+            )
+        except wire.WireError as error:
+            self.stop()
+            raise _garbled(error) from error
+        except BaseException:
+            self.stop()
+            raise
+        if "value" in reply:
+            return reply["value"]
+        if "failed" not in reply or reply["failed"] != Status.UNSUPPORTED:
+            process.catch_up()
+        if reply.get("failed") == Status.LOST:
+            raise Lost(one_line(reply["message"]))
+        if "failed" in reply:
+            raise Refused(Status(reply["failed"]), reply["message"], reply.get("what", ""))
+        self._versions = None
+        raise process.death(reply["died"]) if "died" in reply else _garbled(reply["garbled"])
+
+
+def _garbled(why: object) -> Ended:
+    return Ended(Status.CRASH, f"wrote over the worker's channel: {one_line(why)}", cause="garbled")

@@ -1,0 +1,1 @@
+"""What a process holds during a run: scratch folders, workers and boards."""

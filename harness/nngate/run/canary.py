@@ -1,0 +1,80 @@
+"""Tells a board that can run nothing from an artifact that cannot be run."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from nngate.cases.built import Sample, Trial
+from nngate.cases.case import ModelCase
+from nngate.cases.network.graph import Graph
+from nngate.config import matrix
+from nngate.config.matrix import Cell
+from nngate.config.project import Project
+from nngate.errors import Invalid, Lost
+from nngate.frameworks.opsets import DEFAULT_OPSET
+from nngate.kinds.model.networks import Network
+from nngate.resources.lab import Lab
+from nngate.results import Outcome, Stage, Status
+from nngate.runners.attempt import Runner
+
+
+def _convolution(g: Graph) -> None:
+    g.output("y", g.relu(g.conv(g.image("x", 8), 8, 3, bias=True)))
+
+
+_CASE = ModelCase(id="canary/convolution", suite="canary", write=_convolution)
+
+
+def wont_start(outcome: Outcome) -> bool:
+    return outcome.status is Status.ERROR and outcome.stage in (Stage.LOAD, Stage.RUN)
+
+
+def check(lab: Lab, project: Project, cell: Cell, runner_of: Callable[[Cell], Runner]) -> bool:
+    """Raises Lost if the board fails the canary too, even after a reset. True if one cured it."""
+    assert cell.board
+    if (fault := _fault(lab, project, cell, runner_of)) is None:
+        return False
+    board = lab.board(cell.board)
+    if board.restart() and _fault(lab, project, cell, runner_of) is None:
+        return True
+    error = Lost(
+        f"{board.name} cannot run even one convolution with {cell.toolchain.name}, "
+        f"so the board or its runtime is at fault, not the model: {fault}"
+    )
+    board.give_up((cell.toolchain, cell.precision), error)
+    raise error
+
+
+def _fault(
+    lab: Lab, project: Project, cell: Cell, runner_of: Callable[[Cell], Runner]
+) -> str | None:
+    """Why the runtime failed the canary. None if it passed, or could not be given it."""
+    from nngate.runners.board import LAB_FAULT
+
+    own = matrix.for_built_models(cell)
+    if own is None:
+        return None
+    try:
+        network = Network(lab, project, _CASE)
+        model = network.built(
+            own.framework, own.format, DEFAULT_OPSET if own.format == "onnx" else None, 1
+        ).model
+    except (Lost, Invalid):
+        return None
+    inputs = network.inputs(own.framework, model, range(1))
+    # Raw outputs are read by the size that is expected of them.
+    shapes = {
+        port.name: np.zeros([int(side or 1) for side in port.shape or ()], port.dtype)
+        for port in model.outputs
+    }
+    with lab.folder() as folder:
+        runner = runner_of(own)
+        runner.renew()
+        failure = runner.attempt(Trial(model, (Sample(inputs, shapes),)), folder, _CASE.id).failure
+    there = (
+        failure
+        and failure.stage in (Stage.LOAD, Stage.RUN)
+        and failure.status is not Status.UNSUPPORTED
+        and failure.signature != LAB_FAULT
+    )
+    return failure.detail if failure and there else None

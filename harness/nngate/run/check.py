@@ -1,0 +1,110 @@
+"""A run of a user's model files, which needs no pytest."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from nngate.cases.case import FileCase, NodeCases, Rung
+from nngate.cases.planned import Test
+from nngate.config import matrix, tools
+from nngate.config.matrix import Matrix
+from nngate.config.project import Project
+from nngate.config.request import Request
+from nngate.errors import Exit, Invalid, Lost, UsageError, unknown
+from nngate.oracles import reference
+from nngate.report.summary import Summary
+from nngate.resources.lab import Lab
+from nngate.results import Result
+from nngate.run.baseline_chooser import BaselineChooser
+from nngate.run.executor import Executor
+from nngate.run.plan import Planner
+from nngate.run.session import Session
+from nngate.run.verifier import Verifier
+
+
+def check_files(
+    lab: Lab,
+    project: Project,
+    request: Request,
+    subjects: Sequence[FileCase | str],
+    on_result: Callable[[Executor, Test, Result], Result],
+    timed: bool = False,
+) -> Summary:
+    """A subject that is no file is the id of a case."""
+    cases = [subject for subject in subjects if isinstance(subject, FileCase)]
+    tests, cells = plan(project, request, cases, timed) if cases else ({}, Matrix((), ()))
+    for name in (subject for subject in subjects if isinstance(subject, str)):
+        own = [replace(test, timed=timed) for test in tests_of_case(name, project, request, lab)]
+        tests |= {test.id: test for test in own}
+        cells = replace(cells, cells=(*cells.cells, *(test.cell for test in own)))
+    if cases and not cases[0].expected:
+        reference.warm(lab, project, cells.cells[0].framework)
+    baselines = BaselineChooser(project, request, cells.cells, only_named=True)
+    verifier = Verifier(project, request, lab, baselines, cells.cells)
+    # An unreadable file stops the command here, while the earlier run's results are still there.
+    for case, framework in dict.fromkeys((t.case, t.cell.framework) for t in tests.values()):
+        with suppress(Lost, Invalid):
+            if isinstance(case, FileCase):
+                verifier.user_models.given(case, framework)
+    verifier.rivals(tests.values())
+    files = [path for case in cases for path in case.paths]
+    session = Session(verifier, request, cells, keep=files)
+    try:
+        session.plan(tests.values())
+        for test in tests.values():
+            session.record(on_result(verifier, test, verifier.verify(test)))
+    except KeyboardInterrupt:
+        return session.finish(stopped="it was interrupted", override=(Exit.INTERRUPTED, ""))
+    return session.finish()
+
+
+def plan(
+    project: Project, request: Request, cases: Sequence[FileCase], timed: bool = False
+) -> tuple[dict[str, Test], Matrix]:
+    for label in request.framework:
+        if tools.framework(label, project).name not in {case.file.source.reader for case in cases}:
+            raise UsageError(f"--framework {label} reads none of these files")
+    tests: dict[str, Test] = {}
+    left_out: list[str] = []
+    for case in cases:
+        try:
+            own = matrix.resolve(project, request, case.file.source)
+        except matrix.NothingFits as error:
+            raise UsageError(f"{case.id}: {error}") from error
+        left_out += [f"{case.id}: {reason}" for reason in own.left_out]
+        for cell in own.cells:
+            if case.preprocessing.by_converter and (
+                not cell.toolchain.facts.normalises or cell.framework.adapter is None
+            ):
+                raise UsageError(
+                    f"{cell.toolchain.name} cannot build mean and scale into {case.id}: "
+                    "use --preprocess host"
+                )
+            test = Test(case, cell, timed=timed)
+            tests.setdefault(test.id, test)
+    return tests, Matrix(tuple(test.cell for test in tests.values()), tuple(left_out))
+
+
+def tests_of_case(name: str, project: Project, request: Request, lab: Lab) -> list[Test]:
+    def selected(request: Request) -> list[Test]:
+        planner = Planner(project, request, lab)
+        return [test for suite in planner.suites for test in planner.tests(suite)]
+
+    suite = name.partition("/")[0]
+    request = replace(request, case=(name,))
+    tests = selected(request)
+    if not (tests or request.framework):  # The toolchain's usual framework may not be the case's.
+        with suppress(matrix.NothingFits):
+            tests = selected(replace(request, framework=("tensorflow",)))
+    for test in tests:
+        if isinstance(test.case, NodeCases):
+            raise Lost(test.case.unlisted)
+        if isinstance(test.case, Rung):
+            raise UsageError(f"{name} is a step of bring-up: name the case that it failed at")
+    if not tests:
+        others = selected(replace(request, case=(f"{suite}/*",), tier="full"))
+        ids = {test.case.id for test in others}
+        raise UsageError(
+            f"{name} is no file, and no case for this matrix: {unknown('case', name, ids)[:200]}"
+        )
+    return tests

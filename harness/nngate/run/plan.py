@@ -1,0 +1,249 @@
+"""Multiplies the cases by the matrix, and keeps what the request selects."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+
+from packaging.version import Version
+
+from nngate.cache import digest
+from nngate.cases.case import (
+    Case,
+    FileCase,
+    ModelCase,
+    NodeCase,
+    NodeCases,
+    Omission,
+    OpCase,
+    RecordedCase,
+    Rung,
+)
+from nngate.cases.load import load_cases
+from nngate.cases.planned import Test
+from nngate.config import matrix, timing
+from nngate.config.matrix import Cell
+from nngate.config.project import Project
+from nngate.config.request import Request
+from nngate.config.tools import Tool, split_label
+from nngate.errors import Invalid, Lost, UsageError, unknown
+from nngate.frameworks import opsets
+from nngate.judge.baselines.baseline import Key
+from nngate.kinds import node_cases
+from nngate.kinds.file.user_models import UserModels
+from nngate.kinds.model.networks import as_data
+from nngate.kinds.op import op_cases
+from nngate.resources.lab import Lab
+from nngate.run import shards
+from nngate.run.selection import Selection
+
+
+class Planner:
+    def __init__(
+        self, project: Project, request: Request, lab: Lab, named: Iterable[str] = ()
+    ) -> None:
+        self._selection = Selection(request, named)
+        request = self._selection.request
+        self.matrix = matrix.resolve(project, request)
+        self._request, self._lab = request, lab
+        self._project, self._files = project, UserModels(lab, project)
+        catalogue = load_cases(project, self._selection.may_take)
+        self._declared, self._ids = catalogue.cases, {name.lower(): name for name in catalogue.ids}
+        self._passed_over = catalogue.remarks
+        self._listed: dict[tuple[str, str], set[str]] = {}
+        self._tests: dict[str, list[Test]] = {}
+        self._cases: dict[tuple[str, Tool], list[Case]] = {}
+        self._unfit: dict[str, set[str]] = {}  # The ids of selected cases, by why they are not run.
+        self._whole: dict[str, list[Test]] = {}  # Before sharding.
+        self.all_suites = tuple(dict.fromkeys([*catalogue.suites, timing.SUITE]))
+        self._kept_to = self.matrix.smoke if self._selection.is_bare else {}
+        for suite in chain(request.suite, *self._kept_to.values()):
+            self.check_suite(suite)
+        self.suites = tuple(dict.fromkeys(request.suite)) or self.all_suites
+
+    @property
+    def suites_with_goldens(self) -> list[str]:
+        recorded = {case.suite for case in self._declared if isinstance(case, RecordedCase)}
+        return [suite for suite in self.suites if suite in recorded]
+
+    def check_suite(self, suite: str) -> None:
+        if suite not in self.all_suites:
+            raise UsageError(unknown("suite", suite, self.all_suites))
+
+    def tests(self, suite: str) -> list[Test]:
+        """A suite's selected tests, cell by cell, so that the workers stay warm."""
+        if suite not in self._tests:
+            found: Iterable[Test] = ()
+            if suite in self.suites:
+                found = self._timed() if suite == timing.SUITE else self._multiply(suite)
+            every = self._whole[suite] = list({test.id: test for test in found}.values())
+            self._tests[suite] = shards.part_of(every, suite, *self._request.shard_numbers)
+        return self._tests[suite]
+
+    def shard(self, narrowed: str) -> dict[str, object] | None:
+        """For run.json, so that a merged report can tell which parts belong together.
+
+        `narrowed` is what pytest was told to select.
+        """
+        part, parts = self._request.shard_numbers
+        ids = sorted(test.id for tests in self._whole.values() for test in tests)
+        whole = {"selection": digest(ids, *filter(None, [narrowed])), "tests": len(ids)}
+        whole["planned"] = sum(map(len, self._tests.values()))
+        return {"part": part, "parts": parts, **whole} if parts > 1 else None
+
+    def exists(self, key: Key) -> bool:
+        """Whether a baseline's entry has a case. Node cases are known only where they are run."""
+        name, suite = key.case.lower(), key.case.partition("/")[0]
+        if f"{suite}/all" not in self._ids:
+            return name in self._ids or (self._project.root / key.case).exists()
+        listed = self._listed.get((suite, key.framework))
+        return listed is None or name in listed
+
+    def idle_filters(self, suites: Iterable[str]) -> list[str]:
+        for suite in suites:
+            self.tests(suite)
+        return self._selection.idle_filters([*self._ids.values(), *chain(*self._listed.values())])
+
+    def left_out(self, planned: Sequence[Test]) -> list[str]:
+        """What was asked for, and is not among the planned tests for a reason that is no fault."""
+        tested = {test.cell.toolchain.label for test in planned}
+        named = {cell.toolchain.label for cell in self.matrix.cells if self._request.toolchain}
+        return [
+            *(f"no selected case is for {label}" for label in sorted(named - tested)),
+            *(f"{len(cases)} selected cases {why}" for why, cases in self._unfit.items()),
+            *(self._passed_over if "models" in {test.suite for test in planned} else ()),
+            *(
+                f"--{axis}, which no selected case takes"
+                for axis in ("opset", "batch")
+                if getattr(self._request, axis) and not any(getattr(t, axis) for t in planned)
+            ),
+        ]
+
+    def _timed(self) -> Iterator[Test]:
+        for suite in self._selection.timed_suites:
+            for test in self._multiply(suite, timed=True):
+                if not isinstance(test.case, Rung):
+                    yield replace(test, timed=True)
+
+    def _multiply(self, suite: str, timed: bool = False) -> Iterator[Test]:
+        for cell in self.matrix.cells:
+            if suite not in self._kept_to.get(cell, (suite,)):
+                continue
+            for case in self._cases_of(suite, cell.framework):
+                if not self._fits(case, cell) or not self._selected(case, cell, timed):
+                    continue
+                if cell.precision in case.precisions:
+                    yield from self._tests_of(case, cell)
+                else:
+                    self._leave_out(case, f"mean nothing in {cell.precision}")
+        for case in self._declared:
+            if isinstance(case, FileCase) and case.suite == suite:
+                yield from self._tests_of_file(case, timed)
+
+    def _tests_of_file(self, case: FileCase, timed: bool) -> list[Test]:
+        """A file has the matrix that `check` would give it, if its framework is asked for."""
+        source, asked = case.file.source, {split_label(text)[0] for text in self._request.framework}
+        if asked and (source.rows or source.reader) not in asked:
+            return []
+        try:
+            cells = matrix.resolve(self._project, self._request, source).cells
+        except matrix.NothingFits as error:
+            if self._selected(case, self.matrix.cells[0], timed):
+                self._leave_out(case, f"fit no toolchain: {error}")
+            return []
+        return [Test(case, cell) for cell in cells if self._selected(case, cell, timed)]
+
+    def _leave_out(self, case: Case, why: str) -> None:
+        self._unfit.setdefault(why, set()).add(case.id)
+
+    def _fits(self, case: Case, cell: Cell) -> bool:
+        if isinstance(case, NodeCase):
+            return cell.opset in (None, case.opset)
+        if isinstance(case, Rung):  # It is for a board, and takes minutes, so it has to be named.
+            named = case.suite in self._selection.named
+            if named and not cell.board:
+                self._leave_out(case, "are for a board: name one with --target")
+            return named and cell.board is not None
+        if isinstance(case, RecordedCase):
+            return cell.framework.name in case.frameworks
+        return not isinstance(case, Omission | FileCase)
+
+    def _tests_of(self, case: Case, cell: Cell) -> list[Test]:
+        framework = cell.framework
+        if isinstance(case, ModelCase):
+            opset = (cell.opset or opsets.DEFAULT_OPSET) if cell.format == "onnx" else None
+            return [Test(case, cell, opset, cell.batch or 1)]
+        if not isinstance(case, OpCase):
+            return [Test(case, cell, case.opset if isinstance(case, NodeCase) else None)]
+        if case.framework == "onnx":
+            tests = [Test(case, cell, opset) for opset in self._opsets(case, cell)]
+        else:
+            tests = [Test(case, cell)] * case.is_for(framework.version or "0")
+        if not tests:
+            at = f" at opset {cell.opset}" if cell.opset and case.framework == "onnx" else ""
+            self._leave_out(case, f"do not exist in {framework.label}{at}")
+        return tests
+
+    def _opsets(self, case: OpCase, cell: Cell) -> list[int]:
+        framework = cell.framework
+        try:
+            schemas = opsets.schemas_of(self._lab, framework)
+        except Lost:
+            return [cell.opset or opsets.DEFAULT_OPSET]  # Its test says why.
+        if cell.opset and not opsets.why_not(case, schemas, cell.opset):
+            return [cell.opset]
+        if case.operator and self._request.tier == "full" and not cell.opset:
+            found = opsets.each_version(case, schemas, case.operator)
+        else:
+            found = opsets.usual(case, schemas)
+        # A case that exists nowhere holds a typing error, and must not vanish for it.
+        older = Version(framework.version or "0") < Version(framework.facts.default_version or "0")
+        if not (found or older) or (cell.opset or 0) > schemas.newest:
+            return [cell.opset or schemas.newest]
+        return [] if cell.opset else found
+
+    def _cases_of(self, suite: str, framework: Tool) -> list[Case]:
+        if (suite, framework) not in self._cases:
+            cases: list[Case] = []
+            for case in self._declared:
+                if case.suite == suite:
+                    cases += (
+                        self._expand(case, framework) if isinstance(case, NodeCases) else [case]
+                    )
+            self._cases[suite, framework] = cases
+        return self._cases[suite, framework]
+
+    def _expand(self, declared: NodeCases, framework: Tool) -> list[Case]:
+        if framework.name != "onnx" or not self._selection.may_reach(declared.suite):
+            return []
+        try:
+            cases: list[Case] = list(node_cases.listed(self._lab, declared, framework))
+        except Lost as error:
+            return [replace(declared, unlisted=str(error))]
+        self._listed[declared.suite, framework.label] = {case.id.lower() for case in cases}
+        return cases
+
+    def _selected(self, case: Case, cell: Cell, timed: bool) -> bool:
+        return self._selection.takes(case, timed, partial(self._ops, case, cell))
+
+    def _ops(self, case: Case, cell: Cell) -> Iterable[str] | None:
+        framework = cell.framework
+        if isinstance(case, NodeCase):
+            return case.ops
+        try:
+            if isinstance(case, ModelCase):
+                opset = cell.opset or opsets.DEFAULT_OPSET
+                return list(
+                    self._lab.ask(framework, "operators", layers=as_data(case), opset=opset)
+                )
+            if isinstance(case, FileCase):
+                return self._files.given(case, framework).trial.model.ops
+            if not isinstance(case, OpCase):
+                return () if isinstance(case, Rung) else None
+            named = [step.op for step in case.program.steps]
+            if case.framework == "onnx" or not case.is_for(framework.version or "0"):
+                return named
+            program = op_cases.calls(case)
+            return [*named, *self._lab.ask(framework, "program_operators", program=program)]
+        except (Lost, Invalid, UsageError):
+            return None

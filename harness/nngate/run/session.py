@@ -1,0 +1,174 @@
+"""The controlling process's view of a run: the plan, the results, and the difference."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from nngate.cases.planned import Test
+from nngate.config import facts
+from nngate.config.matrix import Cell, Matrix
+from nngate.config.project import Project
+from nngate.config.request import Request
+from nngate.config.tools import Tool
+from nngate.errors import Exit, Lost, unknown
+from nngate.judge import builds
+from nngate.judge.baselines.baseline import Baseline, Key
+from nngate.judge.baselines.patch import baseline_patch
+from nngate.judge.verdict import exit_code, never_passed
+from nngate.report.folder import RunFolder, this_host
+from nngate.report.summary import ONE_SHARD, Summary
+from nngate.results import Result
+from nngate.run import sim_vs_board
+from nngate.run.fingerprint import fingerprint
+from nngate.run.verifier import Verifier
+
+
+class Session:
+    def __init__(
+        self, verifier: Verifier, request: Request, matrix: Matrix, keep: Sequence[Path] = ()
+    ) -> None:
+        """Takes over the run folder, but for the files in `keep`, which this run reads."""
+        self._verifier, self._request = verifier, request
+        self._folder = RunFolder(request.out, keep)
+        self._planned: dict[str, Test] = {}
+        self._results: dict[str, Result] = {}
+        self._builds: dict[tuple[Tool, str], str] = {}
+        self._remarks = [f"left out: {reason}" for reason in matrix.left_out]
+        self._remarks += _idle_tolerances(verifier.project)
+        self._remarks += ["--measure-only: the times were not judged"] * request.measure_only
+        if request.shard_numbers[1] > 1:
+            self._remarks.append(ONE_SHARD)
+
+    def plan(
+        self,
+        tests: Iterable[Test],
+        left_out: Iterable[str] = (),
+        exists: Callable[[Key], bool] | None = None,
+    ) -> None:
+        """Note what has to have a result, and bring up each toolchain once.
+
+        `exists` tells whether a baseline's entry still has a case.
+        """
+        self._planned = {test.id: test for test in tests}
+        self._remarks += (f"left out: {reason}" for reason in left_out)
+        cells = dict.fromkeys(test.cell for test in self._planned.values())
+        frameworks = sorted({cell.framework.label for cell in cells})
+        self._folder.note(
+            planned=len(self._planned),
+            frameworks=frameworks,
+            converters=sorted({c.converter.label for c in cells if c.converter}),
+            strict=self._request.strict,
+        )
+        for rival in self._verifier.rivals(self._planned.values()):
+            self._verifier.lab.prepare(rival.toolchain, rival.precision)
+        toolchains = {}
+        for cell in cells:
+            for tool, precision in cell.environments[:-1]:
+                self._verifier.lab.prepare(tool, precision)
+            try:
+                label, versions = self._verifier.identify(cell)
+            except Lost:
+                continue  # Each of its tests says why.
+            baseline, remark = self._verifier.baselines.choose(cell, label)
+            self._remarks += filter(
+                None, [remark, _orphans(baseline, exists) if baseline and exists else ""]
+            )
+            toolchains[cell.toolchain, cell.precision, cell.target] = {
+                "toolchain": label,
+                "precision": cell.precision,
+                "target": cell.target,
+                "options": cell.toolchain.options,
+                "versions": {k: v for k, v in versions.items() if k != "converter"},
+                "baseline": baseline and baseline.subject.toolchain,
+                "fingerprint": self._fingerprint(cell),
+            }
+        self._folder.note(toolchains=list(toolchains.values()), boards=self._boards(cells))
+
+    def _fingerprint(self, cell: Cell) -> str:
+        key = cell.toolchain, cell.precision
+        if key not in self._builds:
+            self._builds[key] = fingerprint(*key)
+        return self._builds[key]
+
+    def note(self, shard: object, hosts: Iterable[dict[str, object]], narrowed: str) -> None:
+        """Which part of a whole it is, and the other machines that work on it."""
+        self._remarks += [f"this is only the part that {narrowed} selects"] * bool(narrowed)
+        every = {str(host): host for host in (this_host(), *hosts)}
+        self._folder.note(shard=shard, hosts=list(every.values()))
+
+    def _boards(self, cells: Iterable[Cell]) -> list[dict[str, object]]:
+        found = []
+        for target in dict.fromkeys(filter(None, (cell.board for cell in cells))):
+            if target.table.kind == "emulated":
+                self._remarks.append(f"{target.name} is an emulator, and no hardware")
+            try:
+                found.append(self._verifier.lab.board(target).about())
+            except Lost:
+                found.append({"name": target.name, "kind": target.table.kind})
+        return found
+
+    def record(self, result: Result) -> None:
+        """A test's first result stands, so that running it again cannot turn it green."""
+        if result.id not in self._results:
+            self._results[result.id] = self._folder.add(result)
+
+    def record_lost(self, test: Test, why: str) -> None:
+        if test.id not in self._results:
+            self.record(self._verifier.untested(test, why))
+
+    def finish(
+        self, *, stopped: str = "", override: tuple[Exit, str] | None = None, hint: str = ""
+    ) -> Summary:
+        """Close the run. `stopped` is why it ended early, `override` a fault outside the tests.
+
+        `hint` is why a planned test may have no result.
+        """
+        if not stopped:
+            for test in self._planned.values():
+                self.record_lost(test, f"it was planned, and gave no result{hint}")
+        results = list(self._results.values())
+        # Whether a toolchain passes anything is for the merged report to say.
+        whole = self._request.shard_numbers[1] == 1
+        code = exit_code(results, self._request.strict, whole)
+        explained = any(result.fails_gate(self._request.strict) for result in results)
+        faults = [
+            f"nothing passed with {group}"
+            for group in never_passed(results)
+            if whole and not explained
+        ]
+        replaced = [
+            f"the files of {tool.label} changed during the run, so no build ran all of it"
+            for (tool, precision), before in self._builds.items()
+            if fingerprint(tool, precision) != before
+        ]
+        if changes := [*builds.changed_during(results)] or replaced:
+            faults += dict.fromkeys(changes)
+            code = code or Exit.INCOMPLETE
+        if stopped:
+            faults.append(f"the run did not finish: {stopped}")
+            code = Exit.FAILED if code is Exit.FAILED else Exit.INCOMPLETE
+        if override:
+            code = override[0]
+            faults += filter(None, [override[1]])
+        elif code is Exit.NOTHING_SELECTED:
+            faults.append("nothing was selected")
+        remarks = tuple(dict.fromkeys(self._remarks))
+        pairs = sim_vs_board.pairs(self._verifier.lab.shared, self._planned, self._results)
+        patch = b"" if stopped else baseline_patch(self._verifier.project, results)
+        strict, out = self._request.strict, self._request.out
+        summary = Summary(results, code, strict, tuple(faults), remarks, out, pairs, patch)
+        return self._folder.close(summary, finished=not stopped)
+
+
+def _orphans(baseline: Baseline, exists: Callable[[Key], bool]) -> str:
+    cases = list(dict.fromkeys(key.case for key in baseline.entries if not exists(key)))
+    names = ", ".join(cases[:5]) + ", …" * (len(cases) > 5)
+    return f"{baseline.path.name} lists {len(cases)} cases that do not exist: {names}" * bool(cases)
+
+
+def _idle_tolerances(project: Project) -> Iterator[str]:
+    """One with a mistyped name applies to nothing, though it may be meant to be stricter."""
+    for number, tolerance in enumerate(project.settings.tolerance, start=1):
+        toolchains = {*facts.toolchain_names(), *project.settings.toolchains}
+        for key, known in (("toolchain", toolchains), ("precision", facts.PRECISIONS)):
+            for name in (name for name in getattr(tolerance, key) if name.lower() not in known):
+                yield f"tolerance[{number}] does not apply: {unknown(key, name, known)}"

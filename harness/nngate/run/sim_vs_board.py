@@ -1,0 +1,45 @@
+"""Holds what a board computed against what the simulator did for the same test."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from nngate.cache import digest
+from nngate.cases import tensorfile
+from nngate.cases.planned import Test
+from nngate.judge.bounds import TABLE
+from nngate.judge.compare import compare
+from nngate.report.summary import Pair
+from nngate.results import Result, Status
+from nngate.worker.values import Value
+
+_COMPARED = 256  # Outputs, so that memory does not grow with a set of pictures.
+
+
+def file_of(shared: Path, test: Test) -> Path:
+    return shared / "twins" / f"{digest(test.id)}.npz"
+
+
+def keep(shared: Path, test: Test, outputs: Sequence[Value]) -> None:
+    """For the controlling process, as the twin may be run in another."""
+    file_of(shared, test).parent.mkdir(exist_ok=True)
+    draft = file_of(shared, test).with_suffix(".partial")
+    tensorfile.write(draft, {str(n): x for n, x in enumerate(outputs[:_COMPARED])})
+    draft.rename(file_of(shared, test))
+
+
+def pairs(shared: Path, tests: Mapping[str, Test], results: Mapping[str, Result]) -> list[Pair]:
+    found = []
+    for test in tests.values():
+        twin = replace(test, cell=replace(test.cell, board=None))
+        if test.cell.board and test.id in results and twin.id in results:
+            pair = Pair(results[twin.id], results[test.id])
+            if file_of(shared, test).exists() and file_of(shared, twin).exists():
+                here, there = (tensorfile.read(file_of(shared, each))[0] for each in (twin, test))
+                outcome = compare(
+                    here, list(there.values()), replace(TABLE[test.cell.precision], snr_db=None)
+                )
+                error = outcome.metrics.get("max_abs_error")
+                pair = replace(pair, difference=error, close=outcome.status is Status.PASS)
+            found.append(pair)
+    return found

@@ -1,0 +1,259 @@
+"""Takes one test through every stage, and judges it."""
+
+import shutil
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nngate.cases.built import Trial
+from nngate.cases.case import FileCase, Rung
+from nngate.cases.planned import Test
+from nngate.config.matrix import Cell
+from nngate.config.project import Project
+from nngate.config.request import Request
+from nngate.errors import Invalid, Lost, UsageError, one_line
+from nngate.judge.baselines.baseline import Entry, Key
+from nngate.judge.compare import Judge
+from nngate.judge.verdict import settle, unexpected, verdict_of
+from nngate.kinds.file.file_judge import FileJudge
+from nngate.processes import backtrace
+from nngate.resources.lab import Lab
+from nngate.results import UNWORDED, Outcome, Result, Stage, Status, Verdict
+from nngate.run import canary, evidence, secrets, sim_vs_board
+from nngate.run.baseline_chooser import BaselineChooser
+from nngate.run.executor import Executor
+from nngate.run.repro import repro
+from nngate.runners.attempt import Attempt
+
+if TYPE_CHECKING:
+    from nngate.run.timer import Timer
+
+
+class Verifier(Executor):
+    def __init__(
+        self,
+        project: Project,
+        request: Request,
+        lab: Lab,
+        baselines: BaselineChooser,
+        cells: Sequence[Cell],
+        board_check: "Callable[[Verifier, Test], Result] | None" = None,
+    ) -> None:
+        """Evidence is left in the lab's shared folder, for the controlling process to take."""
+        super().__init__(project, request, lab)
+        self.baselines = baselines
+        self._board_check = board_check
+        self._twinned = len({cell.board is None for cell in cells}) > 1
+
+    def verify(self, test: Test) -> Result:
+        if isinstance(test.case, Rung):
+            assert self._board_check
+            result = self._board_check(self, test)
+        else:
+            result = self._verified(test)
+        return secrets.masked(result, self.project)
+
+    def _verified(self, test: Test) -> Result:
+        began = time.monotonic()
+        found: dict[str, Any] = {}
+        stage = Stage.LOAD if test.cell.board else Stage.CONVERT
+        try:
+            found["toolchain"], found["versions"] = self.identify(test.cell)
+            stage = Stage.BUILD
+            with ExitStack() as folders:
+
+                def scratch() -> Path:
+                    return folders.enter_context(self.lab.folder())
+
+                trial, judge = self.trial(test, scratch())
+                if isinstance(test.case, FileCase):
+                    definition = self.user_models.definition(test.case, test.cell.framework)
+                    trial = replace(trial, definition=definition)
+                stage = Stage.CONVERT
+                result = self._judge(test, trial, judge, scratch, found)
+        except Invalid as error:
+            result = self.untested(test, str(error), stage, Status.INVALID, **found)
+            if test.case.declared_invalid(test.cell.framework):
+                result = replace(
+                    result, verdict=Verdict.KNOWN, notes=("the fixture declares this",)
+                )
+        except (Lost, UsageError) as error:
+            result = self.untested(test, str(error), stage, **found)
+        except (OSError, MemoryError) as error:  # A full disk, say.
+            why = str(error) or "it ran out of memory"
+            result = self.untested(test, f"this machine failed: {why}", stage, **found)
+        return replace(result, seconds=round(time.monotonic() - began, 4))
+
+    def untested(
+        self,
+        test: Test,
+        why: str,
+        stage: Stage = Stage.BUILD,
+        status: Status = Status.LOST,
+        **found: Any,
+    ) -> Result:
+        return self.result(
+            test, Outcome(status, stage, one_line(why, 600)), Verdict.UNTESTED, **found
+        )
+
+    @cached_property
+    def _timer(self) -> "Timer":
+        from nngate.run.timer import Timer
+
+        return Timer(self)
+
+    def rivals(self, tests: Iterable[Test]) -> list[Cell]:
+        """The cells of --against. A fault in it or in the budgets shows here, before the run."""
+        cells = dict.fromkeys(test.cell for test in tests if test.timed)
+        return list(filter(None, map(self._timer.rival_of, cells))) if cells else []
+
+    def _judge(
+        self,
+        test: Test,
+        trial: Trial,
+        judge: Judge,
+        scratch: Callable[[], Path],
+        found: dict[str, Any],
+    ) -> Result:
+        runner = self.runner(
+            test.cell, self._timer.setup(test.cell, test.cell) if test.timed else None
+        )
+        opset = trial.model.opset
+        baseline, _ = self.baselines.choose(test.cell, found["toolchain"])
+        key = Key(test.case.id, test.cell.framework.label, opset, test.batch)
+        entry = baseline.entry(key, trial.definition) if baseline else None
+        found |= {
+            "ops": trial.model.ops,
+            "opset": opset,
+            "reference": trial.reference,
+            "definition": trial.definition,
+            "baseline": baseline and baseline.subject.toolchain,
+        }
+
+        def attempted() -> tuple[Outcome, Attempt]:
+            if test.timed:
+                passed = self.result(test, Outcome(Status.PASS), Verdict.OK, **found)
+                return self._timer.attempt(test, trial, judge, scratch, passed)
+            return self.attempt(test, trial, judge, runner, scratch())
+
+        outcome, attempt = attempted()
+        suspect = (
+            test.cell.board
+            and canary.wont_start(outcome)
+            and unexpected(verdict_of(outcome, entry))
+        )
+        try:
+            cured = suspect and canary.check(self.lab, self.project, test.cell, self.runner)
+        except Lost as error:
+            raise Lost(f"{error}; the case itself gave: {outcome.detail}") from error
+        if cured:
+            outcome, attempt = attempted()
+            outcome = replace(outcome, notes=(*outcome.notes, "the board had to be reset first"))
+        verdict, statuses = verdict_of(outcome, entry), [outcome.status]
+        notes = [*trial.notes]
+        preceded_by: Sequence[str] = ()
+        if unexpected(verdict) and not (outcome.timing and outcome.timing.against):
+            try:
+                runner.renew()
+                second, second_attempt = attempted()
+            except (Lost, Invalid, OSError, MemoryError) as error:
+                # The failure may have left the device unusable. It was seen, and it stands.
+                second, second_attempt = Outcome(Status.LOST, detail=one_line(error)), attempt
+            if second.status is Status.LOST:
+                notes.append(f"it could not be tried again: {second.detail}")
+            statuses.append(second.status)
+            outcome, verdict = settle(outcome, second, entry)
+            if outcome is second:
+                attempt = second_attempt
+            if verdict is Verdict.FLAKY:
+                preceded_by = attempt.preceded_by
+                outcome = replace(outcome, detail=_flaky_detail(outcome, second, preceded_by))
+            if baseline:
+                notes += _baseline_notes(entry, key in baseline.entries, baseline.subject.toolchain)
+        if verdict is Verdict.KNOWN and entry and entry.lacks_words(outcome):
+            notes.append(UNWORDED)
+        if isinstance(judge, FileJudge):  # A mismatch has it ask more references.
+            trial, found["reference"] = judge.trial, judge.trial.reference
+        folder = None
+        try:
+            if self._twinned and attempt.outputs:
+                sim_vs_board.keep(self.lab.shared, test, attempt.outputs)
+            if verdict not in (Verdict.OK, Verdict.FIXED, Verdict.UNTESTED):
+                folder = self._evidence(trial, outcome, attempt, scratch())
+        except (OSError, MemoryError, UsageError) as error:
+            notes.append(f"its evidence could not be kept: {one_line(repr(error))}")
+        return self.result(
+            test,
+            replace(outcome, notes=(*outcome.notes, *notes)) if notes else outcome,
+            verdict,
+            **found,
+            listed=entry and entry.status,
+            unstable=entry is not None and entry.status is None,
+            cpu_ops=None if attempt.cpu_ops is None else tuple(attempt.cpu_ops),
+            attempts=tuple(statuses),
+            preceded_by=tuple(preceded_by),
+            evidence=folder and str(folder),
+            repro=repro(test, self.request, preceded_by),
+        )
+
+    def _evidence(self, trial: Trial, outcome: Outcome, attempt: Attempt, scratch: Path) -> Path:
+        folder = self.lab.shared / f"{scratch.parent.name}-{scratch.name}"
+        try:
+            evidence.gather(folder, trial, attempt, outcome)
+            wanted = outcome.status is Status.CRASH and self.request.backtrace
+            if wanted and attempt.again and backtrace.available():
+                frames = backtrace.backtrace(attempt.again(), self._limits, scratch)
+                (folder / "backtrace.txt").write_text(frames, encoding="utf-8")
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)  # The next test needs the room.
+            raise
+        return folder
+
+    def result(self, test: Test, outcome: Outcome, verdict: Verdict, **found: Any) -> Result:
+        cell = test.cell
+        if "repro" not in found:
+            found["repro"] = repro(test, self.request)
+        if cell.board and cell.board.table.kind == "emulated":
+            found["versions"] = {**found.get("versions", {}), "emulator": "QEMU"}
+        planned: dict[str, Any] = {"toolchain": cell.toolchain.label, "opset": test.opset}
+        return Result(
+            id=test.id,
+            suite=test.suite,
+            case=test.case.id,
+            framework=cell.framework.label,
+            batch=test.batch,
+            precision=cell.precision,
+            target=cell.target,
+            options={**cell.toolchain.options, "format": cell.format},
+            changed_options=cell.toolchain.changed_options,
+            verdict=verdict,
+            **vars(outcome),
+            **{**planned, **found},
+        )
+
+
+def _flaky_detail(first: Outcome, second: Outcome, preceded_by: Sequence[str]) -> str:
+    detail = f"{first.detail}; in a fresh worker: {second.status}"
+    if not preceded_by:
+        return detail
+    more = f" and {len(preceded_by) - 3} more" if len(preceded_by) > 3 else ""
+    return f"{detail}; it ran after {', '.join(reversed(preceded_by[-3:]))}{more}"
+
+
+def _baseline_notes(entry: Entry | None, listed: bool, toolchain: str) -> list[str]:
+    if entry is None:
+        return ["the case has changed, so its baseline entry is void"] * listed
+    where = entry.seen_in or toolchain
+    if entry.status is Status.PASS:
+        figure = entry.signature.snr_db
+        return [f"passed in {where}" + ("" if figure is None else f", at {figure:.1f} dB")]
+    sizes = [
+        f"{f.output}: {f.got or f'{f.wrong} values, by up to {f.worst:.3g}'}"
+        for f in entry.signature.outputs
+    ]
+    parts = [f"in {where}: {entry.status} at {entry.stage}", entry.signature.cause, *sizes[:3]]
+    return [", ".join(filter(None, parts))]

@@ -1,0 +1,235 @@
+"""Attempts through an adapter in a reused worker."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from nngate.cases.built import Declared, Trial
+from nngate.config.timing import TimingSetup
+from nngate.config.tools import Tool
+from nngate.errors import Lost, one_line
+from nngate.processes.process import Ended, Limits
+from nngate.processes.worker import Refused, Worker
+from nngate.resources.lab import Lab
+from nngate.results import Outcome, Signature, Stage, Status
+from nngate.runners import failures
+from nngate.runners.attempt import RUN_AGAIN, Attempt, Sampled
+from nngate.worker.adapter import Job, Port
+from nngate.worker.spool import Spool
+from nngate.worker.timing import Sampling
+
+_REMEMBERED, _REPLAYED = 200, 16
+_REPEAT = "repeat"
+
+Calls = list[tuple[str, dict[str, Any]]]  # A method of the worker, and its arguments.
+
+
+@dataclass
+class AttemptState:
+    """An attempt so far, from worker to worker."""
+
+    job: Job
+    case: str
+    attempt: Attempt
+    found: dict[str, Sequence[str]] = field(default_factory=dict)
+
+    def through(self, worker: Worker, tool: Tool, calls: Calls, limits: Limits) -> None:
+        """Make the calls in turn, up to the first that fails."""
+        if self.attempt.failure:
+            return
+        worker.log.clear()
+        earlier = worker.served[-_REMEMBERED:]
+        worker.served.append(self.case)
+        failure, made = None, 0
+        try:
+            # A board that goes down may take the news of a finished stage with it.
+            for request in [[call] for call in calls] if worker.on_stage else _requests(calls):
+                answers = worker.calls(request, limits)
+                for method, _ in request:
+                    stage, made = Stage.RUN if method == _REPEAT else Stage(method), made + 1
+                    if worker.on_stage:
+                        worker.on_stage(stage)
+                    self._take(stage, next(answers))
+        except Ended as how:
+            failure = failures.ended(stage, how, failures.stage_output(worker.log.text()))
+        except Refused as refusal:
+            failure = _refused(stage, refusal, failures.stage_output(worker.log.text()), tool)
+        except Lost as error:
+            failure = Outcome(Status.LOST, stage, str(error))
+        finally:
+            self.attempt.log += worker.log.read()
+        if failure and method == _REPEAT:
+            failure = replace(failure, notes=(RUN_AGAIN,))
+        self.attempt.failure, self.attempt.preceded_by = failure, earlier
+        last, file = [*calls[:2], *calls[2:made][-_REPLAYED:]], Path(self.job.folder, "requests")
+        self.attempt.again = lambda: worker.replay(last, file)
+
+    def converting(self) -> Calls:
+        return [(Stage.CONVERT, {"job": as_data(self.job)})]
+
+    def _take(self, stage: Stage, answer: dict[str, Any]) -> None:
+        self.found |= {k: v for k, v in answer.get("found", {}).items() if v is not None}
+        if "path" in answer:
+            self.job = replace(self.job, model=answer["path"])
+        if "spent" in answer:
+            self.attempt.spent[stage] = self.attempt.spent.get(stage, 0) + answer["spent"]
+        if "outputs" in answer:
+            self.attempt.add_outputs(answer["outputs"])
+            self.attempt.seconds = [*self.attempt.seconds, answer["seconds"]]
+        if "later" in answer:
+            self.attempt.later = answer["later"]
+        if timed := answer.get("sampled"):
+            rates = dict(timed["rates"])
+            self.attempt.sampled = Sampled(timed["milliseconds"], timed["memory"], rates)
+
+
+class AdapterRunner:
+    def __init__(
+        self,
+        lab: Lab,
+        tool: Tool,
+        precision: str,
+        limits: Limits,
+        converter: Tool | None = None,
+        setup: TimingSetup | None = None,
+    ) -> None:
+        self._lab, self._precision, self._limits = lab, precision, limits
+        self._tool, self._converter, self._setup = tool, converter, setup
+
+    def versions(self) -> dict[str, str]:
+        found = self._worker().start()
+        return {**found, "converter": self._converter.label} if self._converter else found
+
+    def renew(self) -> None:
+        for worker in (self._worker(), *([self._converters_worker()] if self._converter else [])):
+            if worker.served:
+                worker.renew()
+
+    def attempt(self, trial: Trial, folder: Path, case: str = "") -> Attempt:
+        passage = AttemptState(_job(trial, self._precision, folder), case, Attempt(folder=folder))
+        if self._converter:
+            passage.through(
+                self._converters_worker(), self._converter, passage.converting(), self._limits
+            )
+            passage.job = replace(passage.job, format=Path(passage.job.model).suffix[1:])
+        if not passage.attempt.failure:
+            self._carry_on(passage, trial)
+        attempt = passage.attempt
+        attempt.failure = attempt.failure or self._objection(**passage.found)
+        attempt.cpu_ops = passage.found.get("cpu_ops")
+        attempt.precision_shown = "precisions" in passage.found
+        attempt.revisit = partial(self._revisit, passage, trial) if self._setup else None
+        return attempt
+
+    def _carry_on(self, passage: AttemptState, trial: Trial) -> None:
+        calls = [*passage.converting(), *self._running(trial)]
+        passage.through(self._worker(), self._tool, calls, self._limits)
+
+    def _revisit(self, first: AttemptState, trial: Trial, how: Sampling) -> Attempt:
+        passage = AttemptState(first.job, first.case, Attempt(folder=first.attempt.folder))
+        # --timeout is for one inference, and here are many.
+        runs = how.runs + 2 + 2 * sum(how.requests)
+        planned = (how.warmup + how.seconds) * (1 + len(how.requests))
+        seconds = self._limits.seconds + planned + 3 * runs * first.attempt.seconds[0]
+        calls = self._running(replace(trial, samples=trial.samples[:1], repeats=0), how)
+        self._run_again(passage, trial, calls, replace(self._limits, seconds=round(seconds, 1)))
+        return replace(passage.attempt, again=None)
+
+    def _run_again(self, passage: AttemptState, trial: Trial, calls: Calls, limits: Limits) -> None:
+        passage.through(self._worker(), self._tool, calls, limits)
+
+    def _running(self, trial: Trial, how: Sampling | None = None) -> Calls:
+        load = (Stage.LOAD, {"weigh": True} if how else {})
+        # What one sample left in the model would be taken for a wrong answer to the next.
+        stateful = trial.model.stateful
+        repeats = 0 if stateful or self._setup else trial.repeats
+        calls: Calls = []
+        for number, sample in enumerate(trial.samples, start=1):
+            follows = number < len(trial.samples)
+            run = {
+                "inputs": sample.inputs,
+                "more": bool(repeats) or (follows and not stateful),
+                "keep": follows or bool(self._setup),
+                "sampling": how and vars(how),
+            }
+            calls += [*[load] * (stateful or number == 1), (Stage.RUN, run)]
+        return [*calls, *[(_REPEAT, {"times": repeats})] * bool(repeats)]
+
+    def _worker(self) -> Worker:
+        return self._lab.worker(self._tool, self._precision, setup=self._setup)
+
+    def _converters_worker(self) -> Worker:
+        assert self._converter
+        return self._lab.worker(self._converter, self._precision, converts_only=True)
+
+    def _objection(
+        self, precisions: Sequence[str] | None = None, cpu_ops: Sequence[str] | None = None
+    ) -> Outcome | None:
+        """An artifact that is not what was asked for would pass in another's name."""
+        precision = self._precision
+        if precision != "fp32" and precisions is not None and precision not in precisions:
+            return _unconverted(f"nothing in the artifact is in {precision}", precision)
+        if self._tool.options.get("cpu_fallback") != "fail":
+            return None
+        if cpu_ops is None:
+            detail = f"cpu_fallback is set, and {self._tool.label} does not tell what runs where"
+            return Outcome(Status.LOST, Stage.LOAD, detail)
+        on_cpu = ",".join(cpu_ops)
+        return _unconverted(f"{on_cpu} fell back to the CPU", on_cpu) if on_cpu else None
+
+
+def as_data(job: Job) -> dict[str, Any]:
+    """Unlike `asdict`, it copies no tensor."""
+    ports = {side: list(map(vars, getattr(job, side))) for side in ("inputs", "outputs")}
+    return {
+        **vars(job),
+        **ports,
+        "calibration": job.calibration.as_data() if isinstance(job.calibration, Spool) else [],
+        "normalise": {name: vars(how) for name, how in job.normalise.items()},
+    }
+
+
+def _requests(calls: Calls) -> Iterator[Calls]:
+    """Each ends with a run, so that the worker holds the data of one sample at a time."""
+    start = 0
+    for end, (method, _) in enumerate(calls, start=1):
+        if method == Stage.RUN or end == len(calls):
+            yield calls[start:end]
+            start = end
+
+
+def _unconverted(detail: str, cause: str) -> Outcome:
+    return Outcome(Status.UNSUPPORTED, Stage.CONVERT, detail, signature=Signature(cause))
+
+
+def _refused(stage: Stage, refusal: Refused, printed: str, tool: Tool) -> Outcome:
+    if refusal.status is Status.ERROR:
+        return failures.reported(stage, refusal.detail, printed, tool.facts)
+    if refusal.status is Status.UNSUPPORTED:
+        return failures.refused(stage, refusal.detail, refusal.what)
+    return Outcome(refusal.status, stage, one_line(refusal.detail))
+
+
+def _job(trial: Trial, precision: str, folder: Path) -> Job:
+    def port(declared: Declared, shape: Sequence[Any] | None) -> Port:
+        sides = None if shape is None else [s if isinstance(s, int) else None for s in shape]
+        return Port(declared.name, declared.dtype, sides, declared.tensor or declared.name)
+
+    model = trial.model
+    inputs = [port(each, trial.shape_fed(each.name)) for each in model.inputs]
+    calibration = trial.calibration or [sample.inputs for sample in trial.samples]
+    return Job(
+        model=str(model.path),
+        format=model.format,
+        inputs=inputs,
+        outputs=[port(each, each.shape) for each in model.outputs],
+        dynamic=any(a.shape != b.shape for a, b in zip(inputs, model.inputs, strict=True)),
+        ordered=model.format not in ("pb", "saved_model"),
+        calibration=Spool(str(folder)).extend(map(dict, calibration))
+        if precision == "int8"
+        else [],
+        normalise=dict(trial.normalise),
+        folder=str(folder),
+    )

@@ -1,0 +1,78 @@
+"""What it is to put a model through a toolchain once, whatever the kind of toolchain."""
+
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from nngate.cases.built import Trial
+from nngate.processes.process import Launch
+from nngate.results import Outcome, Stage
+from nngate.worker.spool import Spool
+from nngate.worker.timing import Sampling, thinned
+from nngate.worker.values import Value
+
+RUN_AGAIN = "it failed when the loaded model was run again"
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """What the clock on the target found."""
+
+    milliseconds: Sequence[float]
+    memory: int | None = None
+    runs_per_second: Mapping[int, float] = field(default_factory=dict)  # By parallel requests.
+    reported: dict[str, float] | None = None  # From a command that tells only its own summary.
+
+    @property
+    def quartile(self) -> float:
+        """The lower one. Noise only ever adds time, and often to half of the runs."""
+        return sorted(self.milliseconds)[len(self.milliseconds) // 4]
+
+    @classmethod
+    def joined(cls, parts: Sequence["Sampled"]) -> "Sampled":
+        names = set.intersection(*(set(part.reported or ()) for part in parts))
+        reports = [part.reported or {} for part in parts]
+        every = [each for part in parts for each in part.milliseconds]
+        return cls(
+            thinned(every),
+            max((part.memory for part in parts if part.memory), default=None),
+            reported={n: statistics.median(r[n] for r in reports) for n in sorted(names)} or None,
+        )
+
+
+@dataclass
+class Attempt:
+    outputs: Sequence[Value] = ()  # Of each sample in turn.
+    # The answers to the last sample that differ from its first, by the number of the run.
+    later: Sequence[tuple[int, Sequence[Value]]] = ()
+    failure: Outcome | None = None
+    log: bytes = b""
+    preceded_by: Sequence[str] = ()  # The cases that the same worker had been given before.
+    again: Callable[[], Launch] | None = None  # A command that repeats a crash, for a debugger.
+    cpu_ops: Sequence[str] | None = None
+    precision_shown: bool = False  # Whether the artifact was found to hold the run's precision.
+    unconverted: bool = False  # Whether the artifact is known to be the model as it was given.
+    folder: Path | None = None  # Where its `artifact*` files lie.
+    kernel: str = ""  # The last lines of a board's kernel.
+    seconds: Sequence[float] = ()  # That each sample took, in the worker.
+    latency_ms: dict[str, float] | None = None  # As a command reported it.
+    spent: dict[Stage, float] = field(default_factory=dict)  # Seconds, to convert and to load.
+    sampled: Sampled | None = None
+    # From a runner with a setup: loads the same artifact again, and times its first sample.
+    revisit: Callable[[Sampling], "Attempt"] | None = None
+
+    def add_outputs(self, values: Sequence[Value]) -> None:
+        if not isinstance(self.outputs, Spool):
+            self.outputs = Spool(str(self.folder))
+        self.outputs.extend(values)
+
+
+class Runner(Protocol):
+    def versions(self) -> dict[str, str]: ...
+
+    def attempt(self, trial: Trial, folder: Path, case: str = "") -> Attempt: ...
+
+    def renew(self) -> None:
+        """Leave nothing of earlier cases for the next attempt to meet."""

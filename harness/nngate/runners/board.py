@@ -1,0 +1,167 @@
+"""Attempts that convert on the host, and load and run on a board."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from nngate.boards import runtime, survey
+from nngate.boards.board import Board, BoardDown
+from nngate.boards.link import Evicted, LabFault
+from nngate.boards.store import files_under
+from nngate.cases.built import Trial
+from nngate.config.timing import TimingSetup
+from nngate.config.tools import Tool, same_release
+from nngate.errors import Lost
+from nngate.processes.process import Limits
+from nngate.processes.worker import Worker
+from nngate.resources.lab import Lab
+from nngate.results import Outcome, Signature, Stage, Status
+from nngate.runners.adapter import AdapterRunner, AttemptState, Calls, as_data
+from nngate.runners.attempt import Attempt
+from nngate.runners.failures import ended
+
+LAB_FAULT = Signature("lab")  # Of an attempt that is lost to the link or the disk.
+_FULL = 1 << 20
+# The lease guard, a closing link and a board that shuts down send these.
+_FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP", "SIGPIPE")
+
+
+def attended(board: Board, work: Callable[[], object], so_far: Callable[[], Attempt]) -> Attempt:
+    """What `work` comes to on the board, with the board's own part in any failure."""
+    seen: Attempt | None = None  # A failure that stands, whatever becomes of the link after it.
+    full = False
+
+    def examined() -> Attempt:
+        nonlocal seen, full
+        if seen:
+            return seen
+        work()
+        attempt = so_far()
+        if (failure := attempt.failure) is None:
+            return attempt
+        seen = attempt if _is_the_runtimes_own(failure) else None
+        try:
+            board.connection.lease.confirm()
+        except Evicted:
+            # An eviction kills processes before it removes their files, so it causes no crash.
+            seen = seen if failure.status is Status.CRASH else None
+            raise
+        if failure.status in (Status.UNSUPPORTED, Status.LOST):
+            return attempt
+        seen = attempt
+        # Asking also shows up a board that is on its way down.
+        seen = replace(attempt, kernel=board.kernel_lines())
+        free = survey.take(board.connection).free_disk
+        full = free is not None and free < _FULL
+        return seen
+
+    try:
+        attempt = board.with_connection(examined)
+    except BoardDown as fall:
+        failure = ended(fall.stage, fall.how, "")
+        if seen and seen.failure and seen.failure.status is Status.CRASH:
+            failure = failure if failure.status is Status.CRASH else seen.failure
+        return replace(so_far(), outputs=(), failure=failure, kernel=fall.kernel, again=None)
+    except Lost as error:
+        signature = LAB_FAULT if isinstance(error, LabFault) else Signature()
+        lost = Outcome(Status.LOST, Stage.LOAD, str(error), signature=signature)
+        attempt = seen or replace(so_far(), outputs=(), failure=lost)
+    return replace(attempt, failure=_unless_the_disks(board, attempt, full), again=None)
+
+
+def _is_the_runtimes_own(failure: Outcome) -> bool:
+    """False for a failure that a dying link could have caused."""
+    if failure.status is Status.CRASH:
+        return failure.signal not in _FROM_OUTSIDE
+    return failure.status not in (Status.TIMEOUT, Status.LOST)
+
+
+def _unless_the_disks(board: Board, attempt: Attempt, full: bool) -> Outcome | None:
+    """The attempt's failure, or `lost` if a full disk explains it. A full disk is cleared."""
+    failure, said = attempt.failure, b"No space left on device" in attempt.log
+    if not (failure and (full or said)) or failure.status in (Status.UNSUPPORTED, Status.LOST):
+        return failure
+    board.sweep()
+    # A write to a mapped file raises SIGBUS on a full disk.
+    explains_a_crash = full and (said or failure.signal == "SIGBUS")
+    if failure.status in (Status.TIMEOUT, Status.OOM) or (
+        failure.status is Status.CRASH and not explains_a_crash
+    ):
+        notes = [f"the disk of {board.name} was full afterwards"] * full
+        return replace(failure, notes=(*failure.notes, *notes))
+    detail = f"the disk of {board.name} is full, so this tells nothing: {failure.detail}"
+    return Outcome(Status.LOST, failure.stage, detail, signature=LAB_FAULT)
+
+
+class BoardRunner(AdapterRunner):
+    def __init__(
+        self,
+        lab: Lab,
+        tool: Tool,
+        precision: str,
+        limits: Limits,
+        converter: Tool | None,
+        setup: TimingSetup | None,
+        board: Board,
+    ) -> None:
+        super().__init__(lab, tool, precision, limits, converter, setup)
+        self._board = board
+
+    def versions(self) -> dict[str, str]:
+        board, tool = self._board, self._tool
+        there = board.remembered((tool, self._precision), lambda: dict(self._there().start()))
+        here = super().versions()
+        found = {**here, **there, "runtime": there["version"], "board_python": there["python"]}
+        if tool.facts.runtime:
+            return {**found, "version": here["version"], "python": here["python"]}
+        # The runtime is the toolchain, so the result is that release's, whichever converts.
+        if tool.pinned and not same_release(there["version"], tool.version):
+            raise Lost(f"{tool.label} was asked for, and {board.name} has {there['version']}")
+        converter = {} if there["version"] == here["version"] else {"host": here["version"]}
+        return {**found, **converter, "python": here["python"]}
+
+    def renew(self) -> None:
+        super().renew()
+        self._board.with_connection(lambda: self._there().renew() if self._there().served else None)
+
+    def _worker(self) -> Worker:
+        return self._lab.worker(self._tool, self._precision, converts_only=True)
+
+    def _there(self) -> Worker:
+        return runtime.worker(self._board, self._tool, self._precision, self._setup)
+
+    def _carry_on(self, passage: AttemptState, trial: Trial) -> None:
+        passage.through(self._worker(), self._tool, passage.converting(), self._limits)
+        if not passage.attempt.failure:
+            self._run_again(passage, trial, self._running(trial), self._limits)
+
+    def _run_again(self, passage: AttemptState, trial: Trial, calls: Calls, limits: Limits) -> None:
+        board, artifact, converted = self._board, Path(passage.job.model), passage.attempt
+        files = files_under(artifact.parent, artifact, *_beside(artifact, trial))
+
+        def work() -> None:
+            worker, passage.attempt = self._there(), replace(converted, spent=dict(converted.spent))
+            folder = board.store.place(files, partial(runtime.put, worker, self._limits))
+            job = replace(
+                passage.job,
+                model=str(folder / artifact.name),
+                folder=str(board.connection.work),
+                calibration=[],
+            )
+            (stage, loading), *rest = calls
+            there = [(stage, {**loading, "job": as_data(job)}), *rest]
+            passage.through(worker, self._tool, there, limits)
+
+        passage.attempt = attended(board, work, lambda: passage.attempt)
+
+
+def _beside(artifact: Path, trial: Trial) -> list[Path]:
+    """The files that belong to it, such as an .xml's .bin."""
+    if artifact == trial.model.path:
+        return [artifact.parent / name for name in trial.model.sidecars]
+    named = re.compile(
+        rf"{re.escape(artifact.name)}.+|{re.escape(artifact.stem)}\.(bin|data|weights|param)"
+    )
+    return [path for path in artifact.parent.iterdir() if named.fullmatch(path.name)]

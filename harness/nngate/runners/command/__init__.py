@@ -1,0 +1,1 @@
+"""The runner for a toolchain that is a pair of commands."""

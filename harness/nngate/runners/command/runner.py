@@ -1,0 +1,255 @@
+"""Attempts through a vendor's command line: a new process and new folders every time."""
+
+import filecmp
+import os
+import re
+import shlex
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nngate.boards.board import Board
+from nngate.cases.built import Sample, Trial
+from nngate.config.settings import PLACEHOLDERS
+from nngate.config.timing import TimingSetup
+from nngate.config.tools import Tool
+from nngate.errors import Lost
+from nngate.processes.log import Log, last_words
+from nngate.processes.process import NOT_RUNNABLE, Ended, Limits
+from nngate.results import Outcome, Signature, Stage, Status
+from nngate.runners.attempt import Attempt, Sampled
+from nngate.runners.board import attended
+from nngate.runners.command import files, timings
+from nngate.runners.command.files import Failed
+from nngate.runners.command.sites import Host, OnBoard, Site
+from nngate.runners.failures import FATAL, ended, hidden_crash, reported
+from nngate.worker.timing import Sampling
+from nngate.worker.values import type_name
+
+_PLACEHOLDER = re.compile(rf"\{{({'|'.join(PLACEHOLDERS)})\}}")
+_RUNS_IN_A_SUMMARY = 10
+
+
+class CommandRunner:
+    def __init__(
+        self,
+        tool: Tool,
+        precision: str,
+        limits: Limits,
+        setup: TimingSetup | None,
+        board: Board | None,
+    ) -> None:
+        self._setup = setup
+        self._tool, self._precision, self._limits, self._board = tool, precision, limits, board
+        self._versions: dict[str, str] | None = None
+
+    def versions(self) -> dict[str, str]:
+        tool, board = self._tool, self._board
+        if board:  # Even with nothing to ask, so that nothing is converted for a dead board.
+            return board.remembered(
+                (tool, self._precision), lambda: self._ask(OnBoard(tool, board))
+            )
+        if self._versions is None:
+            self._versions = self._ask(Host(tool))
+        return self._versions
+
+    def _ask(self, site: Site) -> dict[str, str]:
+        if not (command := list(self._tool.table.version)):
+            return {}
+        with tempfile.TemporaryDirectory() as folder, closing(Log(Path(folder, "log"))) as log:
+            try:
+                with site.start(site.launch(command), log) as process:
+                    process.limit(self._limits)
+                    code = process.wait()
+            except Ended as how:
+                raise Lost(f"the version command of {self._tool.name}: {how.detail}") from how
+            said = log.text().strip()
+        if code or not said:
+            raise Lost(f"{command[0]} tells no version, and exited with {code}: {last_words(said)}")
+        return {"runtime": said.splitlines()[0][:200]}
+
+    def renew(self) -> None:
+        """Every attempt is a new process already."""
+
+    def attempt(self, trial: Trial, folder: Path, case: str = "") -> Attempt:
+        work = _Work(self._tool, self._precision, self._limits, self._setup, trial, folder)
+        work.guarded(work.convert)
+        if work.attempt.failure:
+            return work.attempt
+        revisit = partial(self._revisit, work, trial.samples[:1]) if self._setup else None
+        return replace(self._run(work, trial.samples), revisit=revisit)
+
+    def _run(self, work: "_Work", samples: Sequence[Sample]) -> Attempt:
+        if board := self._board:
+            return attended(
+                board,
+                lambda: work.guarded(lambda: work.run(OnBoard(self._tool, board), samples)),
+                lambda: work.attempt,
+            )
+        work.guarded(lambda: work.run(Host(self._tool), samples))
+        return work.attempt
+
+    def _revisit(self, work: "_Work", samples: Sequence[Sample], how: Sampling) -> Attempt:
+        """Its process takes longer than its model, so only what it reports counts."""
+        if not self._tool.table.timings:
+            raise Lost(f"{self._tool.name} has to report its own times: give it `timings`")
+        parts: list[Sampled] = []
+        deadline = time.monotonic() + how.seconds
+        while True:
+            work.attempt = replace(work.attempt, log=b"")
+            attempt = self._run(work, samples)
+            if attempt.failure or not attempt.sampled:
+                return attempt
+            parts.append(attempt.sampled)
+            whole = Sampled.joined(parts)
+            # A summary stands for many runs.
+            enough = len(whole.milliseconds) * (_RUNS_IN_A_SUMMARY if whole.reported else 1)
+            if time.monotonic() > deadline and (enough >= how.runs or len(parts) >= how.runs):
+                return replace(attempt, sampled=whole)
+
+
+class _Work:
+    """One attempt."""
+
+    def __init__(
+        self,
+        tool: Tool,
+        precision: str,
+        limits: Limits,
+        setup: TimingSetup | None,
+        trial: Trial,
+        folder: Path,
+    ) -> None:
+        self._setup = setup
+        self._tool, self._precision, self._limits, self._trial = tool, precision, limits, trial
+        self._table, self._raw, self._folder = tool.table, tool.table.tensors == "raw", folder
+        self._said = ""  # By the last command alone.
+        self.attempt = Attempt(folder=folder)
+        # A copy, since converters write beside the model and some rewrite it.
+        model = trial.model.copy_to(folder / "model")
+        self._paths = {
+            "model": model,
+            "artifact": folder / "artifact" if self._table.convert else model,
+            **{name: folder / name for name in ("inputs", "outputs", "calibration")},
+        }
+
+    def guarded(self, step: Any) -> None:
+        self.attempt = replace(self.attempt, failure=None, outputs=(), seconds=())
+        try:
+            step()
+        except Failed as failed:
+            self.attempt = replace(self.attempt, failure=failed.outcome)
+
+    def convert(self) -> None:
+        trial, template = self._trial, " ".join(self._table.convert)
+        for value in (*trial.samples[0].inputs.values(), *trial.samples[0].expected.values()):
+            kind = type_name(value)
+            if not isinstance(value, np.ndarray) or (self._raw and kind == "string"):
+                detail = f"a command's {self._table.tensors} files cannot carry a {kind}"
+                raise Failed(
+                    Outcome(Status.UNSUPPORTED, Stage.CONVERT, detail, signature=Signature(kind))
+                )
+        if "{calibration}" in template:
+            for n, inputs in enumerate(trial.calibration or [s.inputs for s in trial.samples]):
+                files.write(inputs, self._paths["calibration"] / str(n), self._raw)
+        if template:
+            began = time.monotonic()
+            self._execute(
+                Stage.CONVERT, self._table.convert, self._paths, Host(self._tool), trial.samples[0]
+            )
+            self.attempt = replace(self.attempt, spent={Stage.CONVERT: time.monotonic() - began})
+        if "{artifact}" in template and not any(self._folder.glob("artifact*")):
+            raise self._silent(Stage.CONVERT, "wrote no artifact")
+        made = list(self._folder.glob("artifact*"))
+        self.attempt.unconverted = not template or (
+            len(made) == 1 and filecmp.cmp(made[0], trial.model.path, shallow=False)
+        )
+
+    def run(self, site: Site, samples: Sequence[Sample]) -> None:
+        places, inputs, outputs = (
+            site.bring_artifact(self._paths),
+            self._paths["inputs"],
+            self._paths["outputs"],
+        )
+        for sample in samples:
+            files.write(sample.inputs, inputs, self._raw)
+            files.write({}, outputs, self._raw)
+            site.bring_inputs(inputs)
+            site.case_begins()
+            self._execute(Stage.RUN, self._table.run, places, site, sample)
+            site.fetch_outputs(outputs)
+            written = files.output_files(outputs, self._raw)
+            if missing := [file.name for file in written if not file.is_file()]:
+                raise self._silent(Stage.RUN, f"wrote no {missing[0]}")
+            self.attempt.add_outputs(files.read(written, sample.expected))
+            figures, sampled = timings.read(self._table.timings, self._said)
+            self.attempt = replace(self.attempt, latency_ms=figures, sampled=sampled)
+
+    def _execute(
+        self,
+        stage: Stage,
+        template: Sequence[str],
+        places: Mapping[str, object],
+        site: Site,
+        sample: Sample,
+    ) -> None:
+        words = {
+            **places,
+            "precision": self._precision,
+            **self._input_lists(places["inputs"], sample),
+        }
+        words["threads"] = self._setup.threads if self._setup else 0
+        command = [_PLACEHOLDER.sub(lambda m: str(words[m[1]]), word) for word in template]
+        if stage is Stage.RUN and self._setup and self._setup.cpus:
+            # As a mask, which BusyBox and Android take too.
+            command = ["taskset", f"{sum(1 << cpu for cpu in self._setup.cpus):x}", *command]
+        launch = site.launch(command)
+        with closing(Log(self._folder / f"{stage}.log")) as log:
+            log.clear()
+            try:
+                with site.start(launch, log) as process:
+                    process.limit(self._limits)
+                    code = process.wait()
+                    if code < 0 or code - 128 in FATAL:
+                        raise process.death(code if code < 0 else 128 - code)
+            except Ended as how:
+                raise Failed(ended(stage, how, log.text())) from how
+            except Lost as error:
+                raise Failed(Outcome(Status.LOST, stage, str(error))) from error
+            finally:
+                said = os.fsencode(f"$ {shlex.join(command)}\n") + log.read()
+                self.attempt = replace(
+                    self.attempt, log=self.attempt.log + said, again=lambda: launch
+                )
+            self._said = log.text()
+        summary = f"exited with code {code}: {last_words(self._said)}".removesuffix(": ")
+        if code in NOT_RUNNABLE or (code and self._said.startswith("taskset:")):
+            raise Failed(
+                Outcome(Status.LOST, stage, f"{command[0]} cannot run here, and {summary}")
+            )
+        if code:
+            raise Failed(reported(stage, summary, self._said, self._tool.facts))
+        if crash := hidden_crash(stage, self._said):
+            raise Failed(crash)
+
+    def _input_lists(self, folder: object, sample: Sample) -> dict[str, str]:
+        """As benchmark_model takes them. It goes by position, and a real name may hold its `:`."""
+        values: list[Any] = list(sample.inputs.values())
+        suffix = "bin" if self._raw else "npy"
+        return {
+            "input_names": ",".join(f"input{n}" for n in range(len(values))),
+            "input_shapes": ":".join(",".join(map(str, value.shape)) for value in values),
+            "input_files": ",".join(f"input{n}:{folder}/{n}.{suffix}" for n in range(len(values))),
+        }
+
+    def _silent(self, stage: Stage, fault: str) -> Failed:
+        return Failed(
+            reported(stage, f"exited with code 0, and {fault}", self._said, self._tool.facts)
+        )

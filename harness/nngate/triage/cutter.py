@@ -1,0 +1,239 @@
+"""A model that is opened up: its real intermediate values, and any part of it as a trial."""
+
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from nngate.cases.built import Model, Sample, Tensors, Trial
+from nngate.cases.planned import Test
+from nngate.config.matrix import formats_taken
+from nngate.errors import Invalid, Lost, UsageError
+from nngate.frameworks import export
+from nngate.judge import emptiness
+from nngate.judge.bounds import bounds_for
+from nngate.judge.compare import compare
+from nngate.oracles import reference
+from nngate.results import Status
+from nngate.run.executor import Executor
+from nngate.triage.graph import Ends, Node, Wiring
+from nngate.worker.names import without_zero
+from nngate.worker.values import Value, type_name
+
+_Compute = Callable[[Model, Tensors], Tensors]
+
+
+class NoSuchPart(Exception):
+    """These nodes make no sound model, so nothing can be blamed for what it does."""
+
+
+@dataclass(frozen=True)
+class Part:
+    nodes: Sequence[Node]
+    ends: Ends
+    feeds: Tensors  # By the names of the whole model.
+    facts: export.ModelInfo
+    sample: Sample  # By its own.
+    seed: int | None = None
+
+    @property
+    def model(self) -> Model:
+        return Model.from_facts(self.facts)
+
+    def discard(self) -> None:
+        shutil.rmtree(Path(self.facts["path"]).parent, ignore_errors=True)
+
+
+def check_cuttable(test: Test) -> None:
+    if test.cell.framework.name not in ("onnx", "tensorflow"):
+        raise UsageError(f"{test.case.id}: only ONNX and TensorFlow graphs can be taken apart")
+
+
+class ModelCutter:
+    def __init__(self, bench: Executor, test: Test, number: int = 0) -> None:
+        """It is fed the test's sample of this `number`."""
+        self._bench, self._lab, self._framework = bench, bench.lab, test.cell.framework
+        cell, self._onnx = test.cell, test.cell.format == "onnx"
+        own = replace(cell, format="onnx" if self._onnx else "pb")
+        self.whole = bench.trial(replace(test, cell=own), self._lab.new_folder())[0]
+        # What its parts can be given as. A file that is reduced is best tried as it is.
+        self.formats = list(
+            dict.fromkeys([*{own.format} & {*formats_taken(cell.toolchain)}, cell.format])
+        )
+        model, sample = self.whole.model, self.whole.samples[number]
+        self._inputs = self._by_tensor(sample.inputs)
+        ends = [self._tensor(port.tensor or port.name) for port in model.outputs]
+        self._expected = dict(zip(ends, sample.expected.values(), strict=True))
+        nodes = [Node(**node) for node in self._ask("nodes")]
+        self.wiring = Wiring(nodes, list(self._inputs), ends)
+
+    @cached_property
+    def witness(self) -> tuple[str, _Compute, Tensors, bool]:
+        """Who computes the values inside; how; those values; whether it gives the outputs."""
+        found, faults = [], []
+        for name, compute in self._witnesses():
+            try:
+                values = self._inside(compute, self._inputs, self.wiring.tensors)
+            except (Lost, Invalid) as error:
+                faults.append(str(error))
+                continue
+            outputs = [values.get(name) for name in self._expected]
+            bounds = bounds_for("fp32", self.whole)
+            outcome = compare(self._expected, outputs, bounds, self.whole.model.random)
+            found.append((name, compute, values, outcome.status is Status.PASS))
+            if found[-1][3]:
+                return found[-1]
+        if not found:
+            raise Lost(f"no reference computes the values inside the model: {faults[0]}")
+        return found[0]
+
+    def values_for(self, inputs: Tensors, names: Sequence[str]) -> Tensors:
+        """The same values for another sample of the whole model."""
+        return self._inside(self.witness[1], self._by_tensor(inputs), names)
+
+    def part(self, nodes: Sequence[Node], ends: Ends) -> Part:
+        """Fed what the whole model feeds it, and expected to give what it gives there."""
+        values = self.witness[2]
+        if not ends.outputs or not {*ends.inputs, *ends.constants, *ends.outputs} <= set(values):
+            raise NoSuchPart
+        feeds, expected = ({n: values[n] for n in names} for names in (ends.inputs, ends.outputs))
+        return self._written(nodes, ends, feeds, expected, None)
+
+    def varied(self, part: Part, feeds: Tensors, seed: int | None) -> Part:
+        """With other data or weights, for which the witness computes the outputs anew."""
+        draft = self._written(part.nodes, part.ends, feeds, dict.fromkeys(part.ends.outputs), seed)
+        try:
+            expected = self.witness[1](draft.model, draft.sample.inputs)
+        except (Lost, Invalid) as error:
+            raise NoSuchPart from error
+        finally:
+            draft.discard()
+        # On an output that has become empty, another fault may look like the same one.
+        before = dict(emptiness.blank_outputs(Trial(part.model, (part.sample,))))
+        after = emptiness.blank_outputs(Trial(draft.model, (Sample(feeds, expected),)))
+        if any(kind not in (emptiness.CONSTANT, before.get(name)) for name, kind in after):
+            raise NoSuchPart
+        return self._written(part.nodes, part.ends, feeds, expected, seed)
+
+    def dissent(self, part: Part) -> str:
+        """What another witness holds against the part's expected outputs."""
+        trial = Trial(part.model, (part.sample,))
+        for name, compute in self._witnesses():
+            if name != self.witness[0]:
+                try:
+                    outputs = list(compute(part.model, part.sample.inputs).values())
+                except (Lost, Invalid):
+                    return f"{name} cannot run it, so one reference alone vouches for the outputs"
+                outcome = compare(part.sample.expected, outputs, bounds_for("fp32", trial))
+                if outcome.status is not Status.PASS:
+                    return f"{name} disagrees with the expected outputs: {outcome.detail}"
+        return ""
+
+    def trial(self, part: Part, format: str, calibration: Sequence[Tensors] = ()) -> Trial:
+        """`calibration` is by the names of the whole model."""
+        folder = Path(part.facts["path"]).parent / format
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        try:
+            facts = export.exported(self._lab, self._framework, part.facts, format, folder)
+        except Invalid as error:
+            raise NoSuchPart from error
+        model = Model.from_facts(facts)
+        samples = [
+            Sample(_renamed({name: each[name] for name in part.feeds}, part.facts))
+            for each in calibration
+        ]
+        return replace(
+            self.whole,
+            model=model,
+            open_shapes={},
+            stored_as="",
+            samples=(part.sample.in_order_of(model),),
+            calibration=tuple(sample.in_order_of(model).inputs for sample in samples),
+        )
+
+    def _written(
+        self, nodes: Sequence[Node], ends: Ends, feeds: Tensors, expected: Tensors, seed: int | None
+    ) -> Part:
+        constants = {name: self.witness[2][name] for name in ends.constants}
+        try:
+            facts = self._cut(nodes, feeds, constants, expected, seed)
+        except Invalid as error:
+            raise NoSuchPart from error
+        sample = Sample(_renamed(feeds, facts), expected)
+        part = Part(nodes, ends, feeds, facts, sample, seed)
+        if "invalid" in facts or ("doubt" in facts and not self.whole.model.doubt):
+            part.discard()
+            raise NoSuchPart
+        return replace(part, sample=sample.in_order_of(part.model))
+
+    def _cut(
+        self,
+        nodes: Sequence[Node],
+        inputs: Tensors,
+        constants: Tensors,
+        outputs: Tensors,
+        seed: int | None = None,
+    ) -> export.ModelInfo:
+        tensors = {
+            "inputs": _forms(inputs),
+            "constants": dict(constants),
+            "outputs": _forms(outputs),
+        }
+        keys, folder = [node.key for node in nodes], str(self._lab.new_folder())
+        return dict(self._ask("cut", folder=folder, keys=keys, seed=seed, **tensors))
+
+    def _inside(self, compute: _Compute, inputs: Tensors, names: Sequence[str]) -> Tensors:
+        inner = [name for name in names if name not in inputs]
+        if not inner:
+            return inputs
+        if not self._onnx:
+            return {**inputs, **self._ask("values", inputs=dict(inputs), names=inner)}
+        opened = Model.from_facts(self._cut(self.wiring.nodes, inputs, {}, dict.fromkeys(inner)))
+        try:
+            return {**inputs, **compute(opened, inputs)}
+        finally:
+            opened.path.unlink()
+
+    def _witnesses(self) -> list[tuple[str, _Compute]]:
+        lab, project, framework = self._lab, self._bench.project, self._framework
+
+        def runtime(model: Model, inputs: Tensors) -> Tensors:
+            return reference.by_runtime(lab, project, Trial(model, (Sample(inputs),)))[0]
+
+        def own(model: Model, inputs: Tensors) -> Tensors:
+            return export.evaluate(lab, framework, model, inputs)
+
+        if not self._onnx:
+            return [(framework.label, own)]
+        return [
+            (reference.runtime_name(project), runtime),
+            (reference.evaluator_name(framework), own),
+        ]
+
+    def _by_tensor(self, inputs: Tensors) -> Tensors:
+        ports = self.whole.model.inputs
+        return {self._tensor(port.tensor or port.name): inputs[port.name] for port in ports}
+
+    def _tensor(self, name: str) -> str:
+        return name if self._onnx else without_zero(name)
+
+    def _ask(self, method: str, **arguments: Any) -> Any:
+        return self._lab.ask(self._framework, method, model=str(self.whole.model.path), **arguments)
+
+
+def _forms(values: Tensors) -> dict[str, Any]:
+    """A tensor's type and shape; of a sequence, those of its first item."""
+
+    def form(value: Value) -> Any:
+        if value is None or isinstance(value, list):
+            return value and [form(value[0])]
+        return {"dtype": type_name(value), "shape": value.shape}
+
+    return {name: form(value) for name, value in values.items()}
+
+
+def _renamed(feeds: Tensors, facts: Mapping[str, Any]) -> Tensors:
+    return {facts.get("renamed", {}).get(name, name): value for name, value in feeds.items()}
