@@ -15,8 +15,8 @@ import numpy as np
 
 from nngate.config.project import Project
 from nngate.config.request import Request
-from nngate.judge.baselines.baseline import MARGIN_DB
 from nngate.judge.bounds import bounds_for
+from nngate.judge.signature import MARGIN_DB
 from nngate.kinds.model import models
 from nngate.kinds.model.networks import Network
 from nngate.report.terminal import table

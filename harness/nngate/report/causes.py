@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from nngate.judge import signature
 from nngate.report.summary import subject
 from nngate.results import Result, Status, Verdict
-from nngate.wording import gist
 
 NOTEWORTHY = (Verdict.REGRESSION, Verdict.FLAKY, Verdict.NEW, Verdict.UNTESTED, Verdict.FIXED)
 _GRAVEST_FIRST = (Status.CRASH, Status.MISMATCH, Status.TIMEOUT, Status.OOM, Status.ERROR)
@@ -15,8 +15,7 @@ def groups(results: Sequence[Result]) -> list[list[Result]]:
     found: dict[object, list[Result]] = defaultdict(list)
     for result in results:
         if result.verdict in NOTEWORTHY:
-            key = result.verdict, subject(result), result.status, result.stage, _cause(result)
-            found[key].append(result)
+            found[result.verdict, subject(result), signature.grouping(result)].append(result)
 
     def rank(group: list[Result]) -> tuple[int, int, int]:
         status = group[0].status
@@ -24,11 +23,3 @@ def groups(results: Sequence[Result]) -> list[list[Result]]:
         return NOTEWORTHY.index(group[0].verdict), gravity, -len(group)
 
     return sorted(found.values(), key=rank)
-
-
-def _cause(result: Result) -> object:
-    if result.status in (Status.PASS, Status.SLOW):
-        return None
-    if result.status in (Status.MISMATCH, Status.CRASH, Status.TIMEOUT, Status.OOM):
-        return result.signature.cause, result.ops
-    return result.signature.name or gist(result.detail)

@@ -2,16 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from nngate.config.tools import options_tag
-from nngate.judge import latency
-from nngate.judge.baselines.baseline import Entry
+from nngate.judge import latency, signature
 from nngate.report.summary import by_version, headline
 from nngate.results import Result, Status, Verdict
 from nngate.units import show_duration
-from nngate.wording import gist
 
 
 class Kind(StrEnum):
@@ -81,7 +79,7 @@ def _change(old: Result | None, new: Result | None, slowdown: float) -> Change |
     words = f"was {was}, and now {headline(new)}"
     if now in (Status.LOST, Status.INVALID):
         return Change(Kind.MISSING, old, new, words) if now is not was else None
-    if Status.PASS not in (was, now) and not _same_failure(old, new):
+    if Status.PASS not in (was, now) and not signature.no_worse_than_stored(new, old):
         return Change(Kind.UNSTABLE if new.unstable else Kind.CHANGED, old, new, words)
     if was is not now:
         kind = Kind.FIX if now is Status.PASS else Kind.REGRESSION
@@ -89,7 +87,7 @@ def _change(old: Result | None, new: Result | None, slowdown: float) -> Change |
             Kind.UNSTABLE if new.unstable and now is not Status.SLOW else kind, old, new, words
         )
     before, after = old.signature.snr_db, new.signature.snr_db
-    if now is Status.PASS and not Entry("", new.status, new.stage, old.signature).covers(new):
+    if now is Status.PASS and not signature.no_worse(new, replace(new, signature=old.signature)):
         words = f"noisier: {after:.1f} dB, from {before:.1f}" if after and before else words
         return Change(Kind.UNSTABLE if new.unstable else Kind.REGRESSION, old, new, words)
     if old.timing and new.timing:
@@ -101,14 +99,3 @@ def _change(old: Result | None, new: Result | None, slowdown: float) -> Change |
             elsewhere = ", on another kind of machine" * (old.timing.machine != new.timing.machine)
             return Change(Kind.SLOWDOWN, old, new, words + elsewhere)
     return None
-
-
-def _same_failure(old: Result, new: Result) -> bool:
-    entry = Entry("", old.status, old.stage, old.signature)
-    worded = old.status in (Status.ERROR, Status.UNSUPPORTED) and not old.signature.name
-    # A run of an earlier nngate has the message alone, and of a long one only its ends.
-    if worded and None in (old.signature.words, new.signature.words):
-        cut = "…" in old.detail + new.detail
-        same_kind = (new.status, new.stage, new.signature.name) == (old.status, old.stage, "")
-        return same_kind and (cut or gist(old.detail) == gist(new.detail))
-    return entry.covers(new)

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from nngate.cases.built import Trial
 from nngate.errors import is_full_disk, one_line
-from nngate.judge.baselines.baseline import Entry
 from nngate.judge.bounds import TABLE, Bounds
 from nngate.judge.compare import Judge, compare_trial
+from nngate.judge.signature import no_worse
 from nngate.processes.log import decoded
 from nngate.results import UNSHOWN, Outcome, Signature, Stage, Status
 from nngate.runners.attempt import RUN_AGAIN, Attempt
@@ -25,8 +25,8 @@ def of_answers(trial: Trial, attempt: Attempt, judge: Judge, bounds: Bounds) -> 
     for number, values in attempt.later:
         outputs = [*first[: len(first) - len(trial.model.outputs)], *values]
         later = judge(outputs, bounds)
-        listed = Entry("", outcome.status, outcome.stage, replace(outcome.signature, cause=""))
-        if later.status is Status.PASS or listed.covers(later):
+        so_far = replace(outcome, signature=replace(outcome.signature, cause=""))
+        if later.status is Status.PASS or no_worse(later, so_far):
             continue
         if later.status is Status.MISMATCH or outcome.status is Status.PASS:
             cause = LATER_RUN if outcome.status is Status.PASS else outcome.signature.cause

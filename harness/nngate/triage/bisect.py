@@ -1,15 +1,16 @@
 """Finds the release of a toolchain or a framework at which a result changes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 
 from packaging.version import Version
 
 from nngate.cases.case import FileCase
 from nngate.errors import Invalid, Lost, UsageError
+from nngate.judge import signature
 from nngate.results import Outcome, Stage, Status
 from nngate.run.executor import Executor
-from nngate.triage.subject import Symptom, in_words, test_of
+from nngate.triage.subject import in_words, test_of
 
 
 class Unchanged(Exception):
@@ -40,7 +41,7 @@ class Bisection:
         for end in (good, bad):
             if self._result(end).status is Status.LOST:
                 raise Lost(f"{self.name}=={end} tells nothing: {self.tried[end].detail}")
-        usual, last = (self._symptom(end) for end in (good, bad))
+        usual, last = (self._cause(end) for end in (good, bad))
         if usual == last:
             raise Unchanged(f"both ends give the same result, {in_words(self.tried[good])}")
         low, high = sorted((good, bad))
@@ -52,17 +53,13 @@ class Bisection:
             if self._result(line[middle]).status is Status.LOST:
                 del line[middle]
             else:
-                line = line[middle:] if self._symptom(line[middle]) == usual else line[: middle + 1]
+                line = line[middle:] if self._cause(line[middle]) == usual else line[: middle + 1]
         untested = {v: o.detail for v, o in sorted(self.tried.items()) if min(line) < v < max(line)}
         ends = [self.tried[version] for version in line]
-        return Boundary(
-            line[0], line[1], ends[0], ends[1], untested, self._symptom(line[1]) != last
-        )
+        return Boundary(line[0], line[1], ends[0], ends[1], untested, self._cause(line[1]) != last)
 
-    def _symptom(self, version: Version) -> Symptom:
-        # Releases reword their errors.
-        outcome = self.tried[version]
-        return Symptom(outcome.status, outcome.stage, outcome.signature.name)
+    def _cause(self, version: Version) -> Hashable:
+        return signature.cause(self.tried[version])
 
     def _result(self, version: Version) -> Outcome:
         try:
@@ -97,6 +94,6 @@ class Bisection:
                     outcomes.append(Outcome(Status.LOST, Stage.LOAD, str(error)))
         if outcomes[0].status is Status.CRASH and outcomes[1].status is Status.LOST:
             return outcomes[0]  # The crash may have left the device unusable.
-        if Symptom.of(outcomes[0]) != Symptom.of(outcomes[1]):
+        if signature.wording(outcomes[0]) != signature.wording(outcomes[1]):
             raise Lost(f"it is flaky: {in_words(outcomes[0])}; and then {in_words(outcomes[1])}")
         return outcomes[0]

@@ -12,6 +12,7 @@ import numpy as np
 from nngate.cases.built import Tensors, Trial
 from nngate.cases.planned import Test
 from nngate.errors import Lost
+from nngate.judge import signature
 from nngate.judge.bounds import Bounds
 from nngate.judge.compare import Judge, compare_trial
 from nngate.oracles import reference
@@ -21,7 +22,7 @@ from nngate.runners.attempt import Attempt
 from nngate.triage import sanity_models, search
 from nngate.triage.cutter import ModelCutter, NoSuchPart, Part
 from nngate.triage.graph import Node
-from nngate.triage.subject import Symptom, in_words
+from nngate.triage.subject import in_words
 from nngate.worker.values import Value
 
 _SEEDS = 3
@@ -101,13 +102,13 @@ class Reduction:
         for_one_node = time.monotonic() - began
         cutter = self._cutter = opening.cutter()
         self.reference, _, _, agrees = cutter.witness
-        if not agrees and self._symptom.status is Status.MISMATCH:
+        if not agrees and self._original.status is Status.MISMATCH:
             raise Lost(
                 f"{self.reference} does not give the expected outputs either, so they or the "
                 "model are at fault, and no node of the toolchain's"
             )
         self.nodes, self.deep = len(cutter.wiring.nodes), cutter.whole.deep
-        if self._symptom.status is Status.TIMEOUT:
+        if self._original.status is Status.TIMEOUT:
             self._patience = max(_LEAST_PATIENCE, opening.seconds, 3 * for_one_node)
         self._shrink()
         if random_weights:
@@ -122,7 +123,7 @@ class Reduction:
             raise Passes
         if first.status is Status.INVALID:
             raise Lost(f"the model is invalid, and no toolchain is to blame: {first.detail}")
-        self._symptom = Symptom.of(first)
+        self._original = first
         self._tell(f"the original: {in_words(first)}")
         if len(trial.samples) > 1:  # The judge may have paired them anew.
             trial = self._bench.trial(self._test, self._bench.lab.new_folder())[0]
@@ -132,16 +133,19 @@ class Reduction:
             one = replace(trial, samples=(sample,), calibration=inputs)
             alone = judge if len(trial.samples) == 1 else None
             again = self._attempt(one, alone, fresh=True)[0]
-            if Symptom.of(again) == self._symptom:
+            if self._is_same(again):
                 return number
         raise Lost(
             f"the failure does not repeat, so no node can be blamed: next, {in_words(again)}"
         )
 
+    def _is_same(self, outcome: Outcome) -> bool:
+        return signature.wording(outcome) == signature.wording(self._original)
+
     def _check_setup(self, controls: Sequence[Trial]) -> None:
         for trial in controls:
             outcome = self._attempt(trial)[0]
-            if Symptom.of(outcome) != self._symptom:
+            if not self._is_same(outcome):
                 return
         at = f" at opset {trial.model.opset}" * bool(trial.model.opset)
         raise Lost(
@@ -206,7 +210,7 @@ class Reduction:
         while self.found:
             best = self.found[-1]
             trial = self._cutter.trial(best.part, best.format)
-            if Symptom.of(self._attempt(trial, fresh=True)[0]) == self._symptom:
+            if self._is_same(self._attempt(trial, fresh=True)[0]):
                 return None
             self.found.pop()
             if hasty:  # It was only slow.
@@ -219,7 +223,7 @@ class Reduction:
         with suppress(NoSuchPart):
             part = make()
             outcome, attempt = self._attempt(self._cutter.trial(part, self._format), fresh=fresh)
-            same = Symptom.of(outcome) == self._symptom
+            same = self._is_same(outcome)
             if same:
                 self.found.append(FailingPart(part, self._format, outcome, attempt.log))
             else:

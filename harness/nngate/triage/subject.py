@@ -1,8 +1,6 @@
 """The one test that `reduce` or `bisect` is about."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from nngate.cases.case import FileCase
@@ -12,9 +10,8 @@ from nngate.config.project import Project
 from nngate.config.request import Request
 from nngate.errors import UsageError
 from nngate.resources.lab import Lab
-from nngate.results import Outcome, Stage, Status, WrongOutput
+from nngate.results import Outcome, Status
 from nngate.run import check
-from nngate.wording import gist
 
 
 def is_case(typed: str) -> bool:
@@ -35,30 +32,6 @@ def test_of(subject: FileCase | str, project: Project, request: Request, lab: La
             "name one toolchain, framework, precision and target"
         )
     return tests[0]
-
-
-@dataclass(frozen=True)
-class Symptom:
-    """What two outcomes have in common if they are the same failure."""
-
-    status: Status
-    stage: Stage | None
-    cause: str
-
-    @classmethod
-    def of(cls, outcome: Outcome) -> "Symptom":
-        """From the message alone, since what a toolchain prints changes with the model."""
-        cause = outcome.signature.name
-        if outcome.status is Status.MISMATCH:
-            cause += _what_differs(outcome.signature.outputs)
-        elif outcome.status in (Status.ERROR, Status.UNSUPPORTED):
-            cause = cause or gist(outcome.detail)
-        return cls(outcome.status, outcome.stage, cause)
-
-
-def _what_differs(faults: Sequence[WrongOutput]) -> str:
-    """Values, or else the word for what is wrong with the first output, such as its shape."""
-    return gist(faults[0].got) if all(fault.got for fault in faults) and faults else "values"
 
 
 def in_words(outcome: Outcome) -> str:

@@ -1,4 +1,4 @@
-"""What a toolchain version is known to do with each case, and when a failure is that same one."""
+"""A baseline lists the known result of each case for one release of a toolchain."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,10 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nngate.config.tools import split_label
-from nngate.results import Outcome, Result, Signature, Stage, Status, WrongOutput
-
-MARGIN = 1.1  # A known mismatch may grow by a tenth, since rounding differs between CPUs.
-MARGIN_DB = 3.0  # The same for the noise of a quantised model.
+from nngate.judge.signature import Signed, no_worse
+from nngate.results import Result, Signature, Stage, Status
 
 _PLAIN = Signature()
 
@@ -35,43 +33,14 @@ class Entry:
     reason: str = ""
     seen_in: str = ""  # The baseline that it was carried over from, if this version never ran it.
 
-    def covers(self, found: "Outcome | Result | Entry") -> bool:
+    def covers(self, found: Signed) -> bool:
         """Whether `found` is this same result, and no worse."""
-        if self.status is None:
-            return True
-        listed = {_listed_name(fault.output): fault for fault in self.signature.outputs}
-        words = self.signature.words
-        before, now = self.signature.snr_db, found.signature.snr_db
-        return (
-            (before is None or now is None or now >= before - MARGIN_DB)
-            and (found.status, found.stage) == (self.status, self.stage)
-            and found.signature.name.lower() == self.signature.name.lower()
-            and (words is None or words.lower() == (found.signature.words or "").lower())
-            and all(
-                _no_worse(f, listed.get(_listed_name(f.output))) for f in found.signature.outputs
-            )
-        )
+        return self.status is None or no_worse(found, self)
 
-    def lacks_words(self, found: "Outcome | Result | Entry") -> bool:
+    def lacks_words(self, found: Signed) -> bool:
         """Whether `found` has a message, and this entry has none to hold it against."""
         unworded = self.status is not None and self.signature.words is None
         return unworded and found.signature.words is not None
-
-
-def _listed_name(output: str) -> str:
-    """A model's first data set is the same, whether or not others lie beside it."""
-    return output.replace(" for test_data_set_0", "")
-
-
-def _no_worse(found: WrongOutput, listed: WrongOutput | None) -> bool:
-    return (
-        listed is not None
-        and found.got == listed.got
-        and found.nonfinite <= listed.nonfinite
-        and found.wrong <= listed.wrong * MARGIN
-        and found.worst <= listed.worst * MARGIN
-        and found.total <= listed.total * MARGIN
-    )
 
 
 @dataclass(frozen=True)
