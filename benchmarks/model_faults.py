@@ -69,7 +69,7 @@ def measure(lab, project, test):
     bounds = bounds_for(precision, trial, own)
 
     def judged(weights):
-        return judge(session.run(None, {**trial.samples[0].inputs, **weights}), bounds)
+        return judge([session.run(None, {**trial.samples[0].inputs, **weights})], bounds)
 
     sound, random = judged({}), np.random.RandomState(0)
     assert sound.status == "pass", sound.detail

@@ -27,7 +27,6 @@ from nngate.results import Outcome, Result, Stage, Status, Verdict
 from nngate.run.verifier import Verifier
 from nngate.runners.attempt import Attempt
 from nngate.runners.failures import ended
-from nngate.worker.values import Value
 
 _REPEATS, _SOAK_REPEATS = 100, 10
 _ADVICE = {
@@ -178,14 +177,12 @@ class Ladder:
                 with verifier.lab.folder() as folder:
                     attempt = verifier.runner(own.cell).attempt(trial, folder, own.case.id)
                 found = _Round(attempt, attempt.failure)
-                answers = (
-                    [] if attempt.failure else _split(attempt, len(once.model.outputs), repeats)
-                )
+                answers = () if attempt.failure else attempt.outputs
                 for number, answer in enumerate(answers, start=earlier + 1):
                     found.answers.append(tensorfile.pack({"y": list(answer)}))
                     if found.answers[-1] in found.answers[:-1]:
                         continue
-                    outcome = judge(answer, bounds)
+                    outcome = judge([answer], bounds)
                     if outcome.status is Status.PASS:
                         continue
                     if not (listed and listed.covers(outcome)):
@@ -234,9 +231,3 @@ class Ladder:
                 break
         outcome = health.soaked(readings)
         return replace(outcome, notes=(*outcome.notes, *found.notes))
-
-
-def _split(attempt: Attempt, size: int, count: int) -> list[Sequence[Value]]:
-    """The outputs as `count` answers. The last takes all that are left, so that none is missed."""
-    starts = [size * number for number in range(count)]
-    return [attempt.outputs[a:b] for a, b in zip(starts, [*starts[1:], None], strict=True)]

@@ -16,6 +16,7 @@ from nngate.worker.spool import NamedValues
 from nngate.worker.values import Value
 
 Tensors = Mapping[str, Value]
+Outputs = Sequence[Sequence[Value]]  # For each sample, its outputs in the model's order.
 # Of TensorFlow and OpenVINO, and then of TFLite. ONNX has none.
 _KEEPS_STATE = re.compile(
     r"Assign\w*|ResourceScatter\w+|ReadValue"

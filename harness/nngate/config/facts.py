@@ -58,6 +58,7 @@ class Facts(Table):
     precisions: Annotated[OneOrMore[Precision], Field(min_length=1)] = ("fp32",)
     converters: dict[str, Literal["tensorflow", "tf2onnx"]] = Field(default_factory=dict)
     runtime: Literal["rknn_lite"] | None = None
+    converts_only: bool = False
     channels_last: bool = False
     normalises: bool = False
     preload: bool = False

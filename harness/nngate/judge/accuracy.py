@@ -1,12 +1,12 @@
 """Judges a classifier by the top-1 accuracy that it loses against its framework."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from nngate.cases.built import Trial
+from nngate.cases.built import Outputs, Trial
 from nngate.errors import Lost, UsageError
 from nngate.judge.bounds import Bounds
 from nngate.judge.compare import compare_trial
@@ -33,12 +33,12 @@ def check_judgeable(trial: Trial, source: str) -> None:
         )
 
 
-def judge(trial: Trial, max_loss: float, actual: Sequence[Value], bounds: Bounds) -> Outcome:
+def judge(trial: Trial, max_loss: float, actual: Outputs, bounds: Bounds) -> Outcome:
     labels, values = trial.labels, compare_trial(trial, actual, bounds)
     faults = values.signature.outputs
     if any(fault.got or fault.nonfinite for fault in faults):
         return values
-    firsts = (actual[n] for n in range(0, len(actual), len(trial.model.outputs)))
+    firsts = (outputs[0] for outputs in actual)
     before, after = (_chosen(trial, side)[0] for side in (_expected(trial), firsts))
     had, has = (int(np.sum(side == labels)) for side in (before, after))
     loss = 100 * (had - has) / len(labels)

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from nngate.cases.built import Range, Tensors, Trial, show_shape
+from nngate.cases.built import Outputs, Range, Tensors, Trial, show_shape
 from nngate.errors import one_line
 from nngate.judge import numbers
 from nngate.judge.bounds import Bounds
@@ -14,7 +15,7 @@ from nngate.judge.numbers import Finding, Pair
 from nngate.results import Outcome, Signature, Stage, Status, WrongOutput
 from nngate.worker.values import Value, type_name
 
-Judge = Callable[[Sequence[Value], Bounds], Outcome]
+Judge = Callable[[Outputs, Bounds], Outcome]
 _FLOATS = ("float16", "bfloat16", "float32", "float64", "complex")
 
 
@@ -28,16 +29,19 @@ class _Rule:
     step: float = 0.0
 
 
-def compare_trial(trial: Trial, actual: Sequence[Value], bounds: Bounds) -> Outcome:
+def compare_trial(trial: Trial, actual: Outputs, bounds: Bounds) -> Outcome:
     model = trial.model
 
     def findings() -> Iterator[Finding]:
-        for (name, port, want), got in zip(trial.expected(), actual, strict=True):
+        for (name, port, want), got in zip(trial.expected(), chain(*actual), strict=True):
             own = bounds.unrounded if port.unrounded and bounds.unrounded else bounds
             rule = _Rule(own, model.random.get(port.name), port.quantisation, port.step)
             yield from _value(name, want, got, rule)
 
-    return _outcome(len(trial.samples) * len(model.outputs), len(actual), findings(), bounds)
+    each, counts = len(model.outputs), list(map(len, actual))
+    if sum(counts) == each * len(trial.samples) and (odd := set(counts) - {each}):
+        return _outcome(each, min(odd), (), bounds)  # One has too few, and another too many.
+    return _outcome(each * len(trial.samples), sum(counts), findings(), bounds)
 
 
 def compare(

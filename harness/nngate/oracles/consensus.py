@@ -111,7 +111,7 @@ class Consensus:
             numbers, self._answer(one, numbers), self._answer(other, numbers), strict=True
         ):
             trial = self._only((number,)).expecting([want])
-            outcomes = (compare_trial(trial, list(got.values()), bounds) for bounds in limits)
+            outcomes = (compare_trial(trial, [list(got.values())], bounds) for bounds in limits)
             details = list(takewhile(bool, (outcome.detail for outcome in outcomes)))
             if len(details) == len(limits):
                 return details[0]

@@ -113,10 +113,9 @@ def _by_toolchain(
         error = {Status.UNSUPPORTED: Gap, Status.ERROR: Rejected}.get(failure.status, Lost)
         error = Lost if is_full_disk(failure.detail) else error
         raise error(f"the reference, {name}, has no answer: {failure.detail}")
-    if len(attempt.outputs) != len(names) * len(trial.samples):
+    if list(map(len, attempt.outputs)) != [len(names)] * len(trial.samples):
         raise Lost(f"the reference, {name}, does not give every output")
-    starts = range(0, len(attempt.outputs), len(names))
-    return [NamedValues.consecutive(names, attempt.outputs, start) for start in starts]
+    return [NamedValues.consecutive(names, outputs, 0) for outputs in attempt.outputs]
 
 
 def _by_framework(lab: Lab, framework: Tool, trial: Trial, **how: int) -> list[Tensors]:

@@ -17,19 +17,16 @@ def gather(folder: Path, trial: Trial, attempt: Attempt, outcome: Outcome) -> No
     (folder / "worker.log").write_bytes(attempt.log)
     if attempt.kernel:
         (folder / "kernel.log").write_bytes(attempt.kernel.encode())
-    each, last = len(trial.model.outputs), len(trial.samples) - 1
-    # A failure that is no wrong answer came with the first sample that has none.
-    failed = trial.wrong_samples(outcome.signature.outputs) or [
-        min(len(attempt.outputs) // each, last)
-    ]
+    last = len(trial.samples) - 1
+    # Any failure but a mismatch happened at the first sample that has no outputs.
+    failed = trial.wrong_samples(outcome.signature.outputs) or [min(len(attempt.outputs), last)]
     for number in list(dict.fromkeys([*failed, *range(last + 1)]))[:_SAMPLES_KEPT]:
         sample, suffix = trial.samples[number], f"-{number + 1}.npz" if number else ".npz"
         tensorfile.write(folder / f"inputs{suffix}", sample.inputs)
         tensorfile.write(folder / f"expected{suffix}", sample.expected)
-        rest = len(attempt.outputs) - number * each
-        if (count := rest if number == last else min(rest, each)) > 0:
+        if number < len(attempt.outputs) and (count := len(attempt.outputs[number])):
             names = [*sample.expected, *(f"extra_{n}" for n in range(count))][:count]
-            actual = NamedValues.consecutive(names, attempt.outputs, number * each)
+            actual = NamedValues.consecutive(names, attempt.outputs[number], 0)
             tensorfile.write(folder / f"actual{suffix}", actual)
     for artifact in attempt.folder.glob("artifact*") if attempt.folder else ():
         (shutil.copytree if artifact.is_dir() else shutil.copyfile)(

@@ -90,8 +90,11 @@ class Executor:
         repeats = test.runs - 1 if len(trial.samples) < test.runs else 0
         attempt = runner.attempt(replace(trial, repeats=repeats), folder, test.case.id)
         bounds = self.bounds(test, trial)
+        if attempt.failure is None and Stage.RUN not in runner.stages:
+            detail = f"{test.cell.toolchain.name} converts it and cannot run it: nothing is judged"
+            return Outcome(Status.LOST, Stage.RUN, detail), attempt
         if attempt.failure is None:
-            outcome = outcomes.of_answers(trial, attempt, judge, bounds)
+            outcome = outcomes.of_answers(attempt, judge, bounds)
             if outcome.status is Status.PASS:
                 outcome = outcomes.in_precision(outcome, test.cell.precision, trial, attempt)
             told = attempt.latency_ms

@@ -18,12 +18,12 @@ LATER_RUN = "later-run"  # The cause of a mismatch whose first answer was right.
 _FULL = 1 << 20  # Free bytes.
 
 
-def of_answers(trial: Trial, attempt: Attempt, judge: Judge, bounds: Bounds) -> Outcome:
+def of_answers(attempt: Attempt, judge: Judge, bounds: Bounds) -> Outcome:
     """The worst answer stands, and becomes the attempt's `outputs`."""
     first = attempt.outputs
     outcome = judge(first, bounds)
     for number, values in attempt.later:
-        outputs = [*first[: len(first) - len(trial.model.outputs)], *values]
+        outputs = [*first[:-1], values]
         later = judge(outputs, bounds)
         so_far = replace(outcome, signature=replace(outcome.signature, cause=""))
         if later.status is Status.PASS or no_worse(later, so_far):
@@ -50,7 +50,7 @@ def of_failure(
         trial, attempt, failure, memory, not board or failure.stage is Stage.CONVERT
     ):
         failure = Outcome(Status.LOST, failure.stage, one_line(f"{why}: {failure.detail}"))
-    answered = trial.samples[: len(attempt.outputs) // len(trial.model.outputs)]
+    answered = trial.samples[: len(attempt.outputs)]
     if failure.stage is not Stage.RUN or not answered:
         return failure
     if len(answered) == len(trial.samples):

@@ -1,17 +1,18 @@
 """Holds what a board computed against what the simulator did for the same test."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 
 from nngate.cache import digest
 from nngate.cases import tensorfile
+from nngate.cases.built import Outputs
 from nngate.cases.planned import Test
 from nngate.judge.bounds import TABLE
 from nngate.judge.compare import compare
 from nngate.report.summary import Pair
 from nngate.results import Result, Status
-from nngate.worker.values import Value
 
 _COMPARED = 256  # Outputs, so that memory does not grow with a set of pictures.
 
@@ -20,11 +21,11 @@ def file_of(shared: Path, test: Test) -> Path:
     return shared / "twins" / f"{digest(test.id)}.npz"
 
 
-def keep(shared: Path, test: Test, outputs: Sequence[Value]) -> None:
+def keep(shared: Path, test: Test, outputs: Outputs) -> None:
     """For the controlling process, as the twin may be run in another."""
     file_of(shared, test).parent.mkdir(exist_ok=True)
     draft = file_of(shared, test).with_suffix(".partial")
-    tensorfile.write(draft, {str(n): x for n, x in enumerate(outputs[:_COMPARED])})
+    tensorfile.write(draft, {str(n): x for n, x in enumerate(islice(chain(*outputs), _COMPARED))})
     draft.rename(file_of(shared, test))
 
 

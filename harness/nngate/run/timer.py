@@ -52,9 +52,9 @@ class Contender:
         again, model = self.checked.revisit(how), self.trial.model
         if again.failure:
             raise FailedWhileTimed(_while_timed(again.failure), again)
-        before = dict(zip((p.name for p in model.outputs), self.checked.outputs, strict=False))
+        before = dict(zip((p.name for p in model.outputs), self.checked.outputs[0], strict=False))
         bounds = bounds_for(self.cell.precision, self.trial)
-        outcome = compare(before, again.outputs, bounds, model.random)
+        outcome = compare(before, again.outputs[0], bounds, model.random)
         if outcome.status is not Status.PASS:
             raise FailedWhileTimed(_while_timed(outcome), again)
         if not again.sampled or min(again.sampled.milliseconds, default=0) <= 0:

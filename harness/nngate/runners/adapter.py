@@ -15,7 +15,7 @@ from nngate.processes.worker import Refused, Worker
 from nngate.resources.lab import Lab
 from nngate.results import Outcome, Signature, Stage, Status
 from nngate.runners import failures
-from nngate.runners.attempt import RUN_AGAIN, Attempt, Sampled
+from nngate.runners.attempt import ALL_STAGES, RUN_AGAIN, Attempt, Sampled
 from nngate.worker.adapter import Job, Port
 from nngate.worker.spool import Spool
 from nngate.worker.timing import Sampling
@@ -98,6 +98,10 @@ class AdapterRunner:
         self._lab, self._precision, self._limits = lab, precision, limits
         self._tool, self._converter, self._setup = tool, converter, setup
 
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return (Stage.CONVERT,) if self._tool.facts.converts_only else ALL_STAGES
+
     def versions(self) -> dict[str, str]:
         found = self._worker().start()
         return {**found, "converter": self._converter.label} if self._converter else found
@@ -108,37 +112,39 @@ class AdapterRunner:
                 worker.renew()
 
     def attempt(self, trial: Trial, folder: Path, case: str = "") -> Attempt:
-        passage = AttemptState(_job(trial, self._precision, folder), case, Attempt(folder=folder))
+        state = AttemptState(_job(trial, self._precision, folder), case, Attempt(folder=folder))
         if self._converter:
-            passage.through(
-                self._converters_worker(), self._converter, passage.converting(), self._limits
+            state.through(
+                self._converters_worker(), self._converter, state.converting(), self._limits
             )
-            passage.job = replace(passage.job, format=Path(passage.job.model).suffix[1:])
-        if not passage.attempt.failure:
-            self._carry_on(passage, trial)
-        attempt = passage.attempt
-        attempt.failure = attempt.failure or self._objection(**passage.found)
-        attempt.cpu_ops = passage.found.get("cpu_ops")
-        attempt.precision_shown = "precisions" in passage.found
-        attempt.revisit = partial(self._revisit, passage, trial) if self._setup else None
+            state.job = replace(state.job, format=Path(state.job.model).suffix[1:])
+        if Stage.RUN not in self.stages:
+            state.through(self._worker(), self._tool, state.converting(), self._limits)
+        elif not state.attempt.failure:
+            self._carry_on(state, trial)
+        attempt = state.attempt
+        attempt.failure = attempt.failure or self._objection(**state.found)
+        attempt.cpu_ops = state.found.get("cpu_ops")
+        attempt.precision_shown = "precisions" in state.found
+        attempt.revisit = partial(self._revisit, state, trial) if self._setup else None
         return attempt
 
-    def _carry_on(self, passage: AttemptState, trial: Trial) -> None:
-        calls = [*passage.converting(), *self._running(trial)]
-        passage.through(self._worker(), self._tool, calls, self._limits)
+    def _carry_on(self, state: AttemptState, trial: Trial) -> None:
+        calls = [*state.converting(), *self._running(trial)]
+        state.through(self._worker(), self._tool, calls, self._limits)
 
     def _revisit(self, first: AttemptState, trial: Trial, how: Sampling) -> Attempt:
-        passage = AttemptState(first.job, first.case, Attempt(folder=first.attempt.folder))
+        state = AttemptState(first.job, first.case, Attempt(folder=first.attempt.folder))
         # --timeout is for one inference, and here are many.
         runs = how.runs + 2 + 2 * sum(how.requests)
         planned = (how.warmup + how.seconds) * (1 + len(how.requests))
         seconds = self._limits.seconds + planned + 3 * runs * first.attempt.seconds[0]
         calls = self._running(replace(trial, samples=trial.samples[:1], repeats=0), how)
-        self._run_again(passage, trial, calls, replace(self._limits, seconds=round(seconds, 1)))
-        return replace(passage.attempt, again=None)
+        self._run_again(state, trial, calls, replace(self._limits, seconds=round(seconds, 1)))
+        return replace(state.attempt, again=None)
 
-    def _run_again(self, passage: AttemptState, trial: Trial, calls: Calls, limits: Limits) -> None:
-        passage.through(self._worker(), self._tool, calls, limits)
+    def _run_again(self, state: AttemptState, trial: Trial, calls: Calls, limits: Limits) -> None:
+        state.through(self._worker(), self._tool, calls, limits)
 
     def _running(self, trial: Trial, how: Sampling | None = None) -> Calls:
         load = (Stage.LOAD, {"weigh": True} if how else {})

@@ -1,24 +1,25 @@
-"""What it is to put a model through a toolchain once, whatever the kind of toolchain."""
+"""An attempt puts a model through a toolchain once. A runner makes attempts."""
 
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
-from nngate.cases.built import Trial
+from nngate.cases.built import Outputs, Trial
 from nngate.processes.process import Launch
 from nngate.results import Outcome, Stage
 from nngate.worker.spool import Spool
 from nngate.worker.timing import Sampling, thinned
 from nngate.worker.values import Value
 
+ALL_STAGES = (Stage.CONVERT, Stage.LOAD, Stage.RUN)
 RUN_AGAIN = "it failed when the loaded model was run again"
 
 
 @dataclass(frozen=True)
 class Sampled:
-    """What the clock on the target found."""
+    """The times that were measured on the target."""
 
     milliseconds: Sequence[float]
     memory: int | None = None
@@ -27,7 +28,7 @@ class Sampled:
 
     @property
     def quartile(self) -> float:
-        """The lower one. Noise only ever adds time, and often to half of the runs."""
+        """The lower quartile. Noise only ever adds time, and often to half of the runs."""
         return sorted(self.milliseconds)[len(self.milliseconds) // 4]
 
     @classmethod
@@ -42,9 +43,24 @@ class Sampled:
         )
 
 
+@dataclass(frozen=True)
+class _Spooled(Sequence[Value]):
+    """Some items of a spool, each read only when it is used."""
+
+    spool: Spool
+    places: range
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, index: Any) -> Any:
+        place = self.places[index]
+        return _Spooled(self.spool, place) if isinstance(place, range) else self.spool[place]
+
+
 @dataclass
 class Attempt:
-    outputs: Sequence[Value] = ()  # Of each sample in turn.
+    outputs: Outputs = ()  # Of the samples that were answered.
     # The answers to the last sample that differ from its first, by the number of the run.
     later: Sequence[tuple[int, Sequence[Value]]] = ()
     failure: Outcome | None = None
@@ -60,19 +76,27 @@ class Attempt:
     latency_ms: dict[str, float] | None = None  # As a command reported it.
     spent: dict[Stage, float] = field(default_factory=dict)  # Seconds, to convert and to load.
     sampled: Sampled | None = None
-    # From a runner with a setup: loads the same artifact again, and times its first sample.
+    # For a timed test: loads the same artifact again, and times its first sample.
     revisit: Callable[[Sampling], "Attempt"] | None = None
+    spool: Spool | None = None  # Holds the values of `outputs`, in a file if they are large.
 
     def add_outputs(self, values: Sequence[Value]) -> None:
-        if not isinstance(self.outputs, Spool):
-            self.outputs = Spool(str(self.folder))
-        self.outputs.extend(values)
+        """Keep the outputs of the next sample."""
+        if self.spool is None or not self.outputs:
+            self.spool = Spool(str(self.folder))
+        start = len(self.spool)
+        self.spool.extend(values)
+        self.outputs = [*self.outputs, _Spooled(self.spool, range(start, len(self.spool)))]
 
 
 class Runner(Protocol):
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        """The stages that an attempt goes through. Without RUN, it gives no outputs."""
+
     def versions(self) -> dict[str, str]: ...
 
     def attempt(self, trial: Trial, folder: Path, case: str = "") -> Attempt: ...
 
     def renew(self) -> None:
-        """Leave nothing of earlier cases for the next attempt to meet."""
+        """Replace used workers, so that no earlier case can affect the next attempt."""

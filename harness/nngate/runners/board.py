@@ -132,29 +132,29 @@ class BoardRunner(AdapterRunner):
     def _there(self) -> Worker:
         return runtime.worker(self._board, self._tool, self._precision, self._setup)
 
-    def _carry_on(self, passage: AttemptState, trial: Trial) -> None:
-        passage.through(self._worker(), self._tool, passage.converting(), self._limits)
-        if not passage.attempt.failure:
-            self._run_again(passage, trial, self._running(trial), self._limits)
+    def _carry_on(self, state: AttemptState, trial: Trial) -> None:
+        state.through(self._worker(), self._tool, state.converting(), self._limits)
+        if not state.attempt.failure:
+            self._run_again(state, trial, self._running(trial), self._limits)
 
-    def _run_again(self, passage: AttemptState, trial: Trial, calls: Calls, limits: Limits) -> None:
-        board, artifact, converted = self._board, Path(passage.job.model), passage.attempt
+    def _run_again(self, state: AttemptState, trial: Trial, calls: Calls, limits: Limits) -> None:
+        board, artifact, converted = self._board, Path(state.job.model), state.attempt
         files = files_under(artifact.parent, artifact, *_beside(artifact, trial))
 
         def work() -> None:
-            worker, passage.attempt = self._there(), replace(converted, spent=dict(converted.spent))
+            worker, state.attempt = self._there(), replace(converted, spent=dict(converted.spent))
             folder = board.store.place(files, partial(runtime.put, worker, self._limits))
             job = replace(
-                passage.job,
+                state.job,
                 model=str(folder / artifact.name),
                 folder=str(board.connection.work),
                 calibration=[],
             )
             (stage, loading), *rest = calls
             there = [(stage, {**loading, "job": as_data(job)}), *rest]
-            passage.through(worker, self._tool, there, limits)
+            state.through(worker, self._tool, there, limits)
 
-        passage.attempt = attended(board, work, lambda: passage.attempt)
+        state.attempt = attended(board, work, lambda: state.attempt)
 
 
 def _beside(artifact: Path, trial: Trial) -> list[Path]:

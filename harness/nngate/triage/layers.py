@@ -54,11 +54,8 @@ def examine(bench: Executor, test: Test, tell: Callable[[str], None]) -> list[La
         if attempt.failure and not attempt.outputs:
             return dict.fromkeys(outputs, Deviation(failure=attempt.failure.status))
         names = [port.name for port in trial.model.outputs]
-        found = (
-            dict(zip(names, attempt.outputs, strict=False))
-            if len(names) == len(attempt.outputs)
-            else {}
-        )
+        given = attempt.outputs[0] if attempt.outputs else ()
+        found = dict(zip(names, given, strict=True)) if len(names) == len(given) else {}
         return {name: _deviation(exact[name], found.get(name)) for name in outputs}
 
     watched = [ends.outputs[0] for _, ends in layers]

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from nngate.cases.built import Tensors, Trial
+from nngate.cases.built import Outputs, Tensors, Trial
 from nngate.cases.planned import Test
 from nngate.errors import Lost
 from nngate.judge import signature
@@ -23,7 +23,6 @@ from nngate.triage import sanity_models, search
 from nngate.triage.cutter import ModelCutter, NoSuchPart, Part
 from nngate.triage.graph import Node
 from nngate.triage.subject import in_words
-from nngate.worker.values import Value
 
 _SEEDS = 3
 _LEAST_PATIENCE = 2.0
@@ -89,7 +88,7 @@ class Reduction:
         apart = test.cell.toolchain != reference.runtime(bench.project.root)
         opening = _Opening(bench, test, 0, at_once=apart and len(trial.samples) == 1)
 
-        def in_turn(outputs: Sequence[Value], bounds: Bounds) -> Outcome:
+        def in_turn(outputs: Outputs, bounds: Bounds) -> Outcome:
             """A mismatch has the judge ask the references too."""
             if opening.ident:
                 opening.join()

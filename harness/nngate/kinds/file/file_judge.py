@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from nngate.cases.built import Tensors, Trial
+from nngate.cases.built import Outputs, Tensors, Trial
 from nngate.errors import Lost, one_line
 from nngate.judge import accuracy
 from nngate.judge.bounds import Bounds
 from nngate.judge.compare import compare_trial
 from nngate.oracles.consensus import Consensus
 from nngate.results import Outcome, Stage, Status
-from nngate.worker.values import Value
 
 _NUMERIC_ORDER = "the expected outputs are paired with the pictures in numeric order: 2 before 10"
 
@@ -24,7 +23,7 @@ class FileJudge:
     emptiness: str  # Why a pass would show nothing.
     note: str = ""
 
-    def __call__(self, actual: Sequence[Value], bounds: Bounds) -> Outcome:
+    def __call__(self, actual: Outputs, bounds: Bounds) -> Outcome:
         outcome = self._judged(self.trial, actual, bounds)
         if outcome.status is Status.MISMATCH and self.reordered:
             outcome = self._in_the_nearer_order(outcome, actual, bounds)
@@ -34,14 +33,12 @@ class FileJudge:
             return Outcome(Status.LOST, Stage.COMPARE, self.emptiness)
         return replace(outcome, notes=(*outcome.notes, self.note)) if self.note else outcome
 
-    def _judged(self, trial: Trial, actual: Sequence[Value], bounds: Bounds) -> Outcome:
+    def _judged(self, trial: Trial, actual: Outputs, bounds: Bounds) -> Outcome:
         if self.max_loss is None:
             return compare_trial(trial, actual, bounds)
         return accuracy.judge(trial, self.max_loss, actual, bounds)
 
-    def _in_the_nearer_order(
-        self, outcome: Outcome, actual: Sequence[Value], bounds: Bounds
-    ) -> Outcome:
+    def _in_the_nearer_order(self, outcome: Outcome, actual: Outputs, bounds: Bounds) -> Outcome:
         trial = self.trial.expecting(self.reordered)
         other = self._judged(trial, actual, bounds)
         if _distance(other) >= _distance(outcome):
@@ -50,7 +47,7 @@ class FileJudge:
         return other
 
     def _confirmed(
-        self, consensus: Consensus, outcome: Outcome, actual: Sequence[Value], bounds: Bounds
+        self, consensus: Consensus, outcome: Outcome, actual: Outputs, bounds: Bounds
     ) -> Outcome:
         def passes(outputs: Sequence[Tensors]) -> bool:
             return self._judged(self.trial.expecting(outputs), actual, bounds).status is Status.PASS

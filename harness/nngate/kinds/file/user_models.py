@@ -174,7 +174,7 @@ class UserModels:
 
 
 def _differ(given: _Given, outputs: Sequence[Tensors]) -> bool:
-    values = [value for sample in outputs for value in sample.values()]
+    values = [list(sample.values()) for sample in outputs]
     trials = [given.trial, *([given.trial.expecting(given.reordered)] if given.reordered else [])]
     bounds = bounds_for("fp32", given.trial)
     return all(compare_trial(each, values, bounds).status is not Status.PASS for each in trials)

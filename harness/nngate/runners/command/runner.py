@@ -38,6 +38,8 @@ _RUNS_IN_A_SUMMARY = 10
 
 
 class CommandRunner:
+    stages = (Stage.CONVERT, Stage.RUN)  # The command loads the artifact as it runs.
+
     def __init__(
         self,
         tool: Tool,
