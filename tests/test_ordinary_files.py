@@ -12,14 +12,15 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from kit import CHECKOUT, X, cases, command_table
-from nngate.cases import compiled, tensorfile
+from nngate.cases import tensorfile
 from nngate.cases.built import Declared
-from nngate.cases.formats import ModelFile, identify
 from nngate.cases.images import ImageInput, Preprocessing
 from nngate.cases.labels import Labelled
 from nngate.config.facts import read_adapter
 from nngate.config.settings import read_settings
 from nngate.errors import UsageError
+from nngate.formats.model_file import identify
+from nngate.formats.registry import FORMATS
 from nngate.judge import budgets
 from nngate.judge.baselines import baseline_file
 from nngate.processes.log import decoded
@@ -124,8 +125,8 @@ PARSED = {
     "x.npy": (saved(lambda file: np.save(file, X)), tensorfile.read),
     "x.png": (saved(lambda file: Image.new("RGBA", (5, 5)).save(file, "png")), picture),
     "x.jpg": (saved(lambda file: Image.new("L", (5, 5)).save(file, "jpeg")), picture),
-    "m.xml": (IR.encode(), lambda path: compiled.outline(ModelFile("openvino", path))),
-    "m.rknn": (RKNN, lambda path: compiled.outline(ModelFile("rknn", path))),
+    "m.xml": (IR.encode(), lambda path: FORMATS["openvino"].outline(path)),
+    "m.rknn": (RKNN, lambda path: FORMATS["rknn"].outline(path)),
     "m.onnx": (b"\x08\x08\x12\x02hi\x3a\x04\x12\x02gg", identify),
 }
 SCRAPS = [
@@ -232,7 +233,6 @@ def test_a_project_in_chinese_with_spaces_and_a_log_in_gbk(project):
 def test_each_wrong_model_has_its_own_message(project, tmp_path):
     whole = (project.root / project.model("whole")).read_bytes()
     for content, words in (
-        (whole[:-20], "cut short, at"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         (b"\x1c\0\0\0TFL3" + bytes(40), "a TFLite model"),
         (b"\n\x10\n\x01x\x12\x0bPlaceholder", "a TensorFlow graph"),
@@ -242,6 +242,8 @@ def test_each_wrong_model_has_its_own_message(project, tmp_path):
     ):
         with pytest.raises(UsageError, match=words):
             read(tmp_path, "m.onnx", content)
+    (project.root / "short.onnx").write_bytes(whole[:-20])
+    assert "cut short" in project.nngate("check", "short.onnx").refusal()
     shutil.copy(project.root / "whole.onnx", project.root / "whole.pb")
     assert "an ONNX model" in project.nngate("check", "whole.pb").refusal()
 

@@ -19,7 +19,6 @@ from nngate.cases.load import load_cases
 from nngate.cases.planned import Test
 from nngate.config.project import Project
 from nngate.errors import Invalid, Lost, unknown
-from nngate.frameworks.opsets import DEFAULT_OPSET
 from nngate.judge.baselines.baseline import Entry, Key
 from nngate.judge.verdict import verdict_of
 from nngate.processes.process import clock
@@ -119,7 +118,7 @@ class Ladder:
         if missing := [name for name in ids if name not in known]:
             raise Lost(unknown("case", missing[0], known)[:200])
         cases = [known[name] for name in ids]
-        opset = DEFAULT_OPSET if cell.format == "onnx" else None
+        opset = cell.default_opset
         tests = [
             # Once each: an answer that changes from run to run is for a higher rung to find.
             Test(case, cell, opset, 1 if isinstance(case, ModelCase) else None, runs=1)

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from numpy.typing import NDArray
 
 from nngate.config.tolerance import Tolerance
+from nngate.formats.registry import FORMATS
 from nngate.results import WrongOutput
 from nngate.worker.adapter import Normalise
 from nngate.worker.spool import NamedValues
@@ -22,7 +23,6 @@ _KEEPS_STATE = re.compile(
     r"Assign\w*|ResourceScatter\w+|ReadValue"
     r"|ASSIGN_VARIABLE|SVDF|(UNI|BI)DIRECTIONAL_SEQUENCE_\w+"
 )
-_KEEPS_STATE_IN_TFLITE = {"LSTM", "RNN"}
 
 
 @dataclass(frozen=True)
@@ -90,15 +90,15 @@ class Model:
     @property
     def stateful(self) -> bool:
         """Whether a run may leave something in the loaded model that the next run reads."""
-        named_alike = self.format == "tflite" and not _KEEPS_STATE_IN_TFLITE.isdisjoint(self.ops)
+        named_alike = not FORMATS[self.format].stateful_ops.isdisjoint(self.ops)
         return named_alike or any(map(_KEEPS_STATE.fullmatch, self.ops))
 
     def copy_to(self, folder: Path) -> Path:
         """Copy it, with the files that belong to it, and return the copy."""
         if self.path.is_dir():
             return Path(shutil.copytree(self.path, folder / "model", copy_function=shutil.copyfile))
-        # OpenVINO finds the weights by the name of the .xml.
-        copy = folder / (self.path.name if self.format == "openvino" else f"model.{self.format}")
+        own_name = FORMATS[self.format].keeps_file_name
+        copy = folder / (self.path.name if own_name else f"model.{self.format}")
         others = [(self.path.parent / name, folder / name) for name in self.sidecars]
         for source, destination in [(self.path, copy), *others]:
             destination.parent.mkdir(parents=True, exist_ok=True)

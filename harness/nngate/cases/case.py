@@ -9,7 +9,6 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from nngate.cache import digest
-from nngate.cases.formats import ModelFile
 from nngate.cases.images import Preprocessing
 from nngate.cases.labels import Labelled
 from nngate.cases.network.graph import Graph
@@ -18,10 +17,12 @@ from nngate.cases.network.photos import photos_digest
 from nngate.cases.network.pretrained import Pretrained
 from nngate.cases.network.weights import RECIPE
 from nngate.cases.program import Program
-from nngate.config.facts import FRAMEWORKS, PRECISIONS
+from nngate.config.facts import PRECISIONS
 from nngate.config.tolerance import Tolerance
 from nngate.config.tools import Tool
 from nngate.errors import UsageError, one_line
+from nngate.formats.model_file import ModelFile
+from nngate.formats.registry import FORMATS, FRAMEWORKS
 
 CHECK = "check"  # The suite of a file that is named on the command line.
 
@@ -100,13 +101,17 @@ class OpCase(RecordedCase):
         return self.program.framework
 
     @property
+    def has_opsets(self) -> bool:
+        return any(f.default_opset for f in FORMATS.values() if f.reader == self.framework)
+
+    @property
     def outputs(self) -> list[str]:
         return self.program.outputs
 
     @cached_property
     def definition(self) -> str:
         # The id is the seed. An opset may change an operator's meaning; a TensorFlow does not.
-        opsets = [self.since, self.until] * (self.framework == "onnx")
+        opsets = [self.since, self.until] * self.has_opsets
         return digest(self.id, list(self.program.description()), opsets)
 
     def is_for(self, version: str) -> bool:

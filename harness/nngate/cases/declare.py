@@ -12,15 +12,16 @@ from packaging.version import Version
 
 from nngate.cases.case import RUNGS, Case, FileCase, ModelCase, NodeCases, Omission, OpCase, Rung
 from nngate.cases.expression import Computed, Operator
-from nngate.cases.formats import identify
 from nngate.cases.images import Preprocessing
 from nngate.cases.network.graph import Graph
 from nngate.cases.network.pretrained import Pretrained
 from nngate.cases.program import Program
-from nngate.config.facts import FRAMEWORKS, PRECISIONS
+from nngate.config.facts import PRECISIONS
 from nngate.config.request import TIERS
 from nngate.config.tolerance import Tolerance
 from nngate.errors import unknown
+from nngate.formats.model_file import identify
+from nngate.formats.registry import FRAMEWORKS
 
 _Writer = TypeVar("_Writer", bound=Callable[[Graph], None])
 collected: ContextVar[list[Case] | None] = ContextVar("declared", default=None)

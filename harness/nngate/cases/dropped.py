@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from nngate.cases.case import FileCase
-from nngate.cases.formats import identify, is_model
 from nngate.cases.pictures import numeric_order
 from nngate.errors import UsageError, readable
 from nngate.files import check_link, entries
+from nngate.formats.model_file import identify, is_model
 
 SCRIPT = "repro.py"  # Beside a reduced model. It is for the vendor, and declares no case.
 _DATA = re.compile(r"(?:(?P<model>.+)\.)?(?P<role>inputs|expected)(?:\.np[yz])?")
@@ -57,8 +57,9 @@ def _case(root: Path, path: Path, beside: list[Path], alone: bool) -> FileCase:
     folders = sorted(
         (p for p in beside if _key(p).startswith(_TEST_DATA) and p.is_dir()), key=numeric_order
     )
-    if folders and path.suffix.lower() == ".onnx":
-        if not (owner or alone or any(each.name == "model.onnx" for each in beside)):
+    file = identify(path)
+    if folders and file.format.has_test_data:
+        if not (owner or alone or any(each.name == f"model.{file.format.name}" for each in beside)):
             raise UsageError(f"{folders[0]}: several models lie beside it; give each a folder")
         sets += [(each, each) for each in folders if owner or alone]
     if sets[1:] and not sets[0][1]:
@@ -69,7 +70,7 @@ def _case(root: Path, path: Path, beside: list[Path], alone: bool) -> FileCase:
     return FileCase(
         id=f"models/{name}",
         suite="models",
-        file=identify(path),
+        file=file,
         inputs=first[0],
         expected=first[1],
         more_data=tuple(sets[1:]),

@@ -115,7 +115,7 @@ def _case(typed: str, given: Mapping[str, Any]) -> "FileCase | str":
         if by_converter:
             raise UsageError(f"--preprocess is not for a case, and {typed} is no file")
         return case
-    if given["layers"] and case.file.source.reader not in ("onnx", "tensorflow"):
+    if given["layers"] and case.file.format.reader not in ("onnx", "tensorflow"):
         raise UsageError(f"{case.id}: --layers takes only ONNX and TensorFlow graphs apart")
     return replace(
         case,

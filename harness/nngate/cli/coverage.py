@@ -9,10 +9,10 @@ from pathlib import Path
 
 from nngate.cases.load import load_cases
 from nngate.config import tools
-from nngate.config.facts import FRAMEWORKS
 from nngate.config.project import Project
 from nngate.config.request import Request
 from nngate.errors import Exit, Lost, UsageError, one_line
+from nngate.formats.registry import FRAMEWORKS
 from nngate.resources.lab import Lab
 from nngate.run import coverage
 from nngate.run.coverage import OnnxCoverage, TensorFlowCoverage

@@ -45,9 +45,9 @@ def verify(
 def _examine(request: Request, *, record: bool, force: bool) -> int:
     from nngate.cases.case import RecordedCase
     from nngate.cases.planned import Test
-    from nngate.config.facts import FRAMEWORKS
     from nngate.config.project import Project
     from nngate.config.settings import MatrixRow
+    from nngate.formats.registry import FRAMEWORKS
     from nngate.resources.lab import Lab
     from nngate.run.plan import Planner
     from nngate.run.record import examine

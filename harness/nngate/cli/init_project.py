@@ -11,7 +11,7 @@ from nngate.config.project import SETTINGS, Project
 from nngate.data import const, normal
 from nngate.errors import Exit, Invalid, Lost, UsageError
 from nngate.files import write_atomically
-from nngate.frameworks.opsets import DEFAULT_OPSET
+from nngate.formats.onnx import DEFAULT_OPSET
 from nngate.kinds.op import op_cases
 from nngate.resources.lab import Lab
 from nngate.run import record

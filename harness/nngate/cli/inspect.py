@@ -13,8 +13,8 @@ from nngate.config.request import Request
 from nngate.errors import Exit, Invalid, Lost, escaped, one_line
 
 if TYPE_CHECKING:
-    from nngate.cases.formats import ModelFile
     from nngate.config.project import Project
+    from nngate.formats.model_file import ModelFile
     from nngate.resources.lab import Lab
     from nngate.triage.known import Advice
     from nngate.triage.outline import Outline
@@ -45,10 +45,10 @@ def inspect(
         try:
             file = _file(subject, project, request, lab)
             named = [tools.framework(label, project) for label in request.framework]
-            usual = tools.reader(file.source.reader, project.root)
+            usual = tools.reader(file.format.reader, project.root)
             reader = next((each for each in named if each.name == usual.name), usual)
             model = outline(lab, file, reader, trust)
-            cells = matrix.resolve(project, request, file.source).cells if toolchain else ()
+            cells = matrix.resolve(project, request, file.format).cells if toolchain else ()
             known = [advice(lab, project, cell, model) for cell in cells]
         except (Lost, Invalid) as error:
             print(escaped(f"nngate: {subject}: {error}"), file=sys.stderr)
@@ -63,7 +63,7 @@ def inspect(
 def _file(subject: str, project: "Project", request: Request, lab: "Lab") -> "ModelFile":
     from dataclasses import replace
 
-    from nngate.cases.formats import identify
+    from nngate.formats.model_file import identify
     from nngate.run.executor import Executor
     from nngate.triage.subject import is_case, test_of
 

@@ -82,8 +82,8 @@ Trust = Annotated[
 def file_case(typed: str, given: Mapping[str, Any]) -> "FileCase":
     """`given` has a command's arguments, under the names of these options."""
     from nngate.cases.case import CHECK, FileCase
-    from nngate.cases.formats import identify
     from nngate.cases.images import Preprocessing
+    from nngate.formats.model_file import identify
 
     mean, scale = (_numbers(name, given[name]) for name in ("mean", "scale"))
     inputs, expected = given["inputs"] or [None], given["expected"] or []

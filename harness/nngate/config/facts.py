@@ -4,6 +4,7 @@ import ast
 import importlib.metadata
 import importlib.util
 import re
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cache
 from importlib.machinery import PathFinder
@@ -15,11 +16,11 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from nngate import worker
 from nngate.config.schema import OneOrMore, Table
-from nngate.errors import UsageError
+from nngate.errors import UsageError, unknown
 from nngate.files import read_text
+from nngate.formats.registry import DELIVERED
 
 WORKER = Path(worker.__file__).parent
-FRAMEWORKS = ("onnx", "tensorflow")
 PRECISIONS = ("fp32", "fp16", "int8")  # From the most exact to the least.
 
 
@@ -31,9 +32,20 @@ def _compiles(pattern: str) -> str:
     return pattern
 
 
+def _one_of(what: str, known: Callable[[], Collection[str]]) -> AfterValidator:
+    def validate(name: str) -> str:
+        if name not in known():
+            raise ValueError(unknown(what, name, known()))
+        return name
+
+    return AfterValidator(validate)
+
+
 Lower = BeforeValidator(lambda given: given.lower() if isinstance(given, str) else given)
 Precision = Annotated[Literal["fp32", "fp16", "int8"], Lower]
-Format = Annotated[Literal["onnx", "pb", "saved_model", "tflite", "openvino", "rknn"], Lower]
+FormatName = Annotated[str, Lower, _one_of("format", lambda: DELIVERED)]
+_Converter = Annotated[str, _one_of("converter", lambda: _adapters("converters"))]
+_Runtime = Annotated[str, _one_of("runtime", lambda: _adapters("runtimes"))]
 Pattern = Annotated[str, AfterValidator(_compiles)]
 _Range = Annotated[str, AfterValidator(lambda text: str(SpecifierSet(text)))]
 
@@ -54,10 +66,10 @@ class Facts(Table):
 
     package: str | None = None
     default_version: str | None = None
-    formats: Annotated[OneOrMore[Format], Field(min_length=1)]
+    formats: Annotated[OneOrMore[FormatName], Field(min_length=1)]
     precisions: Annotated[OneOrMore[Precision], Field(min_length=1)] = ("fp32",)
-    converters: dict[str, Literal["tensorflow", "tf2onnx"]] = Field(default_factory=dict)
-    runtime: Literal["rknn_lite"] | None = None
+    converters: dict[str, _Converter] = Field(default_factory=dict)
+    runtime: _Runtime | None = None
     converts_only: bool = False
     channels_last: bool = False
     normalises: bool = False
@@ -99,19 +111,19 @@ def worker_adapter(role: Literal["frameworks", "converters", "runtimes"], name: 
 
 
 def toolchain_names() -> set[str]:
-    return set(_built_in_toolchains()) | set(_entry_points())
+    return set(_adapters("toolchains")) | set(_entry_points())
 
 
 def toolchain_file(name: str) -> Path | None:
     """The adapter that nngate or an installed package has under this name."""
-    if name in _built_in_toolchains():
-        return _built_in_toolchains()[name]
+    if name in _adapters("toolchains"):
+        return _adapters("toolchains")[name]
     return _module_file(_entry_points()[name]) if name in _entry_points() else None
 
 
 @cache
-def _built_in_toolchains() -> dict[str, Path]:
-    return {path.stem: path for path in (WORKER / "toolchains").glob("[!_]*.py")}
+def _adapters(role: str) -> dict[str, Path]:
+    return {path.stem: path for path in (WORKER / role).glob("[!_]*.py")}
 
 
 @cache

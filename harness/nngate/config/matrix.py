@@ -6,13 +6,15 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 
 from nngate.config import targets, tools
-from nngate.config.facts import FRAMEWORKS, PRECISIONS
+from nngate.config.facts import PRECISIONS
 from nngate.config.project import BUILT_IN, SETTINGS, Project
 from nngate.config.request import Request
 from nngate.config.settings import MatrixRow, read_settings
 from nngate.config.targets import SIM, Target, TargetTable
 from nngate.config.tools import Tool, split_label
 from nngate.errors import UsageError, unknown
+from nngate.formats.base import Format
+from nngate.formats.registry import DEFAULT_FRAMEWORK, FORMATS, FRAMEWORKS
 
 
 class NothingFits(UsageError):
@@ -34,6 +36,11 @@ class Cell:
         return self.board.name if self.board else SIM
 
     @property
+    def default_opset(self) -> int | None:
+        """None if its format has no opsets."""
+        return FORMATS[self.format].default_opset
+
+    @property
     def environments(self) -> list[tuple[Tool, str | None]]:
         """What it needs on this host, each with the precision that its worker has."""
         staged = filter(None, [self.converter, self.toolchain])
@@ -51,19 +58,10 @@ class Matrix:
     smoke: Mapping[Cell, tuple[str, ...]] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Source:
-    """A kind of model file, as far as the matrix cares."""
-
-    reader: str
-    formats: tuple[str, ...]  # What it can be given as, the most faithful first.
-    toolchain: str  # Where neither the request nor the project names one.
-    rows: str = ""  # The framework whose rows apply to it, where that is not its reader.
-
-
-def resolve(project: Project, request: Request, source: Source | None = None) -> Matrix:
+def resolve(project: Project, request: Request, source: Format | None = None) -> Matrix:
     """The project's rows, each with the axes that the request names replaced.
 
+    `source` is the format of a user's file, if the matrix is for one.
     Naming a toolchain asks for a run of its own, so the rows are then set aside.
     """
     for name, table in project.settings.toolchains.items():
@@ -145,15 +143,17 @@ def _naming_the_row(project: Project) -> Iterator[None]:
         raise
 
 
-def _rows(project: Project, request: Request, source: Source | None) -> Sequence[MatrixRow]:
+def _rows(project: Project, request: Request, source: Format | None) -> Sequence[MatrixRow]:
     """Those that are for the frameworks in question, where there are any."""
     rows = project.settings.matrix or read_settings(BUILT_IN / SETTINGS).matrix
-    wanted = {source.rows or source.reader} if source else _names(request.framework)
+    wanted = {source.framework} if source else _names(request.framework)
     fitting = [row for row in rows if not row.framework or _names(row.framework) & wanted]
     if source and not fitting:
-        if notice := tools.toolchain(source.toolchain, project).facts.notice:
-            raise NothingFits(f"name its toolchain, with --toolchain {source.toolchain} ({notice})")
-        return [MatrixRow(toolchain=(source.toolchain,))]
+        if notice := tools.toolchain(source.default_toolchain, project).facts.notice:
+            raise NothingFits(
+                f"name its toolchain, with --toolchain {source.default_toolchain} ({notice})"
+            )
+        return [MatrixRow(toolchain=(source.default_toolchain,))]
     return fitting if wanted and fitting else rows
 
 
@@ -161,7 +161,7 @@ def _names(labels: Sequence[str]) -> set[str]:
     return {split_label(label)[0] for label in labels}
 
 
-def _multiply(row: MatrixRow, project: Project, source: Source | None) -> list[Cell]:
+def _multiply(row: MatrixRow, project: Project, source: Format | None) -> list[Cell]:
     boards = [board_named(name, project) for name in row.target or (SIM,)]
     for precision in row.precision:
         if precision.lower() not in PRECISIONS:
@@ -170,7 +170,7 @@ def _multiply(row: MatrixRow, project: Project, source: Source | None) -> list[C
     if source:
         own = [framework for framework in frameworks if framework.name == source.reader]
         frameworks = own or [tools.reader(source.reader, project.root)]
-    unnamed = source.toolchain if source else "onnxruntime"
+    unnamed = (source or FORMATS[DEFAULT_FRAMEWORK]).default_toolchain
     toolchains = [tools.toolchain(text, project) for text in row.toolchain or (unnamed,)]
     # Framework by framework, since a framework's worker takes the longest to start.
     pairs = list(product(frameworks, toolchains)) or [(default_framework(t), t) for t in toolchains]
@@ -195,17 +195,17 @@ def formats_taken(toolchain: Tool) -> Sequence[str]:
     return (chosen,) if chosen else toolchain.facts.formats
 
 
-def _format(framework: Tool, toolchain: Tool, source: Source | None) -> str:
+def _format(framework: Tool, toolchain: Tool, source: Format | None) -> str:
     if source:
-        return next((name for name in source.formats if name in formats_taken(toolchain)), "")
+        return next((name for name in source.exports if name in formats_taken(toolchain)), "")
     return next((name for name in formats_taken(toolchain) if name in framework.facts.formats), "")
 
 
-def _misfit(cell: Cell, source: Source | None) -> str | None:
+def _misfit(cell: Cell, source: Format | None) -> str | None:
     toolchain = cell.toolchain
     if not cell.format:
         giver, given = (
-            ("the file", source.formats)
+            ("the file", source.exports)
             if source
             else (cell.framework.name, cell.framework.facts.formats)
         )

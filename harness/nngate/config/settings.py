@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
 
-from nngate.config.facts import Format, Lower, Pattern, Precision
+from nngate.config.facts import FormatName, Lower, Pattern, Precision
 from nngate.config.schema import Command, OneOrMore, Table, Tables
 from nngate.config.targets import SIM, TargetTable
 from nngate.config.timing import LatencyTable
@@ -61,7 +61,7 @@ class ToolchainTable(Table):
     python: str | None = None
     baseline: str | None = None
     options: dict[str, Any] = Field(default_factory=dict)
-    accepts: Annotated[OneOrMore[Format], Field(min_length=1)] = ("onnx",)
+    accepts: Annotated[OneOrMore[FormatName], Field(min_length=1)] = ("onnx",)
     precisions: Annotated[OneOrMore[Precision], Field(min_length=1)] = ("fp32",)
     convert: Command = ()
     run: Command = ()

@@ -16,9 +16,10 @@ from nngate.config.project import Project
 from nngate.config.settings import ToolchainTable
 from nngate.config.timing import TimingSetup
 from nngate.errors import UsageError, unknown
+from nngate.formats.base import COMPILED
+from nngate.formats.registry import FORMATS, FRAMEWORKS
 
 COMMAND = "command"
-COMPILED = "compiled"  # Stands where a framework would, for an artifact that is already compiled.
 # The options that every toolchain has, and that the host acts on.
 _COMMON: dict[str, Any] = {"env": {}, "format": "", "converter": "", "cpu_fallback": "allow"}
 
@@ -110,8 +111,8 @@ def split_label(text: str) -> tuple[str, str | None]:
 
 def framework(text: str, project: Project) -> Tool:
     name, version = split_label(text)
-    if name not in adapters.FRAMEWORKS:
-        raise UsageError(unknown("framework", name, adapters.FRAMEWORKS))
+    if name not in FRAMEWORKS:
+        raise UsageError(unknown("framework", name, FRAMEWORKS))
     return reader(name, project.root, version)
 
 
@@ -119,7 +120,8 @@ def framework(text: str, project: Project) -> Tool:
 def reader(name: str, root: Path, version: str | None = None) -> Tool:
     """A framework, or what stands in for one with a file that no framework reads."""
     if name == COMPILED:
-        return Tool(name, name, None, Facts(formats=("openvino", "rknn")), None, root)
+        formats = tuple(each.name for each in FORMATS.values() if each.reader == name)
+        return Tool(name, name, None, Facts(formats=formats), None, root)
     file = adapters.worker_adapter("frameworks", name)
     return Tool(name, name, _release(name, version, file.facts), file.facts, file.path, root)
 
@@ -131,7 +133,7 @@ def converter(toolchain: Tool, source: Tool, format: str) -> Tool | None:
         return None
     file = adapters.worker_adapter("converters", name)
     facts, version = file.facts, toolchain.options.get("converter")
-    if name in adapters.FRAMEWORKS:  # It ships with the framework, by default the model's own.
+    if name in FRAMEWORKS:  # It ships with the framework, by default the model's own.
         home = adapters.worker_adapter("frameworks", name).facts
         facts = home.model_copy(update={"unsupported": facts.unsupported})
         version = version or (source.version if source.name == name else None)

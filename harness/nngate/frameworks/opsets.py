@@ -10,10 +10,9 @@ from nngate.cases.case import OpCase
 from nngate.cases.forms import NoForm, Schemas, form_at
 from nngate.config.tools import Tool
 from nngate.errors import Invalid, Lost
+from nngate.formats.onnx import DEFAULT_OPSET
 from nngate.frameworks.building import code_digest
 from nngate.resources.lab import Lab
-
-DEFAULT_OPSET = 17
 
 
 @remembered

@@ -9,13 +9,14 @@ from typing import Annotated, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from nngate.config import targets
-from nngate.config.facts import FRAMEWORKS, Lower, Precision, toolchain_names
+from nngate.config.facts import Lower, Precision, toolchain_names
 from nngate.config.globs import matches
 from nngate.config.project import Project
 from nngate.config.schema import OneOrMore, Table, Tables, parsed
-from nngate.config.tools import COMPILED, options_tag, split_label
+from nngate.config.tools import options_tag, split_label
 from nngate.errors import UsageError, unknown
 from nngate.files import check_format, read_toml
+from nngate.formats.registry import READERS
 from nngate.judge.latency import show
 from nngate.results import Result, Status, Timing
 from nngate.units import parse_duration, parse_size
@@ -119,7 +120,7 @@ def checked(project: Project) -> tuple[Budget, ...]:
     known = {
         "toolchain": {*toolchain_names(), *project.settings.toolchains},
         "target": {targets.SIM, *targets.BUILT_IN, *project.settings.targets},
-        "framework": {*FRAMEWORKS, "litert", COMPILED},
+        "framework": READERS,
     }
     found = read(project.root)
     for number, budget in enumerate(found, start=1):

@@ -8,6 +8,8 @@ import numpy as np
 from nngate.cases import tensorfile
 from nngate.cases.built import show_shape
 from nngate.errors import UsageError, one_line
+from nngate.formats.base import COMPILED
+from nngate.formats.registry import FORMATS
 from nngate.results import Result
 
 _SIDE, _STRIP = 48, 96
@@ -35,8 +37,14 @@ def of(result: Result, evidence: Path) -> dict[str, Any] | None:
         # Of several samples, the one that is meant holds the worst error.
         worst = next(each.worst for each in result.signature.outputs if each.output == wrong)
         if error is not None and error.max() > 0.99 * worst:
-            return _drawn(names[0], error, result.framework.startswith(("tensorflow", "litert")))
+            return _drawn(names[0], error, _is_channels_last(result))
     return None
+
+
+def _is_channels_last(result: Result) -> bool:
+    """The layout of a compiled model's outputs is not known."""
+    formats = (f for f in FORMATS.values() if f.reader != COMPILED and f.channels_last)
+    return result.framework.partition("==")[0] in {format.reader for format in formats}
 
 
 def _error(expected: Any, actual: Any) -> Any:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from nngate.config.tools import options_tag
 from nngate.errors import Exit, escaped, one_line
+from nngate.formats.registry import FRAMEWORKS
 from nngate.results import Result, Status, Verdict
 
 ONE_SHARD = "this is one shard: the verdict is that of `nngate report` on them all"
@@ -91,3 +92,8 @@ def account(result: Result) -> list[str]:
     """The lines that tell a person what happened, and how to see it again."""
     lines = (one_line(line, 2000) for line in (headline(result), *result.notes))
     return [*lines, f"repeat: {escaped(result.repro)}"]
+
+
+def names_its_framework(result: Result) -> bool:
+    """The default framework goes without saying, and so does the reader of a compiled file."""
+    return result.framework.partition("==")[0] in FRAMEWORKS[1:]

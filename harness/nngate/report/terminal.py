@@ -5,7 +5,15 @@ from collections.abc import Iterator, Sequence
 
 from nngate.errors import escaped, one_line
 from nngate.report import causes, compatibility, layers, timings
-from nngate.report.summary import Pair, Summary, account, answer, headline, subject
+from nngate.report.summary import (
+    Pair,
+    Summary,
+    account,
+    answer,
+    headline,
+    names_its_framework,
+    subject,
+)
 from nngate.results import UNSHOWN, UNWORDED, Result, Status
 
 _GROUPS_SHOWN = 12
@@ -102,7 +110,7 @@ def _sim_against_board(pairs: Sequence[Pair]) -> Iterator[str]:
 
 def _made_by(result: Result) -> str:
     """With the framework, where that is TensorFlow, whose version shapes the graph."""
-    return f"{result.framework} → " * result.framework.startswith("tensorflow") + subject(result)
+    return f"{result.framework} → " * names_its_framework(result) + subject(result)
 
 
 def _group(group: list[Result], summary: Summary) -> Iterator[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from nngate.errors import one_line
 from nngate.judge import latency
-from nngate.report.summary import subject
+from nngate.report.summary import names_its_framework, subject
 from nngate.results import Result, Timing
 
 _SHOWN = ("p50", "p90", "p99", "first_run", "load", "convert", "memory", "artifact")
@@ -21,7 +21,7 @@ def _cells(result: Result, timing: Timing) -> dict[str, str]:
     measured = latency.figures(result.latency_ms or {}, timing)
     shown = _SHOWN if "p50" in measured else measured
     batch = f" batch {result.batch}" * (result.batch not in (None, 1))
-    made_by = f"{result.framework} " * result.framework.startswith("tensorflow")
+    made_by = f"{result.framework} " * names_its_framework(result)
     found = timing.against
     return {
         "latency": f"{one_line(result.case)}{batch}  {made_by}{subject(result)}",

@@ -11,7 +11,6 @@ from nngate.config import matrix
 from nngate.config.matrix import Cell
 from nngate.config.project import Project
 from nngate.errors import Invalid, Lost
-from nngate.frameworks.opsets import DEFAULT_OPSET
 from nngate.kinds.model.networks import Network
 from nngate.resources.lab import Lab
 from nngate.results import Outcome, Stage, Status
@@ -56,9 +55,7 @@ def _fault(
         return None
     try:
         network = Network(lab, project, _CASE)
-        model = network.built(
-            own.framework, own.format, DEFAULT_OPSET if own.format == "onnx" else None, 1
-        ).model
+        model = network.built(own.framework, own.format, own.default_opset, 1).model
     except (Lost, Invalid):
         return None
     inputs = network.inputs(own.framework, model, range(1))

@@ -62,13 +62,13 @@ def plan(
     project: Project, request: Request, cases: Sequence[FileCase], timed: bool = False
 ) -> tuple[dict[str, Test], Matrix]:
     for label in request.framework:
-        if tools.framework(label, project).name not in {case.file.source.reader for case in cases}:
+        if tools.framework(label, project).name not in {case.file.format.reader for case in cases}:
             raise UsageError(f"--framework {label} reads none of these files")
     tests: dict[str, Test] = {}
     left_out: list[str] = []
     for case in cases:
         try:
-            own = matrix.resolve(project, request, case.file.source)
+            own = matrix.resolve(project, request, case.file.format)
         except matrix.NothingFits as error:
             raise UsageError(f"{case.id}: {error}") from error
         left_out += [f"{case.id}: {reason}" for reason in own.left_out]

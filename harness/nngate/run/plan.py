@@ -27,6 +27,7 @@ from nngate.config.project import Project
 from nngate.config.request import Request
 from nngate.config.tools import Tool, split_label
 from nngate.errors import Invalid, Lost, UsageError, unknown
+from nngate.formats.onnx import DEFAULT_OPSET
 from nngate.frameworks import opsets
 from nngate.judge.baselines.baseline import Key
 from nngate.kinds import node_cases
@@ -142,8 +143,8 @@ class Planner:
 
     def _tests_of_file(self, case: FileCase, timed: bool) -> list[Test]:
         """A file has the matrix that `check` would give it, if its framework is asked for."""
-        source, asked = case.file.source, {split_label(text)[0] for text in self._request.framework}
-        if asked and (source.rows or source.reader) not in asked:
+        source, asked = case.file.format, {split_label(text)[0] for text in self._request.framework}
+        if asked and source.framework not in asked:
             return []
         try:
             cells = matrix.resolve(self._project, self._request, source).cells
@@ -171,7 +172,7 @@ class Planner:
     def _tests_of(self, case: Case, cell: Cell) -> list[Test]:
         framework = cell.framework
         if isinstance(case, ModelCase):
-            opset = (cell.opset or opsets.DEFAULT_OPSET) if cell.format == "onnx" else None
+            opset = cell.default_opset and (cell.opset or cell.default_opset)
             return [Test(case, cell, opset, cell.batch or 1)]
         if not isinstance(case, OpCase):
             return [Test(case, cell, case.opset if isinstance(case, NodeCase) else None)]
@@ -189,7 +190,7 @@ class Planner:
         try:
             schemas = opsets.schemas_of(self._lab, framework)
         except Lost:
-            return [cell.opset or opsets.DEFAULT_OPSET]  # Its test says why.
+            return [cell.opset or DEFAULT_OPSET]  # Its test says why.
         if cell.opset and not opsets.why_not(case, schemas, cell.opset):
             return [cell.opset]
         if case.operator and self._request.tier == "full" and not cell.opset:
@@ -232,7 +233,7 @@ class Planner:
             return case.ops
         try:
             if isinstance(case, ModelCase):
-                opset = cell.opset or opsets.DEFAULT_OPSET
+                opset = cell.opset or DEFAULT_OPSET
                 return list(
                     self._lab.ask(framework, "operators", layers=as_data(case), opset=opset)
                 )

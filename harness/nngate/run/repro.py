@@ -8,7 +8,6 @@ from nngate.config.matrix import default_framework, default_precision
 from nngate.config.request import DEFAULT_TIMEOUT, Request
 from nngate.config.tools import reader
 from nngate.errors import shell_word
-from nngate.frameworks.opsets import DEFAULT_OPSET
 
 _EARLIER_CASES = 20
 
@@ -40,7 +39,7 @@ def repro(test: Test, request: Request, preceded_by: Sequence[str] = ()) -> str:
         options.append(("precision", cell.precision))
     if isinstance(case, RecordedCase):
         options += [
-            ("opset", test.opset != DEFAULT_OPSET and test.opset),
+            ("opset", test.opset != cell.default_opset and test.opset),
             ("batch", test.batch != 1 and test.batch),
         ]
     options += [

@@ -3,18 +3,18 @@
 from contextlib import suppress
 from pathlib import Path
 
-from nngate.cases.formats import identify
 from nngate.config import matrix
 from nngate.config.matrix import Cell
 from nngate.config.project import Project
 from nngate.config.request import Request
 from nngate.errors import UsageError
+from nngate.formats.model_file import identify
 from nngate.resources.lab import Lab
 
 
 def for_file(lab: Lab, project: Project, request: Request, typed: str, timed: bool = False) -> None:
     with suppress(UsageError):  # The command says so in its turn.
-        cell = matrix.resolve(project, request, identify(Path(typed)).source).cells[0]
+        cell = matrix.resolve(project, request, identify(Path(typed)).format).cells[0]
         lab.warm(cell.framework)
         if not timed:
             for_toolchain(lab, cell)

@@ -10,6 +10,7 @@ from nngate.cases.built import Declared, Trial
 from nngate.config.timing import TimingSetup
 from nngate.config.tools import Tool
 from nngate.errors import Lost, one_line
+from nngate.formats.registry import FORMATS
 from nngate.processes.process import Ended, Limits
 from nngate.processes.worker import Refused, Worker
 from nngate.resources.lab import Lab
@@ -232,7 +233,7 @@ def _job(trial: Trial, precision: str, folder: Path) -> Job:
         inputs=inputs,
         outputs=[port(each, each.shape) for each in model.outputs],
         dynamic=any(a.shape != b.shape for a, b in zip(inputs, model.inputs, strict=True)),
-        ordered=model.format not in ("pb", "saved_model"),
+        ordered=FORMATS[model.format].ordered,
         calibration=Spool(str(folder)).extend(map(dict, calibration))
         if precision == "int8"
         else [],

@@ -14,11 +14,12 @@ from nngate.cases import tensorfile
 from nngate.cases.built import Trial
 from nngate.cases.case import CHECK, FileCase
 from nngate.cases.dropped import SCRIPT
-from nngate.cases.formats import ModelFile
 from nngate.cases.planned import Test
 from nngate.config.facts import WORKER
 from nngate.errors import UsageError, one_line, shell_word
 from nngate.files import write_atomically
+from nngate.formats.model_file import ModelFile
+from nngate.formats.registry import FORMATS
 from nngate.judge import parts
 from nngate.processes.log import decoded
 from nngate.report import templates
@@ -33,9 +34,9 @@ from nngate.worker.ort_config import session_entries
 
 FORMAT = 1
 _RECORD, _ADAPTER, _PARTS = "reduced.json", "adapter.zip", "_parts.py"
+_CUT_FORMATS = ("onnx", "pb")
 _NAMES = (
-    "model.onnx",
-    "model.pb",
+    *(f"model.{name}" for name in _CUT_FORMATS),
     "inputs.npz",
     "expected.npz",
     "report.md",
@@ -164,13 +165,13 @@ def _needs(test: Test, about: dict[str, str]) -> list[str]:
 
 
 def _command(test: Test, bench: Executor, file: str, outputs: Sequence[str]) -> str:
-    frozen = file.endswith(".pb")
+    format = FORMATS[Path(file).suffix[1:]]
     case = FileCase(
         id=file,
         suite=CHECK,
-        file=ModelFile("graph" if frozen else "onnx", Path(file)),
+        file=ModelFile(format, Path(file)),
         inputs=Path("inputs.npz"),
         expected=Path("expected.npz"),
-        output_names=tuple(outputs) * (frozen and len(outputs) > 1),
+        output_names=tuple(outputs) * (not format.ordered and len(outputs) > 1),
     )
     return repro(replace(test, case=case), bench.request)

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from nngate.cases.case import Case, NodeCase, NodeCases, OpCase
 from nngate.cases.load import load_cases
-from nngate.config.facts import FRAMEWORKS
 from nngate.config.matrix import Cell
 from nngate.config.project import Project
 from nngate.config.tools import split_label
 from nngate.errors import Invalid
+from nngate.formats.registry import FRAMEWORKS
 from nngate.judge.baselines.baseline import Baseline, Entry, Key, Subject
 from nngate.judge.baselines.store import BaselineStore
 from nngate.kinds import node_cases

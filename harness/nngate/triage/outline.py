@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from nngate.cases import compiled
 from nngate.cases.built import Declared
-from nngate.cases.formats import ModelFile
-from nngate.config.tools import COMPILED, Tool
+from nngate.config.tools import Tool
 from nngate.errors import Invalid, UsageError, one_line
+from nngate.formats.base import COMPILED
+from nngate.formats.model_file import ModelFile
 from nngate.resources.lab import Lab
 
 _BRANCHES = {"Switch", "Merge", "RefSwitch", "RefMerge"}
@@ -43,10 +43,12 @@ class Outline:
 def outline(lab: Lab, file: ModelFile, reader: Tool, trusted: bool) -> Outline:
     """Also of a model that its framework rejects, as that is when it is wanted most."""
     facts = (
-        compiled.outline(file) if reader.name == COMPILED else _facts(lab, file, reader, trusted)
+        file.format.outline(file.path)
+        if reader.name == COMPILED
+        else _facts(lab, file, reader, trusted)
     )
     found = Outline(
-        file.kind,
+        file.format.kind,
         [Declared(**port) for port in facts.get("inputs", ())],
         [Declared(**port) for port in facts.get("outputs", ())],
         dict(sorted(facts["counts"].items(), key=lambda pair: (-pair[1], pair[0]))),
@@ -61,7 +63,7 @@ def outline(lab: Lab, file: ModelFile, reader: Tool, trusted: bool) -> Outline:
 
 
 def _facts(lab: Lab, file: ModelFile, reader: Tool, trusted: bool) -> dict[str, Any]:
-    path, kind = str(file.openable(lab.new_folder).absolute()), file.kind
+    path, kind = str(file.openable(lab.new_folder).absolute()), file.format.kind
     how = {"folder": str(lab.new_folder()), "inputs": [], "outputs": [], "trusted": trusted}
     try:
         facts = dict(lab.ask(reader, "open", path=path, kind=kind, **how))

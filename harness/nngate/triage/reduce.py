@@ -12,6 +12,7 @@ import numpy as np
 from nngate.cases.built import Outputs, Tensors, Trial
 from nngate.cases.planned import Test
 from nngate.errors import Lost
+from nngate.formats.registry import FORMATS
 from nngate.judge import signature
 from nngate.judge.bounds import Bounds
 from nngate.judge.compare import Judge, compare_trial
@@ -189,7 +190,9 @@ class Reduction:
 
         first = self.found[-1].part
         rank = max((x.ndim for x in first.feeds.values() if isinstance(x, np.ndarray)), default=0)
-        spatial = range(2, rank) if first.facts["format"] == "onnx" else range(1, rank - 1)
+        spatial = (
+            range(1, rank - 1) if FORMATS[first.model.format].channels_last else range(2, rank)
+        )
         axes = [0, *spatial] * (rank > 1)
         if fails(axes, lambda _: range(1)):
             return

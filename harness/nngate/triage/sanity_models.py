@@ -12,7 +12,7 @@ from nngate.cases.expression import Operator, onnx_ops, tf_ops
 from nngate.cases.planned import Test
 from nngate.cases.program import Program
 from nngate.data import normal
-from nngate.frameworks.opsets import DEFAULT_OPSET
+from nngate.formats.onnx import DEFAULT_OPSET
 from nngate.kinds.op import op_cases
 from nngate.resources.lab import Lab
 

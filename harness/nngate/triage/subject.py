@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 
 from nngate.cases.case import FileCase
-from nngate.cases.formats import is_model
 from nngate.cases.planned import Test
 from nngate.config.project import Project
 from nngate.config.request import Request
 from nngate.errors import UsageError
+from nngate.formats.model_file import is_model
 from nngate.resources.lab import Lab
 from nngate.results import Outcome, Status
 from nngate.run import check

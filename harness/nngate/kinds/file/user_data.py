@@ -14,6 +14,7 @@ from nngate.cases.case import FileCase
 from nngate.config.tools import Tool
 from nngate.errors import Invalid, UsageError, readable
 from nngate.files import check_readable
+from nngate.formats.registry import FORMATS
 from nngate.resources.lab import Lab
 from nngate.worker.spool import NamedValues, Spool
 from nngate.worker.values import type_name
@@ -139,7 +140,9 @@ class UserData:
             raise UsageError(
                 f"{self.case.id}: pictures need a model with one input, and it has {len(ports)}"
             )
-        return images.ImageInput(ports[0], self.case.preprocessing, self.model.format != "onnx")
+        return images.ImageInput(
+            ports[0], self.case.preprocessing, FORMATS[self.model.format].channels_last
+        )
 
     def _values(
         self, source: Path, side: str, ports: Sequence[Declared], count: int | None
@@ -178,7 +181,7 @@ class UserData:
         """The `input_N.pb` or `output_N.pb` of an ONNX test_data_set folder."""
         files = [folder / f"{side}_{n}.pb" for n in range(len(ports))]
         found = len(list(folder.glob(f"{side}_*.pb")))
-        if found != len(files) or self.model.format != "onnx":
+        if found != len(files) or not FORMATS[self.model.format].has_test_data:
             raise UsageError(
                 f"{folder}: it holds no pictures, and is no test_data_set for this model, "
                 f"with {found} {side}_N.pb files for {len(files)} {side}s"

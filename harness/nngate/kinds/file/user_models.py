@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nngate import cache
-from nngate.cases import compiled
 from nngate.cases.built import Model, Sample, Tensors, Trial
 from nngate.cases.case import FileCase
 from nngate.config.matrix import Cell
 from nngate.config.project import Project
-from nngate.config.tools import COMPILED, Tool
+from nngate.config.tools import Tool
 from nngate.errors import Invalid, Lost, UsageError, one_line
-from nngate.frameworks import export
+from nngate.formats.base import COMPILED
+from nngate.frameworks import compiled, export
 from nngate.judge import accuracy, emptiness
 from nngate.judge.bounds import bounds_for
 from nngate.judge.compare import compare_trial
@@ -124,7 +124,7 @@ class UserModels:
             framework,
             "open",
             path=str(case.file.openable(self._lab.new_folder).absolute()),
-            kind=case.file.kind,
+            kind=case.file.format.kind,
             folder=str(self._lab.new_folder()),
             inputs=case.input_names,
             outputs=case.output_names,

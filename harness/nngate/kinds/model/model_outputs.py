@@ -17,7 +17,7 @@ from nngate.cases.network import photos
 from nngate.cases.network.forward import forward, walk
 from nngate.config import tools
 from nngate.errors import Lost
-from nngate.frameworks.opsets import DEFAULT_OPSET
+from nngate.formats.onnx import DEFAULT_OPSET
 from nngate.judge import excerpts, goldens
 from nngate.judge.bounds import TABLE
 from nngate.judge.compare import compare

@@ -11,9 +11,10 @@ from nngate.cases.planned import Test
 from nngate.config.project import Project
 from nngate.config.tools import Tool
 from nngate.errors import Invalid
+from nngate.formats.onnx import DEFAULT_OPSET
 from nngate.frameworks import building
 from nngate.frameworks.building import Build
-from nngate.frameworks.opsets import DEFAULT_OPSET, schemas_of
+from nngate.frameworks.opsets import schemas_of
 from nngate.judge import goldens
 from nngate.judge.bounds import Bounds, bounds_for
 from nngate.judge.compare import compare

@@ -1,0 +1,1 @@
+"""The formats of model files. Each module with a `FORMAT` defines one."""

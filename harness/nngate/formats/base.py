@@ -1,0 +1,66 @@
+"""The base class of formats."""
+
+from pathlib import Path
+from typing import Any
+
+COMPILED = "compiled"  # The reader of an artifact that no framework reads.
+ModelInfo = dict[str, Any]  # A model's path, format, inputs, outputs, ops and types.
+
+
+class Format:
+    """A kind of model file. Its name is that of its module."""
+
+    suffixes: tuple[str, ...] = ()  # In lower case.
+    reader = COMPILED  # The framework that opens it.
+    made_by = ""  # The framework that writes it, where that is not its reader.
+    default_toolchain: str  # For where neither the request nor the project names one.
+    description = ""  # Completes "despite its name, it is ...".
+    marks: tuple[tuple[int, bytes], ...] = ()  # Its magic numbers, each after its offset.
+    may_look_like: tuple[str, ...] = ()  # Other formats, or kinds of file that `sniff` knows.
+    is_protobuf = False  # One such message holds less than 2 GiB.
+    channels_last = False  # Whether pictures are usually NHWC.
+    ordered = True  # Whether its inputs and outputs have an order, or only names.
+    default_opset: int | None = None  # None if it has no opsets.
+    has_test_data = False  # Whether its data may be in ONNX's test_data_set folders.
+    keeps_file_name = False  # Whether its other files are found by its name.
+    path_is_a_glob = False  # Whether its reader takes a path for a pattern.
+    stateful_ops: frozenset[str] = frozenset()  # Those that keep state in this format alone.
+
+    @property
+    def name(self) -> str:
+        return type(self).__module__.rpartition(".")[2]
+
+    @property
+    def kind(self) -> str:
+        """Its name for its reader's worker, and in `inspect`."""
+        return self.name
+
+    @property
+    def exports(self) -> tuple[str, ...]:
+        """The formats in which a toolchain can be given such a file, the most faithful first."""
+        return (self.name,)
+
+    @property
+    def framework(self) -> str:
+        """The framework whose matrix rows and baseline entries apply to such a file."""
+        return self.made_by or self.reader
+
+    def is_model(self, path: Path) -> bool:
+        """Whether something that lies in fixtures/ is a model of this format, by names alone."""
+        return not path.is_dir() and path.suffix.lower() in self.suffixes
+
+    def located(self, typed: Path) -> Path | None:
+        """The model's own path, if `typed` is another way to name it, such as its folder."""
+        return None
+
+    def recognises(self, head: bytes) -> bool:
+        """Whether a file with these first bytes, and no magic number, is of this format."""
+        return False
+
+    def describe(self, path: Path) -> ModelInfo:
+        """Of a compiled format: what is known for sure. Missing ports are taken from the data."""
+        raise NotImplementedError
+
+    def outline(self, path: Path) -> ModelInfo:
+        """Of a compiled format: what `inspect` shows, with the `counts` of its operators."""
+        raise NotImplementedError

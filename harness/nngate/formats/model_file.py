@@ -1,0 +1,66 @@
+"""Finds the format of a user's model file."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from nngate.errors import UsageError, readable
+from nngate.files import check_readable
+from nngate.formats.base import Format
+from nngate.formats.registry import FORMATS
+from nngate.formats.sniff import check_content
+
+_BY_SUFFIX = {suffix: format for format in FORMATS.values() for suffix in format.suffixes}
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    format: Format
+    path: Path  # What its reader opens: for a SavedModel the folder, for a checkpoint the .meta.
+
+    def openable(self, new_folder: Callable[[], Path]) -> Path:
+        """Its path or, where its reader would fail on that, a link to it with a plain one."""
+        path = self.path.absolute()
+
+        def plain(name: str) -> str:
+            """In UTF-8, and without wildcards if the reader would expand them."""
+            text = readable(name, "%")
+            return re.sub(r"[][*?]", "_", text) if self.format.path_is_a_glob else text
+
+        if plain(str(path)) == str(path):
+            return self.path
+        folder = new_folder()
+        for entry in path.parent.iterdir():  # Its weights may lie beside it.
+            if entry == path or plain(entry.name) != plain(path.name):
+                with suppress(FileExistsError):
+                    (folder / plain(entry.name)).symlink_to(entry)
+        return folder / plain(path.name)
+
+
+def is_model(path: Path) -> bool:
+    return any(format.is_model(path) for format in FORMATS.values())
+
+
+def identify(typed: Path) -> ModelFile:
+    """Raises UsageError if it is no model, or not the kind of model that its name says."""
+    named = None if typed.is_dir() else _BY_SUFFIX.get(typed.suffix.lower())
+    # A format without a suffix is a folder. It comes first, as it may hold files of the others.
+    for format in sorted(FORMATS.values(), key=lambda format: bool(format.suffixes)):
+        if not (named and format.suffixes) and (path := format.located(typed)):
+            return _checked(format, path) if format.suffixes else ModelFile(format, path)
+    if named:
+        return _checked(named, typed)
+    if typed.is_dir():
+        raise UsageError(f"{typed}: it holds no saved_model.pb, and 0 checkpoints: name one file")
+    check_readable(typed)
+    raise UsageError(
+        f"{typed}: a model is a SavedModel folder, or a file that ends in {', '.join(_BY_SUFFIX)}"
+    )
+
+
+def _checked(format: Format, path: Path) -> ModelFile:
+    check_readable(path)
+    check_content(path, format)
+    return ModelFile(format, path)

@@ -1,0 +1,22 @@
+"""ONNX models."""
+
+from nngate.formats.base import Format
+
+DEFAULT_OPSET = 17
+
+
+class Onnx(Format):
+    suffixes = (".onnx",)
+    reader = "onnx"
+    default_toolchain = "onnxruntime"
+    description = "an ONNX model: name it .onnx"
+    is_protobuf = True
+    default_opset = DEFAULT_OPSET
+    has_test_data = True
+
+    def recognises(self, head: bytes) -> bool:
+        """It begins with the IR version. A SavedModel begins in the same way, with a 1."""
+        return head[:1] == b"\x08" and head[1:2] < b"\x20" and head[1:3] != b"\x01\x12"
+
+
+FORMAT = Onnx()

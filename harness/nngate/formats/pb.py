@@ -1,0 +1,36 @@
+"""TensorFlow's frozen graphs."""
+
+import re
+from pathlib import Path
+
+from nngate.formats.base import Format
+
+_FIRST_NODE = re.compile(rb"\n[\x80-\xff]{0,9}[\x00-\x7f]\n")  # Its tag and length, then a name.
+
+
+class TensorFlowFormat(Format):
+    """What TensorFlow's formats have in common."""
+
+    reader = "tensorflow"
+    default_toolchain = "litert"
+    exports = ("pb", "saved_model", "tflite")
+    channels_last = True
+    ordered = False
+    path_is_a_glob = True
+
+
+class FrozenGraph(TensorFlowFormat):
+    kind = "graph"
+    suffixes = (".pb", ".pbtxt")
+    description = "a TensorFlow graph: name it .pb"
+    is_protobuf = True
+
+    def is_model(self, path: Path) -> bool:
+        """Label maps end in .pbtxt too."""
+        return super().is_model(path) and path.suffix.lower() != ".pbtxt"
+
+    def recognises(self, head: bytes) -> bool:
+        return bool(_FIRST_NODE.match(head)) and b"\x12" in head
+
+
+FORMAT = FrozenGraph()
