@@ -1,3 +1,4 @@
+import json
 import os
 
 import pytest
@@ -15,9 +16,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 pytest.register_assert_rewrite("kit")
 
-from kit import FAULTY, Workspace  # noqa: E402
+import onnx  # noqa: E402
+
+from kit import FAULTY, TOOLCHAINS, Workspace  # noqa: E402
 
 collect_ignore = ["released/project"]
+NEGATE = "(float[2,3] x) => (float[2,3] y) { y = Neg(x) }"
 
 
 @pytest.fixture(scope="session")
@@ -41,6 +45,26 @@ def project(new_workspace):
     yield workspace
     for process in workspace.survivors():
         process.kill()
+
+
+@pytest.fixture
+def wrong(project):
+    """Saves a model, with the code that the toolchain `wrong` runs for it."""
+    table = f"[toolchains.wrong]\nadapter = {json.dumps(str(TOOLCHAINS / 'wrong.py'))}"
+    project.settings(FAULTY, table)
+
+    def save(name, code="", text=NEGATE, opset=17, **weights):
+        (project.root / name).parent.mkdir(parents=True, exist_ok=True)
+        path = project.root / project.model(name, text, opset)
+        model = onnx.load(path)
+        model.doc_string = code
+        model.graph.initializer.extend(
+            onnx.numpy_helper.from_array(x, n) for n, x in weights.items()
+        )
+        onnx.save(model, path)
+        return f"{name}.onnx"
+
+    return save
 
 
 def pytest_addoption(parser):

@@ -9,6 +9,7 @@ import pytest
 from kit import TOOLCHAINS, cases, command_table
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.skipif(
         not (shutil.which("qemu-system-aarch64") and shutil.which("adb")), reason="no QEMU or adb"
     ),

@@ -9,7 +9,7 @@ import pytest
 from kit import FAULTY, cases
 from sshd import SSHD, free_port, serving
 
-pytestmark = pytest.mark.skipif(not SSHD, reason="needs sshd")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not SSHD, reason="needs sshd")]
 
 
 @pytest.fixture(scope="module")

@@ -18,6 +18,7 @@ from nngate.triage import bundle, subject
 from nngate.triage.cutter import ModelCutter
 from nngate.triage.reduce import FailingPart, Reduction
 
+pytestmark = pytest.mark.slow
 CASES = {"onnx": "ops/Conv/3x3", "tensorflow": "ops/keras.Conv2D/relu"}
 RAW = [sys.executable, str(TOOLCHAINS / "vendor.py"), "run", "{artifact}", "{inputs}", "{outputs}"]
 # Without VNNI, its int8 convolution otherwise saturates a 16-bit sum.

@@ -20,6 +20,7 @@ import nngate
 from kit import CHECKOUT
 from nngate.cli import app
 
+pytestmark = pytest.mark.slow
 PAGES = {
     page.name: page.read_text() for page in [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")]
 }

@@ -12,6 +12,7 @@ from nngate.boards.board import Board
 from nngate.config.targets import Target, TargetTable
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.skipif(not shutil.which("qemu-system-aarch64"), reason="no QEMU"),
     pytest.mark.xdist_group("dropbear"),
 ]

@@ -19,7 +19,7 @@ from nngate.config.project import Project
 from nngate.envs.environment import environment_for
 from sshd import SSHD, free_port, new_key, serving
 
-pytestmark = pytest.mark.skipif(not SSHD, reason="no sshd")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not SSHD, reason="no sshd")]
 BOARD = "--target=board"
 RELU = ["run", *cases("relu"), BOARD]
 

@@ -1,7 +1,10 @@
 import json
 
+import pytest
+
 from kit import cases
 
+pytestmark = pytest.mark.slow
 SELECTION = ["--case", "spec/test_sub*"]
 
 

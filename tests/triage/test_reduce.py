@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from kit import FAULTY, PLANTED, TOOLCHAINS, buried_pad_maxpool, command_table
 from nngate.triage.search import minimise
 
+pytestmark = pytest.mark.slow
 # Two inputs, a branch, one kernel in two convolutions, and a shape that is computed.
 NETWORK = """
     (float[4,2,16,16] x, float[4,2,16,16] z) => (float[4,512] y, float[4,2,16,16] side)

@@ -6,13 +6,15 @@ import subprocess
 from collections import Counter
 
 import pytest
+from test_models import EVERY_LAYER
 
 from kit import CHECKOUT, TOOLCHAINS
 from nngate.cases.load import load_cases
 from nngate.config import tools
 from nngate.config.project import Project
 from nngate.envs.environment import environment_for
-from test_models import EVERY_LAYER
+
+pytestmark = pytest.mark.slow
 
 
 def failures(run):

@@ -1,4 +1,4 @@
-"""What a run leaves for people and for CI. The page itself is in slow/test_page.py."""
+"""What a run leaves for people and for CI. The page itself is in test_page.py."""
 
 import csv
 import json
@@ -7,8 +7,11 @@ import shutil
 import subprocess
 from xml.etree import ElementTree
 
+import pytest
+
 from kit import FAULTY, cases, hostile_model
 
+pytestmark = pytest.mark.slow
 SELECTION = cases("abs", "neg", "relu", "exp", "sin")
 
 

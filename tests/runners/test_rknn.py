@@ -3,9 +3,11 @@
 import shutil
 
 import numpy as np
+import pytest
 
 from kit import CHECKOUT, cases
 
+pytestmark = pytest.mark.slow
 CUBE = "(float[1,3,3,3] x) => (float[1,3,3,3] y)"
 
 

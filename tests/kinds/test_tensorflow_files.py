@@ -14,7 +14,7 @@ from nngate.envs.environment import environment_for
 
 OLD = "--framework=tensorflow==1.15.5"
 THREE = ["--toolchain=litert", "--toolchain=openvino", "--toolchain=onnxruntime"]
-pytestmark = pytest.mark.xdist_group("tensorflow-files")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("tensorflow-files")]
 
 
 @pytest.fixture(scope="module")

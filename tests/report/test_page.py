@@ -10,7 +10,10 @@ from kit import FAULTY, HOSTILE, cases, hostile_model
 from sshd import SSHD, serving
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(not (CHROMIUM and SSHD), reason="needs Chromium and sshd")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not (CHROMIUM and SSHD), reason="needs Chromium and sshd"),
+]
 
 
 @pytest.fixture(scope="module")

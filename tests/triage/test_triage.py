@@ -9,6 +9,7 @@ from kit import buried_pad_maxpool
 from nngate.config import tools
 from nngate.envs.releases import releases
 
+pytestmark = pytest.mark.slow
 PICKY = """
     from nngate.worker.toolchains import openvino
 

@@ -13,6 +13,7 @@ from nngate.boards import survey
 from nngate.config.facts import read_adapter, toolchain_file
 from nngate.judge.latency import median_interval
 
+pytestmark = pytest.mark.slow
 QUICK = "[latency]\nseconds = 0.05\nwarmup = 0\nruns = 5\nrounds = 12\n"
 OTHER = FAULTY.replace("toolchains.faulty", "toolchains.other")
 # onnxruntime, which writes down the threads and CPUs of each session that it runs.

@@ -7,6 +7,8 @@ import pytest
 
 from nngate.envs.interpreters import conda
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.skipif(not conda(), reason="needs micromamba, mamba or conda")
 def test_conda_supplies_python_37(project):

@@ -9,7 +9,7 @@ from kit import FAULTY, TOOLCHAINS, cases, command_table, wait_until
 from scripts import SCRIPTED, WAITS, scripted, suspended
 from sshd import SSHD, serving, serving_with_mounts
 
-pytestmark = pytest.mark.skipif(not SSHD, reason="no sshd")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not SSHD, reason="no sshd")]
 CLIMB = ["run", "ladder", "--target=board", "--no-backtrace"]
 REPEATED = "ops/MaxPool/2x2"
 

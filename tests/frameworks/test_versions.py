@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+pytestmark = pytest.mark.slow
 PATTERN = "patterns/Conv-BatchNorm-Relu/3x3"
 TWO_BY_TWO = """
     from nngate import model

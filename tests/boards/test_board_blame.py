@@ -12,7 +12,7 @@ from kit import TOOLCHAINS, cases, command_table, wait_until
 from scripts import SCRIPTED, WAITS, scripted, suspended
 from sshd import SSHD, serving, serving_with_mounts
 
-pytestmark = pytest.mark.skipif(not SSHD, reason="no sshd")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not SSHD, reason="no sshd")]
 BOARD = "--target=board"
 RESET = ["touch", "was-reset"]
 
