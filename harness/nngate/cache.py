@@ -1,4 +1,4 @@
-"""Folders that are made once, by one process, and appear whole or not at all."""
+"""The disk cache. Each folder is created once, by one process, and appears atomically."""
 
 import hashlib
 import json
@@ -25,12 +25,12 @@ def root() -> Path:
 
 
 def digest(*parts: object) -> str:
-    """A short, stable name for values that JSON can hold."""
+    """Return a short, stable hash of JSON-serialisable values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def content_digest(*paths: Path) -> str:
-    """The same for the content of files, and of the files under folders."""
+    """Return a short, stable hash of the contents of the files at or under `paths`."""
     sums = []
     for path in paths:
         for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
@@ -55,10 +55,10 @@ def folder(
     fill: Callable[[Path], object],
     sound: Callable[[Path], bool] | None = None,
 ) -> Path:
-    """The cached folder `kind/name`, which `fill` makes if it is missing or damaged.
+    """Return the cached folder `kind/name`, which `fill` creates if it is missing or damaged.
 
-    Damage would be blamed on a toolchain, so every file is held against a checksum, unless
-    `sound` is given as a cheaper test.
+    Damage would be blamed on a toolchain, so every file's checksum is verified, unless `sound` is
+    given as a cheaper test.
     """
     final = root() / kind / slug(name)
     draft = final.with_name(final.name + DRAFT)
@@ -86,7 +86,7 @@ def folder(
 
 
 def locked(entry: Path, seconds: float = -1) -> AbstractContextManager[object]:
-    """Holds the right to make or remove an entry, or its draft. Raises TimeoutError."""
+    """Lock an entry and its draft, to create or remove them. Raises TimeoutError."""
     from filelock import FileLock  # Slow to import, and a warm cache needs no lock.
 
     return FileLock(entry.with_name(f"{entry.name.removesuffix(DRAFT)}.lock")).acquire(seconds)
@@ -101,7 +101,7 @@ def _waiting(entry: Path) -> AbstractContextManager[object]:
 
 
 def mark_used(entry: Path) -> None:
-    """So that pruning spares it."""
+    """Update an entry's modification time, so that pruning keeps it."""
     with suppress(OSError):
         entry.touch()
 

@@ -1,6 +1,6 @@
-"""The values that op cases and patterns are given.
+"""Generators of data for op cases and patterns.
 
-Recorded goldens depend on every one of these, so none may ever draw differently under its name.
+Recorded goldens depend on them, so an existing generator must never change its values.
 """
 
 from dataclasses import replace
@@ -18,7 +18,7 @@ __all__ = [
 
 
 def normal(*shape: int, scale: float = 1.0, mean: float = 0.0, dtype: str = "float32") -> Data:
-    """With a large or small `scale`, or a far `mean`, it is for fp32 alone."""
+    """Normally distributed values. With an extreme `scale` or `mean`, they are for fp32 only."""
     ordinary = 0.01 <= scale <= 100 and abs(mean) <= 10 * scale
     return Data(
         ("normal", scale, mean),
@@ -45,12 +45,12 @@ def positive(*shape: int) -> Data:
 
 
 def negative(*shape: int) -> Data:
-    """So that a zero which creeps in, as padding or as a start value, is the largest."""
+    """Negative values, so that a stray zero from padding or initialisation is the maximum."""
     return uniform(-3, -0.5, *shape)
 
 
 def ties(*shape: int, step: float = 0.5, reach: int = 6, dtype: str = "float32") -> Data:
-    """Multiples of `step`, up to `reach` of them either side of zero, which every float holds."""
+    """Multiples of `step`, up to `reach` steps from zero. The defaults are exact in any float."""
     return Data(
         ("ties", step, reach),
         lambda random: random.randint(-reach, reach + 1, shape) * step,
@@ -60,7 +60,7 @@ def ties(*shape: int, step: float = 0.5, reach: int = 6, dtype: str = "float32")
 
 
 def distinct(*shape: int) -> Data:
-    """All different, between -4 and 4, and so even in fp16 if there are at most 4,096."""
+    """Distinct values between -4 and 4. Up to 4,096 of them stay distinct in fp16."""
     count = prod(shape)
     step = 8 / 2 ** count.bit_length()
     return Data(
@@ -72,7 +72,7 @@ def distinct(*shape: int) -> Data:
 
 
 def integers(low: int, high: int, *shape: int, dtype: str = "int64") -> Data:
-    """From `low` to `high`, both included."""
+    """Random integers from `low` to `high`, both included."""
     return Data(
         ("integers", low, high),
         lambda random: random.randint(low, high + 1, shape, np.int64),
@@ -86,7 +86,7 @@ def booleans(*shape: int) -> Data:
 
 
 def extremes(dtype: str, *shape: int) -> Data:
-    """An integer type's ends and middle, and neighbours that float32 or float64 would merge."""
+    """An integer type's limits and middle, and neighbours that float32 or float64 would merge."""
     low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
     unrounded = [
         sign * (2**bits + step) for bits in (24, 53) for step in (0, 1) for sign in (1, -1)
@@ -102,7 +102,7 @@ def extremes(dtype: str, *shape: int) -> Data:
 
 
 def given(values: Any, dtype: str = "float32") -> Data:
-    """These very values: a number, a string, or nested lists of them."""
+    """Exactly these values: a number, a string, or nested lists of them."""
     array = np.array(values, object)
     sizes = [abs(value) for value in array.flat if isinstance(value, float) and value]
     ordinary = all(1e-3 <= size <= 1e4 for size in sizes)
@@ -116,10 +116,10 @@ def given(values: Any, dtype: str = "float32") -> Data:
 
 
 def const(data: Data) -> Data:
-    """Built into the model, as weights are. Other data is an input."""
+    """Make the data a constant in the model, like a weight. Other data is an input."""
     return replace(data, constant=True)
 
 
 def dynamic(data: Data, *axes: int) -> Data:
-    """An input whose size along `axes` the model leaves open."""
+    """Make the data an input whose dimensions `axes` are dynamic in the model."""
     return replace(data, open_axes=axes)

@@ -1,4 +1,4 @@
-"""The ways in which nngate itself stops, and the exit codes that tell them apart."""
+"""nngate's exceptions and exit codes, and the formatting of error messages."""
 
 import difflib
 import re
@@ -31,7 +31,7 @@ class UsageError(Exception):
 
 
 class Lost(Exception):
-    """Nothing can be learnt about a test, because the lab lacks something that it needs."""
+    """A test cannot give a result, because the lab lacks something that it needs."""
 
 
 class Invalid(Exception):
@@ -43,7 +43,7 @@ def is_full_disk(message: str) -> bool:
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
-    """The complaint about a name that does not exist, with the nearest one that does."""
+    """Return the error message for an unknown name, with the closest known name or the choices."""
     choices = sorted(known)
     near = [choice for choice in choices if choice.lower() == name.lower()]
     near = near or difflib.get_close_matches(name, choices, n=1)
@@ -55,12 +55,12 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
 
 
 def readable(text: str, mark: str = "\\x") -> str:
-    """With each byte of a file's name that is not UTF-8 written in hexadecimal."""
+    """Write the bytes of a file name that are not UTF-8 in hexadecimal."""
     return re.sub("[\udc80-\udcff]", lambda found: f"{mark}{ord(found[0]) - 0xDC00:02x}", text)
 
 
 def escaped(text: str) -> str:
-    """On one line, with an escape for each character that a terminal would act on or hide."""
+    """Escape each character that a terminal would act on or hide, including newlines."""
     return "".join(
         each
         if each.isprintable() or unicodedata.category(each) == "Zs"
@@ -70,18 +70,21 @@ def escaped(text: str) -> str:
 
 
 def shell_word(text: str) -> str:
-    """Quoted for bash, so that it survives being shown and pasted."""
+    """Quote text for bash, so that it can be displayed and pasted unchanged."""
     if escaped(text) == text:
         return shlex.quote(text)
     return "$'" + escaped(re.sub(r"['\\]", r"\\\g<0>", text)) + "'"
 
 
 def printable(text: str) -> str:
-    """Without colours, and with nothing else that a terminal would act on."""
+    """Remove colour codes, and replace other control characters with `?`."""
     return _UNPRINTABLE.sub("?", _ESCAPES.sub("", text))
 
 
 def one_line(text: object, limit: int = 400) -> str:
-    """A vendor's words made fit for a terminal or XML. The middle goes, since causes come last."""
+    """Return text as one line that is safe for a terminal or XML.
+
+    A long text loses its middle, because the cause of an error usually comes last.
+    """
     line = " ".join(printable(readable(str(text))).split())
     return line if len(line) <= limit else f"{line[: limit // 3]} … {line[-limit * 2 // 3 :]}"

@@ -1,4 +1,4 @@
-"""Reading what users saved, and writing so that no reader sees half a file."""
+"""Reads users' files with clear errors, and writes files atomically."""
 
 import codecs
 import fcntl
@@ -17,7 +17,7 @@ from nngate.errors import UsageError
 
 _LFS_POINTER = b"version https://git-lfs"
 _LONGEST_TEXT = 1 << 30
-# By how tomllib's complaint starts. The line itself is not shown, as it may hold a secret.
+# Hints, by the start of tomllib's message. The line is not shown, as it may hold a secret.
 _TOML_CURES = (
     (("Invalid value", "Expected newline"), 'text goes in straight quotes, as in "12 ms"'),
     (("Unescaped", "Invalid hex value"), "text with a backslash goes in single quotes"),
@@ -26,7 +26,7 @@ _TOML_CURES = (
 
 
 def check_readable(path: Path) -> None:
-    """Refuse, by name, a model or data file that is missing, empty or a stand-in."""
+    """Raise UsageError if a model or data file is missing, empty or a Git LFS pointer."""
     check_link(path)
     try:
         with path.open("rb") as file:
@@ -40,7 +40,7 @@ def check_readable(path: Path) -> None:
 
 
 def read_text(path: Path) -> str:
-    """The text of a file in UTF-8 or, as Windows tools mark it, UTF-16, with plain newlines."""
+    """Read a file as UTF-8, or as UTF-16 if it has a byte order mark, and normalise newlines."""
     check_link(path)
     try:
         if path.stat().st_size > _LONGEST_TEXT:
@@ -70,7 +70,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def _stray_character(text: str, complaint: str) -> str:
-    """Names a character that only looks like ASCII, as text from a web page or a chat has them."""
+    """Name a non-ASCII lookalike at the error's position, as pasted from a web page or a chat."""
     place = re.search(r"line (\d+), column (\d+)", complaint)
     found = place and text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
     if not found or found.isascii() or unicodedata.category(found).startswith(("L", "Pi", "Pf")):
@@ -80,9 +80,9 @@ def _stray_character(text: str, complaint: str) -> str:
 
 
 def write_atomically(path: Path, data: bytes, durable: bool = True) -> None:
-    """What a run can make again need not be `durable`, which waits for the disk.
+    """Replace a file in one step, keeping its permissions and any symbolic link to it.
 
-    A symbolic link stays one, and a file keeps its permissions.
+    `durable` waits for the disk. A file that a run can create again does not need that.
     """
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{uuid.uuid4().hex}.partial")
@@ -105,7 +105,7 @@ def write_atomically(path: Path, data: bytes, durable: bool = True) -> None:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Wait until no other command is changing the files of this folder."""
+    """Lock a folder, waiting until no other command is changing its files."""
     held = os.open(folder, os.O_RDONLY)
     try:
         with suppress(OSError):  # NFS cannot lock a folder.
@@ -116,18 +116,18 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def check_link(path: Path) -> None:
-    """Refuse a symbolic link that leads nowhere, as when a share is not mounted."""
+    """Refuse a broken symbolic link, such as one into a share that is not mounted."""
     if path.is_symlink() and not path.exists():
         raise UsageError(f"{path}: it is a link to {os.readlink(path)}, which does not exist")
 
 
 def entries(folder: Path) -> list[Path]:
-    """What a folder holds, in order, without hidden files."""
+    """Return a folder's entries, sorted, without hidden files."""
     try:
         found = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     except OSError as error:
         raise UsageError(f"{folder}: {error.strerror}") from error
-    # A link to a folder above would never end.
+    # Skip links to a parent folder, which would cause endless recursion.
     return [
         p
         for p in found
@@ -136,7 +136,7 @@ def entries(folder: Path) -> list[Path]:
 
 
 def files_under(folder: Path, wanted: Callable[[Path], bool] = bool) -> Iterator[Path]:
-    """The files in a folder and below it, through links. It enters only what is `wanted`."""
+    """Yield the files under a folder, following links. Skip files and folders not `wanted`."""
     for path in filter(wanted, entries(folder)):
         check_link(path)
         yield from files_under(path, wanted) if path.is_dir() else [path]

@@ -47,7 +47,7 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class WrongOutput:
-    """How wrong one output is: enough to tell later whether it has got worse."""
+    """The size of one output's mismatch, recorded to tell later whether it has got worse."""
 
     output: str
     got: str = ""  # The count, shape or type, where that is what differs.
@@ -59,11 +59,11 @@ class WrongOutput:
 
 @dataclass(frozen=True)
 class Signature:
-    """What makes two results of one status and stage the same."""
+    """The details that tell whether two results with one status and stage are the same."""
 
     cause: str = ""  # Its `name`, its `words`, or both.
     outputs: tuple[WrongOutput, ...] = ()
-    snr_db: float | None = None  # Of a quantised model, kept for a pass too.
+    snr_db: float | None = None  # For a quantised model; recorded for a pass too.
 
     @classmethod
     def of(cls, name: str = "", words: str | None = None) -> "Signature":
@@ -83,7 +83,7 @@ class Signature:
 
 @dataclass(frozen=True)
 class Comparison:
-    """A time, as a multiple of another release's in the same run."""
+    """A latency as a ratio to that of another release in the same run."""
 
     toolchain: str
     ratio: float
@@ -100,7 +100,7 @@ class Comparison:
 
 @dataclass(frozen=True, kw_only=True)
 class Timing:
-    """The fields are described in docs/latency.md."""
+    """A test's timing measurements. docs/latency.md describes the fields."""
 
     machine: str = ""
     threads: int | None = None
@@ -127,7 +127,7 @@ class Deviation:
 
 @dataclass(frozen=True)
 class LayerError:
-    name: str  # Of the tensor that the layer writes.
+    name: str  # The name of the tensor that the layer writes.
     ops: tuple[str, ...]
     accumulated: Deviation
     alone: Deviation
@@ -135,7 +135,7 @@ class LayerError:
 
 @dataclass(frozen=True)
 class Outcome:
-    """What one attempt at a test came to."""
+    """The result of one attempt at a test."""
 
     status: Status
     stage: Stage | None = None
@@ -150,7 +150,7 @@ class Outcome:
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """The fields are described in docs/results.md."""
+    """The final result of one test. docs/results.md describes the fields."""
 
     format: int = FORMAT
     id: str

@@ -1,4 +1,4 @@
-"""Quantities as people type them."""
+"""Parses and formats sizes, durations, percentages and CPU lists."""
 
 import re
 
@@ -10,7 +10,7 @@ MILLISECONDS = {"s": 1e3, "ms": 1.0, "us": 1e-3}
 
 
 def parse_size(text: str) -> int:
-    """Bytes in `4G`, `4 GiB` or `512mb`. Every unit is a power of 1024, as for memory."""
+    """Parse `4G`, `4 GiB` or `512mb` into bytes. Every unit is a power of 1024, as for memory."""
     match = _SIZE.fullmatch(text)
     size = int(float(match[1]) * 1024 ** ("kmgt".index(match[2].lower()) + 1)) if match else 0
     if not size:
@@ -28,7 +28,7 @@ def show_size(size: float) -> str:
 
 
 def parse_duration(text: str) -> float:
-    """Milliseconds in `12ms`, `12 ms`, `0.5 s` or `800 µs`."""
+    """Parse `12ms`, `12 ms`, `0.5 s` or `800 µs` into milliseconds."""
     match = _DURATION.fullmatch(text)
     scale = match and MILLISECONDS.get(re.sub("[µμ]", "u", match[2].lower()).replace("sec", "s"))
     if not match or not scale or not float(match[1]):
@@ -50,7 +50,7 @@ def parse_percent(option: str, text: str) -> float:
 
 
 def parse_cpus(text: str) -> tuple[int, ...]:
-    """As taskset takes them: `0,2` or `4-7`."""
+    """Parse a list of CPUs in taskset's format: `0,2` or `4-7`."""
     spans = [re.fullmatch(r"\s*(\d{1,4})(?:-(\d{1,4}))?\s*", part) for part in text.split(",")]
     if not all(span and int(span[1]) <= int(span[2] or span[1]) for span in spans):
         raise UsageError(f"{text!r} is not a list of CPUs such as 0,2 or 4-7")

@@ -11,20 +11,23 @@ _PARTICULARS = re.compile(
     """,
     re.VERBOSE | re.ASCII,
 )
-# A run of ASCII, or of other letters: Chinese has no spaces around its figures.
+# A run of ASCII, or a run of other letters: Chinese has no spaces around numbers.
 _WORD = re.compile(r"[A-Za-z0-9_]+|[^\W\d_A-Za-z]+")
 _HEXADECIMAL = re.compile(r"(?=.*\d)[0-9a-f]+|[0-9a-f]{8,}", re.IGNORECASE)
 _UNITS = {"b", "bytes", "kb", "kib", "mb", "mib", "gb", "gib", "s", "ms", "us"}
 
 
 def gist(message: str) -> str:
-    """The message without its names, paths and figures, which differ from run to run."""
+    """Return the message without its names, paths and numbers, which differ from run to run."""
     words = _WORD.findall(_PARTICULARS.sub(" ", message))
     return " ".join(filter(None, map(_without_figures, words)))
 
 
 def _without_figures(word: str) -> str:
-    """Conv_12 gives Conv, and Conv2D stays. A number, an address or a random name gives nothing."""
+    """Drop a word's numbers: Conv_12 gives Conv, and Conv2D stays.
+
+    A number, an address or a random name gives "".
+    """
     stem = word.rstrip("0123456789_")
     figures = re.search(r"\d", re.sub(r"(?<=[a-z])[123][dD]", "", stem))
     return "" if figures or _HEXADECIMAL.fullmatch(word) or word.lower() in _UNITS else stem

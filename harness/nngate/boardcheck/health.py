@@ -1,4 +1,4 @@
-"""The checks of a board itself, for its bring-up. Each tells what it saw, or raises Lost."""
+"""Health checks for a board's bring-up. Each returns its observations, or raises Lost."""
 
 import random
 import shlex
@@ -43,7 +43,7 @@ def runtime_fits(board: Board, tool: Tool, versions: Mapping[str, str]) -> list[
             raise Lost(f"{program} is not on the board: list it in the toolchain's `files`")
         return [f"{program} is there"]
     there, here = versions["runtime"], versions.get("host", versions["version"])
-    if tool.facts.runtime:  # It runs what a compiler for one chip has made.
+    if tool.facts.runtime:  # Such a runtime runs models compiled for one chip.
         found, chip = survey.take(board.connection), str(tool.options["platform"]).lower()
         # The RK3588S calls itself rk3588, and an RK3568 runs what is built for the RK3566.
         if found.soc and chip[:5] not in found.soc.lower():
@@ -66,7 +66,7 @@ def _older(one: str, other: str) -> bool:
 
 
 def transfer(board: Board) -> list[str]:
-    """Every byte value, line ends, and enough to span many packets."""
+    """Check a file's round trip, with every byte value, line endings and many packets."""
     sent = bytes(range(256)) + b"\r\n\n\r\x04\x1a" + random.Random(0).randbytes(2 << 20)
     place = board.connection.work / "transfer"
     board.connection.put(sent, place)
@@ -83,7 +83,7 @@ def transfer(board: Board) -> list[str]:
 @dataclass(frozen=True)
 class Reading:
     milliseconds: float | None
-    memory: int | None  # The worker's. A command has none that outlasts it.
+    memory: int | None  # The worker's. A command toolchain has no lasting process to measure.
     celsius: float | None
 
 
@@ -98,7 +98,10 @@ def reading(
 
 
 def soaked(readings: Sequence[Reading]) -> Outcome:
-    """By thirds, and by the least of each: noise only ever adds, and a leak lifts the floor."""
+    """Check a soak test's readings for overheating, a memory leak and a slowdown.
+
+    The minimum of each third is compared: noise only adds, while a leak raises the minimum.
+    """
     third = len(readings) // 3
     parts = readings[:third], readings[third:-third], readings[-third:]
     times = [min((r.milliseconds or 0) for r in part) for part in parts]

@@ -1,1 +1,1 @@
-"""Attached hardware: reached over SSH or ADB, leased, watched, and brought back."""
+"""Boards: connecting over SSH or ADB, leasing, monitoring and recovery."""

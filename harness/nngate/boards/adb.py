@@ -1,4 +1,7 @@
-"""ADB through its server. Shell protocol 2, from Android 7 on, keeps the streams apart."""
+"""A link through the ADB server.
+
+It needs shell protocol 2 (Android 7 or later), which keeps stdout and stderr separate.
+"""
 
 import re
 import select
@@ -22,7 +25,7 @@ class AdbLink:
     def __init__(self, target: Target) -> None:
         serial, self._patience = target.table.serial or "", target.table.patience
         client = adbutils.AdbClient(port=target.table.port, socket_timeout=CONNECT_SECONDS)
-        if target.table.port:  # adbutils would start a server on the usual port in its place.
+        if target.table.port:  # If no server answers, adbutils starts one on the default port.
             with _broken_on_faults():
                 socket.create_connection((client.host, client.port), CONNECT_SECONDS).close()
         self._device = client.device(serial)
@@ -36,7 +39,7 @@ class AdbLink:
         except Broken as error:
             if "unauthorized" in str(error):
                 raise Lost(f"{serial} has not let this host in: allow it on its screen") from error
-            if networked:  # The server would keep to a connection from before the reboot.
+            if networked:  # The server would reuse a stale connection from before the reboot.
                 with suppress(Broken), _broken_on_faults():
                     client.disconnect(serial)
             raise
@@ -55,7 +58,7 @@ class AdbLink:
         return _Channel(connection.conn)
 
     def close(self) -> None:
-        """Each channel is a connection of its own."""
+        """Do nothing: each channel has its own connection."""
 
 
 @contextmanager

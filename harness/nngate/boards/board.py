@@ -1,4 +1,4 @@
-"""A board through a run: connected on demand, and brought back whatever happens to it."""
+"""One board during a run: connects on demand, and recovers from lost links and crashes."""
 
 import os
 import shlex
@@ -40,11 +40,11 @@ class BoardDown(Exception):
 
 class Board:
     def __init__(self, target: Target, shared: Path) -> None:
-        """The processes of one run have `shared` in common."""
+        """`shared` is the folder that all processes of one run share."""
         self.target, self.name = target, target.name
         self.stage: Stage | None = None  # Set while a case's own code may be running there.
-        self.kept: dict[object, Any] = {}  # Whatever lasts as long as the connection does.
-        self.cleanup = ExitStack()  # Ends its worker.
+        self.kept: dict[object, Any] = {}  # Values cached until the connection closes.
+        self.cleanup = ExitStack()  # Stops the board's worker.
         self._folder = shared / f"board-{target.name}"
         self._folder.mkdir(exist_ok=True)
         self._run = digest(str(shared), os.uname().nodename, shared.stat().st_ino)
@@ -72,7 +72,7 @@ class Board:
         return self.kept[key]  # type: ignore[no-any-return]
 
     def remembered(self, key: object, find: Callable[[], _T]) -> _T:
-        """What is found out on the board once for a run, be it that something is missing."""
+        """Call `find` on the board once per key, and cache its result or its Lost error."""
         if key not in self._known:
             try:
                 self._known[key] = self.with_connection(find)
@@ -83,18 +83,18 @@ class Board:
         return self._known[key]  # type: ignore[no-any-return]
 
     def give_up(self, key: object, why: Lost) -> None:
-        """Have `remembered` raise this from now on."""
+        """Make `remembered` raise `why` for this key from now on."""
         self._known[key] = why
 
     def check_alive(self) -> None:
-        """So that nothing is built or converted for a board that is known to be dead."""
+        """Raise Lost if the board is marked dead, so that nothing is built or converted for it."""
         with suppress(FileNotFoundError):
             raise Lost((self._folder / "dead").read_text())
 
     def with_connection(self, work: Callable[[], _T]) -> _T:
-        """Do the work in this process's turn, and again if the link or the lease was lost.
+        """Call `work` with the board locked, and retry if the link or the lease was lost.
 
-        Raises BoardDown.
+        Raises BoardDown if the board went down while it ran a case.
         """
         with self._turn:
             self.check_alive()
@@ -117,7 +117,7 @@ class Board:
         )
 
     def about(self) -> dict[str, Any]:
-        """For run.json."""
+        """Return the board's description for run.json."""
         found = self.remembered("survey", lambda: survey.take(self.connection))
         return {"name": self.name, "kind": self.target.table.kind, **asdict(found)}
 
@@ -129,7 +129,7 @@ class Board:
         self.kept.pop("worker", None)
 
     def restart(self) -> bool:
-        """For a board that answers, and yet cannot work. False if there is no way to."""
+        """Reset a board that answers but cannot work. Return False if it cannot be reset."""
         if not self._can_reset:
             return False
         with self._turn:
@@ -137,7 +137,7 @@ class Board:
         return True
 
     def sweep(self) -> None:
-        """Have the lease guard remove all files that this process or its runtime left there."""
+        """Make the lease guard remove the files that this process or its runtime left behind."""
         self._disconnect(waiting=True)
 
     def close(self) -> None:
@@ -150,14 +150,14 @@ class Board:
         return bool(self._machine or self.target.table.reset)
 
     def _while_leased(self, work: Callable[[], _T]) -> _T:
-        """Raises Broken if the lease was lost before the work, or during it."""
+        """Call `work`. Raise Broken if the lease was lost before or during the call."""
         lease = self.connection.lease
         lease.check()
         suspensions = clock().suspensions()
         try:
             done = work()
         except Lost:
-            lease.confirm()  # What it lacks may have gone with the lease.
+            lease.confirm()  # A file may be missing only because the lease was lost.
             raise
         if clock().suspensions() != suspensions:
             lease.check()
@@ -167,7 +167,8 @@ class Board:
         with self._dead_if_lost():
             if self._machine:
                 self._machine.start()
-        # No hasty reset: the board may be booting, or in another run's hands and out of our reach.
+        # Wait before a reset: the board may be booting, or be unreachable while another run uses
+        # it.
         if why := self._connect_within(self.target.table.boot_timeout * self._can_reset):
             self._reset_and_wait(why)
 
@@ -208,7 +209,7 @@ class Board:
                 raise Lost(f"it cannot be reached: {why}")
             progress(f"{self.name}: {why}; resetting it")
             (self._machine.reset if self._machine else self._run_reset)()
-        self._disconnect(waiting=False)  # Only now, or another run could take the lease first.
+        self._disconnect(waiting=False)  # After the reset, or another run could take the lease.
         seconds = self.target.table.boot_timeout
         if why := self._connect_within(seconds):
             with self._dead_if_lost():
@@ -226,7 +227,7 @@ class Board:
                 raise Lost(f"its reset command exited with {code}: {last_words(log.text())}")
 
     def _connect_within(self, seconds: float) -> str:
-        """Why it could not, or nothing."""
+        """Try to connect for `seconds`. Return the reason for failure, or "" on success."""
         deadline = clock().now() + seconds
         while True:
             suspensions = clock().suspensions()
@@ -235,7 +236,7 @@ class Board:
                     self._connection = Connection(self._link(), self.target, self._run)
                 return ""
             except Broken as error:
-                # A suspension makes the link's own time limits run out.
+                # A timeout does not count if this process was suspended meanwhile.
                 if clock().now() >= deadline and clock().suspensions() == suspensions:
                     return str(error)
             time.sleep(0.5)
@@ -265,12 +266,12 @@ class Board:
         return b""
 
     def _console_news(self) -> str:
-        """What the console has shown since the work began."""
+        """Return the console output since the current work began."""
         return self._console()[self._console_start :].decode(errors="replace")
 
     @contextmanager
     def _dead_if_lost(self) -> Iterator[None]:
-        """The rest of the run, in every process, then waits for nothing."""
+        """Mark the board dead if the block raises Lost, so that no process waits for it again."""
         try:
             yield
         except Lost as error:

@@ -27,7 +27,7 @@ class Full(LabFault):
 
 
 class Call:
-    """A command under way."""
+    """A command that is running on the board."""
 
     def __init__(
         self, link: Link, lease: Lease, script: str, on_error: Callable[[bytes], object]
@@ -40,7 +40,7 @@ class Call:
         self.drained = False
 
     def pump(self, seconds: float = GLANCE) -> bool:
-        """Take in what has come, and say whether anything had."""
+        """Read the available output, and return whether there was any."""
         streams = self._channel.read(seconds)
         if streams is None:
             if self.code is None:
@@ -60,7 +60,7 @@ class Call:
         return True
 
     def send(self, data: bytes, on_wait: Callable[[], None]) -> bool:
-        """False if the command ended before it had read all."""
+        """Write to the command's stdin. Return False if it ended before reading all the data."""
         rest = memoryview(data)
         while rest and self.code is None:
             try:
@@ -116,16 +116,17 @@ class Connection:
         return Call(self._link, self.lease, script, on_error)
 
     def run(self, script: str, data: Iterable[bytes] | None = None) -> Reply:
-        """One of nngate's own short commands."""
+        """Run one of nngate's own short shell commands, and wait for its reply."""
         complaint, idle = bytearray(), clock().now()
 
         def keep_time() -> None:
             if clock().now() - idle > 4 * self._patience:
                 raise Broken(f"a shell command had no answer in {4 * self._patience:g} s")
 
-        whole = f"printf '\\001nngate-start\\n'\n{script}"  # After whatever a login script prints.
-        # A command that reads nothing may be over at once. paramiko could then send our end of
-        # input after it has closed the channel, for which dropbear drops the whole connection.
+        # Marks the end of a login script's output.
+        whole = f"printf '\\001nngate-start\\n'\n{script}"
+        # A command that reads no input may end at once. paramiko could then send EOF after it has
+        # closed the channel, which makes dropbear drop the whole connection.
         whole = f"exec </dev/null\n{whole}" if data is None else whole
         with closing(self.call(whole, complaint.extend)) as call:
             for piece in data or ():
@@ -167,19 +168,22 @@ class Connection:
         return reply.output
 
     def end(self, token: str) -> None:
-        """Kill each process that carries the token, wherever it has gone in the tree."""
+        """Kill every process that has the token in its environment, whatever its parent is."""
         each = f"for f in {_carrying(token)}; do f=${{f#/proc/}}; kill -9 ${{f%/environ}}; done"
         self.run(f"{each}; {each}")
 
     def memory_of(self, token: str) -> int:
-        """Of the largest such process. A sum would count twice what a fork shares."""
+        """Return the RSS, in bytes, of the largest process that has the token.
+
+        A sum would count the pages that forked processes share more than once.
+        """
         text = self.run(
             f"for f in {_carrying(token)}; do grep VmRSS ${{f%environ}}status; done"
         ).text
         return 1024 * max(map(int, re.findall(r"(\d+) kB", text)), default=0)
 
     def oom_kills(self) -> int:
-        """Kernels before 4.13 do not count them."""
+        """Return the number of OOM kills. Kernels before 4.13 have no counter, so use dmesg."""
         reply = self.run("grep '^oom_kill ' /proc/vmstat || dmesg | grep -c 'Killed process'")
         return int(next(iter(re.findall(r"\d+", reply.text)), 0))
 

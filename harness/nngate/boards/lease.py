@@ -1,4 +1,4 @@
-"""The host's end of lease_guard.sh: takes the lease, renews it, and so notices a silent board."""
+"""The host side of lease_guard.sh: takes and renews the lease, and detects a silent board."""
 
 import getpass
 import os
@@ -21,7 +21,10 @@ _FAREWELL = 15
 
 
 def script_of(name: str, *arguments: object) -> str:
-    """A command that runs a script from here. Comments go, as adb limits a command's length."""
+    """Return a command that runs a script from this folder.
+
+    Comments are removed, because adb limits the length of a command.
+    """
     lines = (line.strip() for line in Path(__file__).with_name(name).read_text().splitlines())
     text = "\n".join(line for line in lines if line and not line.startswith("#"))
     return shlex.join(["sh", "-c", text, "nngate", *map(str, arguments)])
@@ -37,8 +40,9 @@ class Lease:
         self._said, self._complaints = b"", b""
         self._fault: Broken | None = None
         self._stopping, self._asking = threading.Event(), threading.Lock()
-        self._suspensions = clock().suspensions()  # When the lease guard was last asked.
-        self.heard = clock().now()  # Any sign of life, as a transfer may hold up the beats.
+        self._suspensions = clock().suspensions()  # The count at the last renewal.
+        # Any traffic updates this, because a transfer may delay the heartbeats.
+        self.heard = clock().now()
         try:
             self.boot, self.work = self._take(target).split(" ", 1)
         except BaseException:
@@ -70,7 +74,10 @@ class Lease:
             self._suspensions = suspensions
 
     def release(self, *, waiting: bool) -> None:
-        """The lease guard cleans up whenever its channel closes. To wait is to see that done."""
+        """Release the lease. With `waiting`, wait until the lease guard has cleaned up.
+
+        The lease guard cleans up whenever its channel closes, even if nobody waits.
+        """
         self._stopping.set()
         self._thread.join()
         deadline = clock().now() + _FAREWELL
@@ -106,7 +113,7 @@ class Lease:
     def _beat(self) -> tuple[str, str]:
         self.heard, unsent = clock().now(), 1
         while not self._stopping.is_set():
-            with suppress(Broken):  # A lease guard that has ended may have said so.
+            with suppress(Broken):  # If the lease guard has ended, its last output may be unread.
                 unsent = unsent and 1 - self._channel.send(memoryview(b"\n"))
             if (streams := self._channel.read(GLANCE)) is None:
                 words = one_line(self._complaints.decode(errors="replace"))

@@ -1,4 +1,4 @@
-# Holds the board's lease for as long as lines arrive, and then leaves nothing behind.
+# Holds the board's lease while lines arrive on stdin, then removes its processes and files.
 # Arguments: parent folder, run, connection, who, seconds until a silent holder's lease expires.
 parent=$1 run=$2 me=$3 who=$4 expiry=$5
 for place in /data/local/tmp /var/tmp /tmp; do
@@ -31,24 +31,25 @@ take() {
     read -r now _ </proc/uptime
     now=${now%.*}
     line="$run $boot $now $who"
-    # Listed before the lease is read, so that none is of a run that takes it meanwhile.
+    # List the folders before reading the lease, so that a new holder's folder is not in the list.
     set -- "$root"/work.*
     holder
     if [ "$their_run" = "$run" ]; then
-        # In place, so that no reader finds it empty.
+        # Overwrite in place, so that no reader finds the file empty.
         echo "$line" 1<>"$root/lease" && return 0
     fi
     expired=''
     if [ -e "$root/lease" ]; then
-        # A time from before a reboot tells nothing. It then has to stand still while we watch.
+        # An uptime from before a reboot is useless. Count from when we first saw this value
+        # instead.
         [ "$seen" = "$their_run $their_time" ] || seen="$their_run $their_time" since=$now
         [ "$their_boot" = "$boot" ] && since=$their_time
-        # A power cut may leave it empty. One that is being made is so for an instant only.
+        # A power cut may leave the file empty. A new file is empty only briefly, so wait 3 s.
         [ -n "$them" ] && limit=$expiry || limit=3
         [ $((now - since)) -gt "$limit" ] || return 1
         expired=$root/expired.$boot.$their_run.$their_time
     fi
-    # Before anything is written, as what other runs have left may fill the disk.
+    # Clean up before writing anything, because files left by other runs may fill the disk.
     for left; do
         case $left in
             "$root/work.$run."* | "$root/work.*") ;;
@@ -56,7 +57,7 @@ take() {
         esac
     done
     if [ -n "$expired" ]; then
-        # Of several who find it expired, one makes this folder.
+        # If several runs find the lease expired, only the one that creates this folder takes it.
         [ -d "$expired" ] && return 1
         mkdir "$expired" || { [ -d "$expired" ] && return 1 || return 2; }
         rm -f "$root/lease"
@@ -72,7 +73,8 @@ take() {
     return 0
 }
 
-# Whoever takes the lease removes the folder. Sending a file makes it again, but without the mark.
+# A run that takes the lease removes our work folder. Sending a file creates the folder again, but
+# not the mark file, so a missing mark means that we lost the lease.
 hold() {
     [ -z "$mark" ] || [ -e "$mark" ] || return 3
     take || return

@@ -1,16 +1,16 @@
-"""All that nngate asks of a way to a board: to start a shell command, and talk to it."""
+"""The interface of a link to a board: start a shell command, and exchange data with it."""
 
 from typing import Protocol
 
 from nngate.errors import Lost
 
-PIECE = 1 << 15  # paramiko copies what is left of a larger send again and again.
+PIECE = 1 << 15  # Bytes per send. With more, paramiko copies the unsent rest many times.
 GLANCE = 0.05
 CONNECT_SECONDS = 10
 
 
 class Broken(Exception):
-    """The board does not answer. Whether it is the link, or the board, is yet to be found out."""
+    """The board does not answer. The cause may be the link or the board."""
 
 
 class Evicted(Broken):
@@ -18,25 +18,31 @@ class Evicted(Broken):
 
 
 class LabFault(Lost):
-    """The link or the disk stood in the way, which says nothing about the board's runtime."""
+    """A failure of the link or the disk, which says nothing about the board's runtime."""
 
 
 class Channel(Protocol):
-    """Each method returns within a glance, and raises Broken."""
+    """The streams of one command.
+
+    Methods return quickly (in about GLANCE seconds), and raise Broken when the link is down.
+    """
 
     def send(self, data: memoryview) -> int:
-        """How much of it went."""
+        """Send a part of `data`, and return the number of bytes sent."""
 
     def end_input(self) -> None: ...
 
     def read(self, seconds: float) -> tuple[bytes, bytes] | None:
-        """What has come on standard output and error, or None once both have ended."""
+        """Return the new stdout and stderr data, or None once both have ended."""
 
     def close(self) -> None: ...
 
 
 class Link(Protocol):
-    """Making one raises Broken if it may work later, and Lost if it is refused."""
+    """A transport to a board, such as SSH or ADB.
+
+    The constructor raises Broken if a retry may work, and Lost if access is refused.
+    """
 
     def open(self, script: str) -> Channel: ...
 

@@ -1,4 +1,4 @@
-"""A process on a board, held to the same limits as a local one."""
+"""A process on a board, with the same time and memory limits as a local one."""
 
 import os
 import shlex
@@ -42,9 +42,9 @@ class BoardProcess(Running):
             raise self.death(self.wait())
 
     def wait(self) -> int:
-        """The exit code as a shell gives it, but for a worker's, where a signal is negative."""
+        """Return the exit code as the shell reports it. For a worker, a signal is negative."""
         while self._call.code is None:
-            self._glance()  # First, so that a link that breaks here takes no news with it.
+            self._glance()  # Check first, so that a link failure here cannot hide the exit code.
             self._call.pump()
         code = self._call.code
         if self._piped and code in NOT_RUNNABLE:
@@ -52,14 +52,14 @@ class BoardProcess(Running):
         return 128 - code if self._piped and 128 < code < 128 + signal.NSIG else code
 
     def catch_up(self) -> None:
-        """The log comes on a stream of its own, which may lag."""
+        """Read the rest of the log, which arrives on a separate stream and may lag."""
         with suppress(Broken):
             while self._call.pump(0.01):
                 self.log.trim()
 
     def stop(self) -> None:
         self._call.close()
-        with suppress(Broken):  # Then the lease guard does it.
+        with suppress(Broken):  # If the link is down, the lease guard kills the process.
             self._connection.end(self.token)
 
     def _oom_kills(self) -> int:
@@ -78,7 +78,7 @@ class BoardProcess(Running):
         allowed = self._limits.memory
         if allowed and (began := time.monotonic()) > self._next_weighing:
             used, now = self._connection.memory_of(self.token), time.monotonic()
-            # On a slow board, asking must not take the time from the model.
+            # Measure less often on a slow board, so as not to take CPU time from the model.
             self._next_weighing = now + max(_MEMORY_GLANCE, 10 * (now - began))
             if used > allowed:
                 raise Ended(Status.OOM, f"used more than {show_size(allowed)} of memory")

@@ -1,4 +1,4 @@
-"""The worker on a board. It is sent over, and needs Python, NumPy and the runtime."""
+"""Uploads and starts the worker on a board, which needs Python, NumPy and the runtime."""
 
 import hashlib
 import io
@@ -26,7 +26,7 @@ _MAIN = "import sys\nfrom nngate.worker.serve import main\nmain(*sys.argv[1:])\n
 
 
 def worker(board: Board, tool: Tool, precision: str, seat: TimingSetup | None) -> Worker:
-    """A live one. A board has one at a time, as its memory is small and its NPU is one."""
+    """Return a running worker. A board has only one, as it has little memory and one NPU."""
     slot = board.kept.get("worker")
     if slot is None or slot[0] != (tool, precision, seat):
         board.dismiss_worker()
@@ -40,7 +40,7 @@ def worker(board: Board, tool: Tool, precision: str, seat: TimingSetup | None) -
 
 
 def put(worker: Worker, limits: Limits, file: Path, place: PurePosixPath) -> None:
-    """Through the worker, since a shell for each small file would take longer than its test."""
+    """Upload a file through the worker. A shell for each small file would outlast its test."""
     summed, left = hashlib.sha256(), file.stat().st_size
     try:
         for number, piece in enumerate(pieces(file) if left else [b""]):
@@ -56,7 +56,10 @@ def put(worker: Worker, limits: Limits, file: Path, place: PurePosixPath) -> Non
 
 
 def send_files(board: Board, tool: Tool, typed: list[str]) -> PurePosixPath:
-    """A toolchain's own files, at the paths that they have in the project, or else by name."""
+    """Upload a toolchain's own files, and return their folder on the board.
+
+    A file inside the project keeps its relative path. Any other file keeps only its name.
+    """
     folder = board.connection.work / "files" / digest(tool.name)
 
     def send(name: str) -> None:
@@ -113,7 +116,7 @@ def _new_worker(board: Board, tool: Tool, precision: str, seat: TimingSetup | No
 
 
 def zipped(more: Mapping[str, Path]) -> bytes:
-    """Python runs a zip file as it is. It is not compressed, as a small Python may lack zlib."""
+    """Return the worker as a runnable zip file, uncompressed since a small Python may lack zlib."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr("__main__.py", _MAIN)

@@ -22,9 +22,9 @@ from nngate.errors import Lost, one_line
 
 _FAULTS = (OSError, EOFError, paramiko.SSHException)
 _MOST_JUMPS = 8
-_MOST_CHANNELS = 8  # For one command.
+_MOST_CHANNELS = 8  # Attempts to open a channel for one command.
 
-# It would print a traceback for each attempt on a board that is still booting.
+# paramiko would log a traceback for each attempt to reach a board that is still booting.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 logging.getLogger("paramiko").propagate = False
 
@@ -63,7 +63,10 @@ class SshLink:
             raise
 
     def open(self, script: str) -> "_Channel":
-        """dropbear 2022.82 to 2024.85 closes a new channel if any other command ends just then."""
+        """Start a command, with retries.
+
+        dropbear 2022.82 to 2024.85 closes a new channel if another command ends at that moment.
+        """
         deadline = time.monotonic() + self._patience
         with _broken_on_faults():
             for _ in range(_MOST_CHANNELS - 1):
@@ -82,7 +85,7 @@ class SshLink:
         channel = self._transport.open_session(timeout=self._patience)
         try:
             with _woken_after(channel, self._patience):
-                # dropbear runs it even on a channel that it has closed, where no line can follow.
+                # dropbear runs the command even on a closed channel, so wait for a line first.
                 channel.exec_command(os.fsencode(f"read -r _ || exit\n{script}"))
             channel.settimeout(self._patience)
             channel.sendall(b"\n")
@@ -150,7 +153,7 @@ class SshLink:
 
 
 def _hop(alias: str, given: dict[str, Any]) -> _Hop:
-    """What nngate.toml leaves open is taken from ~/.ssh/config."""
+    """Return a host's SSH settings: from nngate.toml first, then from ~/.ssh/config."""
     folder = Path.home() / ".ssh"
     try:
         config = paramiko.SSHConfig.from_text(_with_includes(folder / "config"))
@@ -172,7 +175,7 @@ def _hop(alias: str, given: dict[str, Any]) -> _Hop:
 
 
 def _with_includes(path: Path) -> str:
-    """paramiko passes over Include."""
+    """Return an SSH config with its Include lines expanded, because paramiko ignores them."""
     lines = []
     for line in path.read_text(errors="replace").splitlines() if path.is_file() else ():
         word, *patterns = line.split() or [""]
@@ -195,7 +198,10 @@ def _broken_on_faults() -> Iterator[None]:
 
 @contextmanager
 def _woken_after(channel: paramiko.Channel, seconds: float) -> Iterator[None]:
-    """paramiko waits for a request's answer for ever, even if the channel closed a moment ago."""
+    """Wake a waiting request after `seconds`.
+
+    paramiko waits for the answer without a timeout, even if the channel has just closed.
+    """
     timer = threading.Timer(seconds, channel.event.set)
     timer.daemon = True
     timer.start()
@@ -224,11 +230,12 @@ class _Channel:
     def read(self, seconds: float) -> tuple[bytes, bytes] | None:
         channel = self._channel
         if not (channel.recv_ready() or channel.recv_stderr_ready()):
-            if channel.eof_received:  # Until it is reaped, its end could close the next channel.
+            # Wait for the command's exit, which could close the next channel.
+            if channel.eof_received:
                 channel.status_event.wait(seconds)
             else:
                 self._poll.poll(1000 * seconds)
-        # Before the reads, so that none is missed.
+        # Check before reading, so that no data is missed.
         ended = channel.closed or (channel.eof_received and channel.exit_status_ready())
         with _broken_on_faults():
             out = channel.recv(1 << 20) if channel.recv_ready() else b""

@@ -1,4 +1,4 @@
-"""Host keys. One that is not listed is never accepted, and the refusal says how to list it."""
+"""Checks SSH host keys. An unknown key is always refused, and the error says how to trust it."""
 
 import shlex
 from collections.abc import Sequence
@@ -12,7 +12,10 @@ from nngate.errors import Lost
 
 
 def teach(client: paramiko.SSHClient, host: str, port: int, files: Sequence[Path]) -> None:
-    """Line by line, as paramiko gives up on a file with one line that it does not know."""
+    """Load known_hosts files into the client, and make it refuse other keys.
+
+    Lines are parsed one by one, because paramiko rejects a whole file for one unknown line.
+    """
     entries, revoked = [], []
     for file in files:
         with suppress(OSError):

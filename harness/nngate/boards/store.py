@@ -1,4 +1,4 @@
-"""The artifacts on a board: each is sent once, and the least recently used make room."""
+"""The artifact cache on a board: uploads each once, and evicts the least recently used."""
 
 import shlex
 from collections.abc import Callable, Mapping
@@ -11,7 +11,7 @@ from nngate.errors import Lost
 from nngate.units import show_size
 
 Put = Callable[[Path, PurePosixPath], None]
-_MOST = 500  # Each takes a block or two, however small it is.
+_MOST = 500  # Artifacts. Even a tiny one takes a disk block or two.
 
 
 class Store:
@@ -20,7 +20,7 @@ class Store:
         self._sizes: dict[PurePosixPath, int] = {}
 
     def place(self, files: Mapping[str, Path], put: Put) -> PurePosixPath:
-        """The folder that holds these files, under these names."""
+        """Upload the files unless they are already on the board, and return their folder."""
         key = cache.digest(list(files), cache.content_digest(*files.values()))
         folder = self._connection.work / "store" / key
         if folder in self._sizes:
@@ -62,7 +62,7 @@ class Store:
 
 
 def files_under(base: Path, *paths: Path) -> dict[str, Path]:
-    """These files, and those in these folders, by their names from `base`."""
+    """Return the files at or under `paths`, keyed by their path relative to `base`."""
     every = (
         file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path])
     )

@@ -1,4 +1,4 @@
-"""What a board says of itself. Whatever it does not tell is None, or empty."""
+"""A board's hardware and current state. A value that it does not report is None or empty."""
 
 import re
 import subprocess
@@ -28,12 +28,12 @@ class Survey:
     celsius: float | None  # Of the hottest zone.
     npu_driver: str
     cpu: str
-    slowed: list[str]  # The cooling devices that hold a clock down now.
+    slowed: list[str]  # The cooling devices that are limiting a clock now.
     throttles: int  # How often the CPUs have been throttled since the boot.
 
     @property
     def kind(self) -> str:
-        """The same for machines on which a model takes the same time."""
+        """A label shared by machines on which a model takes the same time."""
         return f"{self.soc or self.cpu or self.model or 'unknown'}, {self.cores} × {self.machine}"
 
     def conditions(self) -> dict[str, object]:
@@ -70,7 +70,10 @@ def of_host(root: str = "") -> Survey:
 
 
 def throttling(before: Survey, after: Survey) -> str:
-    """What shows that heat held the clocks down. A clock alone does not: governors move it."""
+    """Return the evidence of thermal throttling between two surveys, or "".
+
+    A lower clock alone is no evidence, because governors also change it.
+    """
     if slowed := sorted({*before.slowed, *after.slowed}):
         return f"the kernel holds down {', '.join(slowed)}"
     more = after.throttles - before.throttles
@@ -92,7 +95,7 @@ def parse(text: str) -> Survey:
         return next((1024 * count for count in numbers(name)), None)
 
     free = re.search(r" \d+ \d+ (\d+) \d+%", word("disk"))
-    # Most zones count thousandths of a degree. Some count degrees, and a dead one is absurd.
+    # Most thermal zones report millidegrees, and some degrees. A dead sensor is out of range.
     heats = [heat for n in numbers("heat") if 0 < (heat := n / 1000 if n > 200 else n) < 150]
     return Survey(
         **{name: word(name) for name in ("model", "soc", "kernel", "machine", "android")},

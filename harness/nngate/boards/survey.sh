@@ -1,5 +1,5 @@
-# Prints what the board tells of itself, as `name value` lines.
-# Arguments: nngate's folder, and what stands before /sys, if anything.
+# Prints the board's hardware and current state, as `name value` lines.
+# Arguments: nngate's folder, and an optional prefix for /sys.
 tell() {
     name=$1
     shift

@@ -13,7 +13,7 @@ from nngate.envs.interpreters import obtain_python
 from nngate.envs.recipe import Recipe, recipe_for
 from nngate.errors import Lost
 
-# Workers write the bytecode of what they import, which is far less than an install would compile.
+# Let workers cache the bytecode of their imports: far less than an install would compile.
 _NOT_INHERITED = ("PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE")
 
 
@@ -23,7 +23,10 @@ class Environment:
     managed: bool = False
 
     def variables(self) -> dict[str, str]:
-        """For a process in it. nngate's own are shielded from the caller's packages."""
+        """Return the environment variables for a process.
+
+        An environment that nngate manages does not see the caller's packages.
+        """
         kept = {k: v for k, v in os.environ.items() if not (self.managed and k in _NOT_INHERITED)}
         # TensorFlow 1 finds its converter on PATH.
         path = f"{self.python.parent}{os.pathsep}{kept.get('PATH', '')}"
@@ -31,7 +34,7 @@ class Environment:
 
 
 def existing(tool: Tool, precision: str | None) -> Environment | Recipe:
-    """The environment if there is one, or else what it would be made of."""
+    """Return the tool's environment if it exists, or else the recipe to create it."""
     if tool.table.python:
         return Environment(_own_python(tool, tool.table.python))
     recipe = recipe_for(tool, precision)
@@ -64,7 +67,7 @@ def _python(folder: Path) -> Path:
 
 
 def _usable(folder: Path) -> bool:
-    return _python(folder).exists()  # A link, which dies with the Python that it came from.
+    return _python(folder).exists()  # A symlink, which breaks if its base Python is removed.
 
 
 def _own_python(tool: Tool, typed: str) -> Path:

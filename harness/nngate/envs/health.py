@@ -1,4 +1,4 @@
-"""Whether an environment exists, or could be made."""
+"""Checks whether an environment exists or can be created."""
 
 import os
 import shutil
@@ -20,7 +20,7 @@ class Health:
 
 
 def health(tool: Tool, precision: str | None, *, asked_for: bool) -> Health:
-    """A package under a licence of its own is not so much as fetched unless it was `asked_for`."""
+    """Check the environment. A package with a licence notice is fetched only if `asked_for`."""
     try:
         if tool.adapter is None:
             return _programs(tool)
@@ -48,7 +48,7 @@ def health(tool: Tool, precision: str | None, *, asked_for: bool) -> Health:
 
 def _programs(tool: Tool) -> Health:
     path = tool.env.get("PATH")
-    # What brings its own files is built for a board.
+    # A `run` program that comes with `files` is built for a board, so it is not checked here.
     for program, *_ in filter(
         None, (tool.table.convert, () if tool.table.files else tool.table.run)
     ):

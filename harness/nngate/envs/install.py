@@ -1,4 +1,4 @@
-"""Fills a folder with a virtual environment, through uv."""
+"""Creates a virtual environment and installs its packages, with uv."""
 
 import os
 import re
@@ -25,10 +25,10 @@ def create(folder: Path, recipe: Recipe, python: str) -> None:
     began = time.monotonic()
     flags, variables = uv_settings()
     uv = find_uv_bin()
-    # The folder is renamed when it is whole, so it has to be relocatable.
+    # The folder is renamed when it is complete, so it has to be relocatable.
     venv = [uv, "venv", "--relocatable", "--allow-existing", "--python", python, "."]
     run_installer(venv, {}, folder, recipe.title)
-    # uv would trust its own copy of a local wheel whose path and time stamp it has seen before.
+    # uv would use its cached copy of a local wheel that has the same path and timestamp.
     flags += ["--refresh"] * any(map(os.path.isabs, recipe.main))
     for step in _steps(recipe):
         command = [uv, "pip", "install", "--python", "bin/python", *flags, *step]
@@ -37,7 +37,7 @@ def create(folder: Path, recipe: Recipe, python: str) -> None:
 
 
 def rehearse(folder: Path, recipe: Recipe, python: str) -> None:
-    """Raise Lost if the packages cannot be had. Nothing is installed."""
+    """Do a dry run of the install. Raise Lost if the packages are not available."""
     flags, variables = uv_settings()
     for step in _steps(recipe):
         command = [find_uv_bin(), "pip", "install", "--dry-run", "--quiet", "--target", "."]

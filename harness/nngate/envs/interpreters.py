@@ -1,4 +1,4 @@
-"""Finds a Python for a package release that does not run on this one."""
+"""Finds or installs a Python for a package release that does not run on nngate's own."""
 
 import json
 import os
@@ -20,13 +20,13 @@ _CONDAS = ("micromamba", "mamba", "conda")
 
 
 def minors(wanted: str) -> list[str]:
-    """The releases of Python that fit, the newest first."""
+    """Return the Python minor versions that match `wanted`, newest first."""
     every = (f"3.{minor}" for minor in range(max(sys.version_info.minor, 14), 6, -1))
     return [minor for minor in every if minor in SpecifierSet(wanted)]
 
 
 def find_python(wanted: str) -> str | None:
-    """One that this machine has: this one, or one on PATH, in pyenv, of uv's or of conda's."""
+    """Return a matching installed Python: nngate's own, or one from PATH, pyenv, uv or conda."""
     if platform.python_version() in SpecifierSet(wanted):
         return sys.executable
     for place in (_on_path, _in_pyenv, _of_uv, _of_conda):
@@ -41,7 +41,7 @@ def find_python(wanted: str) -> str | None:
 
 
 def obtain_python(wanted: str) -> str:
-    """Find one, or else have conda or uv fetch one."""
+    """Find a matching Python, or else install one with conda or uv."""
     if found := find_python(wanted):
         return found
     minor = minors(wanted)[0]
@@ -72,7 +72,7 @@ def _on_path(minor: str) -> Iterator[Path]:
 
 
 def _in_pyenv(minor: str) -> list[Path]:
-    # Its shims fail for versions that are not selected.
+    # pyenv's shims fail for versions that are not selected.
     root = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
     return sorted(root.glob(f"versions/*/bin/python{minor}"), reverse=True)
 

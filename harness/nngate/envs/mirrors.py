@@ -1,4 +1,4 @@
-"""uv ignores pip's settings, so the ones that say where packages come from are passed on."""
+"""Passes pip's index and network settings to uv, which does not read them itself."""
 
 import ast
 import os
@@ -22,7 +22,10 @@ _VARIABLES = {
 
 
 def uv_settings() -> tuple[list[str], dict[str, str]]:
-    """Flags and variables for `uv pip install`. Addresses may hold passwords, so none is a flag."""
+    """Return flags and environment variables for `uv pip install`.
+
+    URLs may hold passwords, so they are never passed as flags.
+    """
     pip = _pip_settings()
     if "extra-index-url" in pip:
         pip["extra-index-url"] = " ".join(_present(pip["extra-index-url"]))
@@ -56,7 +59,7 @@ def _pip_settings() -> dict[str, str]:
 
 
 def _present(places: str) -> list[str]:
-    """Without the local folders that do not exist, which pip passes over and uv stops at."""
+    """Drop local folders that do not exist from `places`: pip skips them, but uv fails."""
     kept = []
     for place in places.split():
         parts = urlparse(place)

@@ -1,4 +1,4 @@
-"""What goes into the environment of a framework, a converter or a toolchain."""
+"""The packages and Python version that a framework, a converter or a toolchain needs."""
 
 import importlib.metadata
 import os
@@ -23,19 +23,19 @@ class Recipe:
     main: tuple[str, ...]
     beside: tuple[str, ...]
     python: str
-    main_alone: bool  # Without the dependencies that it declares: `beside` stands in for them.
+    main_alone: bool  # Install `main` without its dependencies; `beside` replaces them.
     notice: str
-    name: str  # Of its folder in the cache.
+    name: str  # The name of its folder in the cache.
     local: bool  # A build from nngate.toml's `install`, not a release.
     content: str = ""  # A digest of `main`, which is the same on every machine.
 
     def met_here(self) -> bool:
-        """Whether the interpreter that nngate runs in has all of it."""
+        """Return whether nngate's own interpreter already has all the packages."""
         return not self.local and all(map(_installed, (*self.main, *self.beside)))
 
 
 def recipe_for(tool: Tool, precision: str | None) -> Recipe | None:
-    """None for an adapter that needs nothing installed."""
+    """Return the tool's recipe, or None if its adapter needs nothing installed."""
     if tool.facts.package is None and not tool.table.install:
         return None
     pins = [pin for pin in tool.facts.pins if _applies(pin, tool.version, precision)]
@@ -75,7 +75,7 @@ def _applies(pin: Pin, version: str | None, precision: str | None) -> bool:
 
 
 def _located(tool: Tool, entry: str) -> tuple[str, str]:
-    """An `install` entry as uv takes it, and what identifies it: for a local file, its content."""
+    """Return an `install` entry for uv, and its identity: for a local file, a content digest."""
     local = entry.startswith((".", "/", "~")) or entry.endswith((".whl", ".tar.gz", ".zip"))
     if "://" in entry or not (local or os.sep in entry):
         return entry, entry

@@ -1,4 +1,4 @@
-"""The releases of a tool that the package index has."""
+"""Lists the releases of a tool that are on the package index."""
 
 import re
 import subprocess
@@ -15,7 +15,10 @@ from nngate.processes.log import last_words
 
 
 def releases(tool: Tool) -> set[Version]:
-    """By pip, with its mirrors and logins. It lists only what fits one Python, so each is asked."""
+    """Ask pip for the tool's releases, so that pip's mirrors and logins apply.
+
+    pip lists only the releases for one Python version, so it is asked once for each version.
+    """
     packages = {tool.facts.package, *(pin.package for pin in tool.facts.pins)} - {None, ""}
     with ThreadPoolExecutor(4) as pool:
         answers = list(pool.map(_ask, product(map(str, packages), minors(""))))

@@ -1,4 +1,4 @@
-"""What the cache holds, and clearing it out."""
+"""Lists and removes the entries of the cache."""
 
 import os
 import shutil
@@ -12,8 +12,8 @@ from filelock import Timeout
 
 from nngate import cache
 
-# The cache may be a folder that holds other things too, so only these are looked into,
-# and only what nngate has left its mark in is touched.
+# The cache folder may hold other things too. So only these subfolders are searched, and only
+# entries that nngate has marked are touched.
 KINDS = ("envs", "pythons", "spec", "weights", "models", "references", "boards")
 
 
@@ -33,7 +33,7 @@ class Item:
 
 
 def items() -> Iterator[Item]:
-    """A file that environments share is counted with the first of them."""
+    """Yield the cache's entries. A hard-linked file counts only towards the first entry's size."""
     seen: set[tuple[int, int]] = set()
     for kind in KINDS:
         for path in sorted((cache.root() / kind).glob("*")):
@@ -45,10 +45,10 @@ def items() -> Iterator[Item]:
 
 
 def remove(item: Item) -> bool:
-    """False if another process is making it."""
+    """Remove an entry. Return False if another process is creating it."""
     try:
         with cache.locked(item.path, seconds=0):
-            # Renamed first, so that a removal cut short leaves nothing that looks whole.
+            # Rename first, so that an interrupted removal leaves nothing that looks complete.
             draft = (
                 item.path if item.unfinished else item.path.with_name(item.path.name + cache.DRAFT)
             )

@@ -1,6 +1,6 @@
-"""Hands the samples that were taken on the target to pytest-benchmark.
+"""Passes the timing samples from the target to pytest-benchmark.
 
-Its fixture would time this process instead, and switches itself off under xdist.
+Its own fixture would time this process instead, and is disabled under xdist.
 """
 
 from dataclasses import asdict
@@ -38,7 +38,10 @@ def add(config: pytest.Config, node_id: str, result: Result) -> None:
 
 
 def regressions(config: pytest.Config) -> list[str]:
-    """Those of --benchmark-compare-fail, which it would raise once the gate had answered."""
+    """Remove and return the failures of --benchmark-compare-fail.
+
+    pytest-benchmark would otherwise raise them after the gate has given its answer.
+    """
     found = getattr(getattr(config, "_benchmarksession", None), "performance_regressions", [])
     words = [f"pytest-benchmark: {name}: {why}" for name, why in found]
     found.clear()

@@ -1,4 +1,4 @@
-"""The controlling pytest process: it plans, records, and has the last word on the exit code."""
+"""The controlling pytest process: plans the tests, records results and sets the exit code."""
 
 from collections.abc import Generator, Sequence
 from dataclasses import replace
@@ -29,7 +29,7 @@ class Controller:
         self._tests: dict[str, Test] = {}  # By pytest's node id.
         self._skipped_suites: set[str] = set()
         self._with_result: set[str] = set()
-        self._explained: set[str] = set()  # Failures that the summary speaks for.
+        self._explained: set[str] = set()  # Failures that nngate's summary reports.
         self._override: tuple[Exit, str] | None = None
         self._hosts = hosts.Hosts(self._config, context.project, context.whole_suites)
         if any(map(hosts.is_remote, self._config.getoption("tx", None) or ())):
@@ -41,7 +41,7 @@ class Controller:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
-        # At once, so that a run killed during an install leaves no stale green.
+        # Do this first, so that a run killed during an install leaves no old passing result.
         if self._config.option.collectonly:
             return
         if self._context.whole_suites:
@@ -129,7 +129,7 @@ class Controller:
                 terminalreporter.write_line(line)
 
     def pytest_unconfigure(self) -> None:
-        """After pytest's own last line, whose count of passes is not the gate's answer."""
+        """Print the gate's answer after pytest's last line, whose pass count is not that answer."""
         reporter = self._config.pluginmanager.get_plugin("terminalreporter")
         if self._summary and reporter:
             passed = self._summary.code is Exit.PASSED
@@ -158,7 +158,7 @@ class Controller:
             self._override = (code, why)
 
     def _plan(self, node_ids: Sequence[str]) -> bool:
-        """Settle what has to have a result. False: a filter selects nothing, so nothing is run."""
+        """Decide which tests must have a result. Return False if a filter selects nothing."""
         self._planned = True
         context, planner = self._context, self._context.planner
         with context.in_view():
@@ -189,7 +189,7 @@ class Controller:
         return True
 
     def _recognise(self, node_ids: Sequence[str]) -> dict[str, Test]:
-        """Under xdist the controller collects nothing, and has only these ids to go by."""
+        """Map node ids to tests. Under xdist the controller collects nothing, and has only ids."""
         planner = self._context.planner
         names = {node: node.partition("::")[2].partition("[")[2][:-1] for node in node_ids}
         starts = {name.partition("/")[0] for name in names.values() if "," in name}

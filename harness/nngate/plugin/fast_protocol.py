@@ -1,7 +1,7 @@
-"""Runs a built-in suite's test without set-up and teardown, where no user's code could want them.
+"""Runs the built-in suites' tests without setup and teardown, when no user code needs them.
 
-Such a test has no fixture. Its two empty phases would take as long as a small case does, and
-under xdist they would treble what the controller has to read.
+Such a test has no fixture. Its two empty phases would take as long as a small case, and under xdist
+they would triple the number of reports that the controller reads.
 """
 
 import pytest
@@ -13,7 +13,7 @@ def pytest_runtest_protocol(item: pytest.Item) -> bool | None:
     if not (isinstance(item, pytest.Function) and item.get_closest_marker("cases")):
         return None
     hooks, test, arguments = item.ihook, item.obj, item.callspec.params
-    # pytest would look the function up on the disk for each of its thousands of cases.
+    # Cache the location: pytest would look it up on disk for each of thousands of cases.
     file, line, _ = _LOCATIONS.get(test) or _LOCATIONS.setdefault(test, item.location)
     item.location = (file, line, item.name)
     if item.config.get_verbosity() >= 0:

@@ -18,10 +18,10 @@ class Gate:
         self._bug = ""
 
     def verify(self, case: Case) -> Result:
-        """Take the case through the toolchain, and return the result.
+        """Run the case through the toolchain, and return the result.
 
-        It does not raise: the plugin fails or xfails the test by the verdict, so that no `except`
-        or marker in a suite can turn a failure green.
+        A failure does not raise. The plugin fails or xfails the test according to the verdict, so
+        that no `except` or marker in a suite can turn a failure into a pass.
         """
         if case is not self._test.case:
             raise ValueError("gate.verify takes the `case` that this test was given")
@@ -35,6 +35,6 @@ class Gate:
         return self._result
 
     def hand_over(self) -> tuple[Result | None, str]:
-        """For the plugin: the result, and the traceback if nngate itself broke."""
+        """Give the plugin the result, once, and the traceback if nngate itself had a bug."""
         taken, self._result = (self._result, self._bug), None
         return taken

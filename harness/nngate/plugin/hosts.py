@@ -16,7 +16,7 @@ from nngate.errors import one_line
 from nngate.plugin.launch import settings_for, suite_paths
 from nngate.report.folder import this_host
 
-# It runs there before pytest does, which would hang on a missing package.
+# Runs on the remote host before pytest starts, because pytest would hang on a missing package.
 _GREETING = """
 try:
     import os
@@ -46,7 +46,10 @@ def about() -> dict[str, Any]:
 
 
 def _content(project: Project) -> dict[str, str]:
-    """What decides a verdict. A host with an older baseline would pass a regression."""
+    """Return digests of the project files that decide a verdict.
+
+    Hosts must agree on them: a host with an older baseline would pass a regression.
+    """
 
     def files(root: Path, name: str) -> Iterator[Path]:
         for path in sorted([root / name, *(root / name).rglob("*")]):
@@ -61,7 +64,7 @@ def _content(project: Project) -> dict[str, str]:
 
 
 class Hosts:
-    """In the controlling process."""
+    """The controller's plugin that checks and sets up the remote hosts."""
 
     def __init__(self, config: pytest.Config, project: Project, whole_suites: bool) -> None:
         self.found: dict[str, dict[str, Any]] = {}  # By xdist's name for the worker.
@@ -85,7 +88,7 @@ class Hosts:
             raise pytest.UsageError(f"{error}; {advice}") from error
 
     def pytest_xdist_setupnodes(self, specs: Sequence[Any]) -> None:
-        # Left alone, xdist copies pytest into the folder there, deleting what is in its way.
+        # By default xdist copies pytest into the remote folder, and deletes files in its way.
         session: Any = self._config.pluginmanager.get_plugin("dsession")
         if not self._config.option.rsyncdir:
             session.nodemanager.roots = []
@@ -94,7 +97,7 @@ class Hosts:
             spec.project, spec.chdir = str(self._project.root) if usual else spec.chdir, None
 
     def pytest_xdist_newgateway(self, gateway: Any) -> None:
-        """xdist reads the worker's arguments straight after this."""
+        """Check a new host, and set its worker's arguments, which xdist reads right after this."""
         self._config.invocation_params = self._given
         if gateway.spec.popen:
             return
@@ -121,7 +124,7 @@ class Hosts:
 
 
 def packed(shared: Path, paths: Sequence[Path]) -> dict[str, bytes]:
-    """The files at and under `paths`, for the controlling process. They go from this host."""
+    """Read the files at or under `paths` for the controller, and delete them from this host."""
     files = {}
     for file in (f for path in paths for f in (path, *path.rglob("*")) if f.is_file()):
         files[file.relative_to(shared).as_posix()] = file.read_bytes()

@@ -36,11 +36,11 @@ def suite_paths(project: Project) -> list[Path]:
 
 
 def settings_for(project: Project) -> list[str]:
-    """pytest's arguments that depend on where the project lies."""
+    """Return the pytest arguments that depend on the project's location."""
     first = suite_paths(project)[0]
     return [
         *("-p", "nngate.plugin", f"--nn-project={project.root}"),
-        # The settings of whatever else is tested in this folder do not apply.
+        # Ignore the pytest settings of any other tests in this folder.
         *(f"--config-file={os.devnull}", f"--rootdir={project.root}"),
         *("-o", f"cache_dir={cache.root() / 'pytest' / cache.digest(str(project.root))}"),
         *(f"--confcutdir={first if first.is_dir() else first.parent}", "--import-mode=importlib"),
@@ -65,11 +65,11 @@ def launch(project: Project, request: Request, more: Sequence[str]) -> int:
     # pytest would leave its rewritten modules in the installed package, under xdist too.
     sys.dont_write_bytecode = True
     os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
-    gc.freeze()  # Spares pytest's closing collections a walk through every imported module.
+    gc.freeze()  # pytest's final garbage collections then skip all the imported modules.
     try:
         code = int(pytest.main(arguments, [ran]))
     finally:
-        with suppress(OSError):  # pytest-benchmark makes it, even with nothing to keep.
+        with suppress(OSError):  # pytest-benchmark creates it even if it saves nothing.
             os.rmdir(".benchmarks")
     if not (code or ran.gated or ONLY_LISTING & set(more)):
         raise UsageError(
@@ -79,7 +79,7 @@ def launch(project: Project, request: Request, more: Sequence[str]) -> int:
 
 
 class _Watcher:
-    """Tells whether pytest's exit code is the gate's."""
+    """A plugin that records whether pytest's exit code came from the gate."""
 
     gated = False
 
@@ -89,7 +89,7 @@ class _Watcher:
 
 
 def _as_argument(path: Path) -> str:
-    """pytest takes a [ or a :: in a path for a part of a test's id."""
+    """Return a form of `path` without `[` or `::`, which pytest reads as part of a test id."""
     for text in (str(path), os.path.relpath(path)):
         if "[" not in text and "::" not in text:
             return text
@@ -101,7 +101,10 @@ def _as_argument(path: Path) -> str:
 
 
 def _plugins(project: Project, request: Request, more: Sequence[str]) -> list[str]:
-    """Each costs time at the start, or for every test. Only a user's own code may want them all."""
+    """Return arguments that disable unneeded plugins, unless user code or options may need them.
+
+    Each plugin costs time at startup or for every test.
+    """
     words = " ".join([*request.suite, *request.case, *more])
     timed = bool(request.timing_options) or "latency" in words or "benchmark" in words
     own_code = project.root != BUILT_IN and (

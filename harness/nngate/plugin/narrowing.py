@@ -1,4 +1,4 @@
-"""Tells pytest's selection as the user typed it from one that the environment slipped in."""
+"""Separates a test selection on the command line from one in PYTEST_ADDOPTS."""
 
 import os
 import re
@@ -30,7 +30,7 @@ def from_environment(config: pytest.Config) -> str:
 
 
 def check_environment() -> None:
-    """For `nngate run`, whose own options say what it runs."""
+    """Refuse nngate options and @files in PYTEST_ADDOPTS: `nngate run` takes only its own."""
     if own := re.search(r"--nn-[\w-]+|(?<!\S)@\S+", os.environ.get(_VARIABLE, "")):
         raise UsageError(f"{_VARIABLE} has {own[0]}, which would change the gate: unset it")
 

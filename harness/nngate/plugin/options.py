@@ -1,4 +1,4 @@
-"""A Request as pytest's arguments, in both directions."""
+"""Converts between a Request and pytest's arguments."""
 
 import argparse
 from dataclasses import fields
@@ -42,7 +42,7 @@ def add_to(parser: pytest.Parser) -> None:
             help=text,
             **how,
         )
-    # Given by `nngate run`, whose suites are to be run whole, wherever their files lie.
+    # Set by `nngate run`, which runs whole suites, wherever their files are.
     group.addoption("--nn-project", dest="nn_project", type=Path, help=argparse.SUPPRESS)
 
 

@@ -1,4 +1,4 @@
-"""Gives a timed test the machine and the boards to itself, under xdist."""
+"""Gives a timed test exclusive use of the machine and the boards, under xdist."""
 
 import fcntl
 from collections.abc import Generator
@@ -10,7 +10,7 @@ from nngate.resources.lab import Lab
 
 
 class Turns:
-    """Each process holds a shared lock while it works, and one that times holds it alone."""
+    """A plugin that holds a file lock during each test: exclusive if timed, otherwise shared."""
 
     def __init__(self, lab: Lab) -> None:
         self._lab, self._file = lab, (lab.shared / "timing.lock").open("ab")
@@ -30,7 +30,10 @@ class Turns:
             fcntl.flock(self._file, fcntl.LOCK_UN)
 
     def pytest_unconfigure(self) -> None:
-        """Clearing up is work too. The process lives on until the run ends, so it lets go."""
+        """Clean up under the shared lock, so as not to disturb a timed test.
+
+        Then release the lock, because this process stays alive until the run ends.
+        """
         with self._file:
             fcntl.flock(self._file, fcntl.LOCK_SH)
             self._lab.close()

@@ -1,1 +1,1 @@
-"""Where things run: supervised processes, and the workers that stand on them."""
+"""Supervised processes, and the workers that run in them."""

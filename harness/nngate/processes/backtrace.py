@@ -25,7 +25,10 @@ def available() -> bool:
 
 
 def backtrace(launch: Launch, limits: Limits, scratch: Path) -> str:
-    """gdb's account of the command's end. It exits with 0 whatever happens, so only words count."""
+    """Run the command under gdb, and return gdb's output.
+
+    gdb always exits with 0, so only its output shows whether the crash repeated.
+    """
     script = [word for line in (*_SCRIPT, "backtrace 100") for word in ("-ex", line)]
     # `env` lets gdb start scripts as well as programs.
     gdb = ["gdb", "-nx", "-batch", "-iex", "set auto-load off", *script, "--args", "env"]

@@ -1,4 +1,4 @@
-"""A process's output, kept within bounds however much it prints."""
+"""A process's output log. When it grows too large, only its start and end are kept."""
 
 import os
 from contextlib import suppress
@@ -45,7 +45,7 @@ class Log:
 
 
 def decoded(log: bytes) -> str:
-    """Line by line in UTF-8, or else in GBK, as many vendors' tools write."""
+    """Decode each line as UTF-8, or else as GBK, which many vendors' tools write."""
 
     def text(line: bytes) -> str:
         for encoding in ("utf-8", "gbk"):

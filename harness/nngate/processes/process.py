@@ -1,4 +1,4 @@
-"""A process that is held to limits of time and memory, and leaves nothing behind."""
+"""Runs a process with time and memory limits, and kills all its descendants at the end."""
 
 import contextlib
 import os
@@ -35,13 +35,13 @@ TELEMETRY_OFF = {
     "CI": "true",
 }
 _TICK, _LONGEST_TICK = 0.1, 0.25
-_SUSPENSION = 2.0  # Seconds. A busy machine may hold a thread up for less.
+_SUSPENSION = 2.0  # Seconds. A shorter gap may be just a busy machine.
 # Linux's monotonic clock does not count the time for which the machine sleeps.
 _WITH_SLEEP = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 
 class Clock:
-    """The clock for deadlines. It stands still while nngate is suspended, as by Ctrl-Z or sleep.
+    """The clock for deadlines. It stops while nngate is suspended, such as by Ctrl-Z or sleep.
 
     A thread reads it often, so a long gap between two readings means that no thread could run.
     """
@@ -116,7 +116,7 @@ class Running(ABC):
         self.stop()
 
     def limit(self, limits: Limits) -> None:
-        """Start the clock for what follows."""
+        """Set the limits for the next operations, and start their timeout now."""
         self._limits = limits
         self._deadline = clock().now() + limits.seconds
 
@@ -134,21 +134,21 @@ class Running(ABC):
         del self._received[: self._received.index(mark) + len(mark)]
 
     def death(self, code: int) -> Ended:
-        """What it means that this process, or a worker inside it, ended unasked with `code`."""
+        """Return the error for an unexpected exit, with `code`, of this process or its worker."""
         if code >= 0:
             return Ended(Status.CRASH, f"exited early with code {code}", cause=f"exit {code}")
         name = _signal_name(-code)
-        if -code == signal.SIGKILL:  # Only then, as a board may no longer answer after a crash.
+        if -code == signal.SIGKILL:  # Ask only then: a board may not answer after a crash.
             kills, self._kills = self._kills, self._oom_kills()
             if self._kills > kills:
                 return Ended(Status.OOM, "killed by the kernel for want of memory", name)
         return Ended(Status.CRASH, f"killed by {name}", name, name)
 
     def catch_up(self) -> None:  # noqa: B027 (a local log is never behind)
-        """Have in the log all that the process has written."""
+        """Wait until the log has everything that the process has written."""
 
     def hang_up(self) -> None:  # noqa: B027
-        """Let it begin to end, so that several can do so at once. `stop` waits for the end."""
+        """Tell the process to end, without waiting, so that several can end in parallel."""
 
     @abstractmethod
     def send(self, data: bytes) -> None: ...
@@ -158,14 +158,14 @@ class Running(ABC):
 
     @abstractmethod
     def stop(self) -> None:
-        """End the process and all that it started."""
+        """End the process and all its descendants, and wait for that."""
 
     @abstractmethod
     def _read_more(self) -> None: ...
 
     @abstractmethod
     def _oom_kills(self) -> int:
-        """How many processes the kernel has killed for want of memory."""
+        """Return the number of processes that the kernel's OOM killer has killed."""
 
     def _keep_time(self) -> None:
         if clock().now() > self._deadline:
@@ -228,7 +228,7 @@ class Process(Running):
 
     def stop(self) -> None:
         self.hang_up()
-        with contextlib.suppress(subprocess.TimeoutExpired):  # A hung driver defies SIGKILL.
+        with contextlib.suppress(subprocess.TimeoutExpired):  # A hung driver can block SIGKILL.
             self._supervisor.wait(30)
 
     def _read_more(self) -> None:

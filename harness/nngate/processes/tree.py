@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 
 import psutil
 
-_TRUSTED = 10  # Seconds, after which an id that was seen may be another process's.
+_TRUSTED = 10  # Seconds. After that, a known pid may belong to a new process.
 
 
 class ProcessTree:
     def __init__(self, head: int, strangers: Iterable[int]) -> None:
-        """`strangers` were there before the head."""
+        """`head` is the root's pid. `strangers` are the pids that existed before it started."""
         self._head = head
         self._belongs = dict.fromkeys(strangers, False)
         self._seen = time.monotonic()
@@ -34,7 +34,10 @@ class ProcessTree:
         return total(lambda each: each.memory_info().rss) > allowed and total(own_share) > allowed
 
     def _members(self) -> list[int]:
-        """Only a new process is asked for its parent. To ask all would take a tenth of a core."""
+        """Return the descendants' pids.
+
+        Only new pids have their parent looked up: all of them would take a tenth of a core.
+        """
         alive, now = psutil.pids(), time.monotonic()
         known = self._belongs if now - self._seen < _TRUSTED else {}
         self._belongs, self._seen = {pid: known[pid] for pid in alive if pid in known}, now
@@ -45,7 +48,8 @@ class ProcessTree:
             try:
                 parent = psutil.Process(pid).ppid()
                 self._belongs[pid] = parent == self._head or (parent > 1 and self._descends(parent))
-                psutil.Process(parent or pid)  # If it has just died, its child is being adopted.
+                # Raises if the parent has just died; the child then gets a new one.
+                psutil.Process(parent or pid)
             except psutil.Error:
                 self._belongs.pop(pid, None)
         return self._belongs.get(pid, False)

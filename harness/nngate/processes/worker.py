@@ -1,4 +1,4 @@
-"""The host's end of a worker: started on demand, reused, and replaced when it dies."""
+"""The host side of a worker, which is started on demand, reused, and replaced when it dies."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,13 +13,13 @@ from nngate.results import Stage, Status
 from nngate.worker import large_messages, wire
 from nngate.worker.relay import GREETING, RENEW
 
-# An import is no stage of a test, so --timeout does not bound it.
+# An import is not a stage of a test, so --timeout does not limit it.
 _START = Limits(300)
 
 
 @dataclass
 class Refused(Exception):
-    """The adapter raised, and the worker lives on."""
+    """The adapter raised an exception, and the worker is still alive."""
 
     status: Status
     detail: str
@@ -37,12 +37,12 @@ class Worker:
         spawn: Callable[..., Running] = Process,
         large_file: str = "",
     ) -> None:
-        """`python` starts the worker's code, and lacks only its arguments."""
+        """`python` is the command that starts the worker, without the worker's own arguments."""
         self._large_file = large_file
         self.on_stage: Callable[[Stage], None] | None = None
         self._spawn = spawn
         self.log = log
-        self.served: list[str] = []  # The cases that this very process has been given.
+        self.served: list[str] = []  # The cases that the current process has been given.
         self._label, self._python, self._adapter = label, python, adapter
         self._start = wire.encode([["start", dict(arguments)]])
         self._process: Running | None = None
@@ -50,7 +50,7 @@ class Worker:
         self._versions: dict[str, str] | None = None
 
     def spawn(self) -> Running:
-        """Let its import begin, and do not wait for it."""
+        """Start the process, without waiting for its imports to finish."""
         if self._process is None:
             mode = "preload" if self._adapter.facts.preload else "fork"
             self._process = self._spawn(self._launch(mode, self._large_file), self.log, piped=True)
@@ -58,7 +58,7 @@ class Worker:
         return self._process
 
     def start(self) -> dict[str, str]:
-        """Have a live worker, and return the versions that it found."""
+        """Start the worker if it is not running, and return the versions that it reports."""
         if self._versions is None:
             self.served = []
             try:
@@ -83,7 +83,10 @@ class Worker:
         return self._ask(large_messages.frame_for([[method, arguments]], self._large_file), limits)
 
     def calls(self, calls: Sequence[tuple[str, dict[str, Any]]], limits: Limits) -> Iterator[Any]:
-        """The answer to each, with the limits anew. They are sent at once, which saves waiting."""
+        """Yield each call's answer, with fresh limits for each.
+
+        The calls are sent in one request, which saves round trips.
+        """
         self.start()
         for number in range(len(calls)):
             answer = self._ask(
@@ -97,7 +100,7 @@ class Worker:
                 raise
 
     def renew(self) -> None:
-        """Make sure that the next call meets a worker that has seen no case."""
+        """Make the next call go to a fresh worker, which has run no case."""
         if self._versions is not None:
             self._versions = None
             try:

@@ -1,1 +1,1 @@
-"""All that runs in another interpreter: Python 3.7 or later, NumPy and the vendor's package."""
+"""Code that runs in another interpreter, with Python 3.7+, NumPy and the vendor's package."""

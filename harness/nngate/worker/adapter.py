@@ -1,4 +1,4 @@
-"""What a toolchain adapter implements, and what it is given."""
+"""The interface of a toolchain adapter: the base class and the arguments of its methods."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ class Unsupported(Exception):
 
 
 class Unavailable(Exception):
-    """The set-up lacks a device or a library, so nothing can be learnt about the toolchain."""
+    """A device or a library is missing, so the toolchain cannot be tested."""
 
 
 @dataclass(frozen=True)
 class Port:
-    """An input or an output of a model. A shape, or a part of one, is None where it is open."""
+    """An input or an output of a model. An unknown shape or a dynamic dimension is None."""
 
     name: str
     dtype: str
@@ -47,27 +47,30 @@ class Job:
 
     model: str
     format: str
-    inputs: Sequence[Port]  # With the samples' shapes. A side in which they differ is None.
+    inputs: Sequence[Port]  # With the samples' shapes. A dimension that varies is None.
     outputs: Sequence[Port]
-    dynamic: bool  # Whether the file leaves open some of the input shapes that `inputs` gives.
+    dynamic: bool  # Whether the file has dynamic dimensions where `inputs` gives sizes.
     ordered: bool  # Whether the ports have an order that a runtime keeps. TensorFlow's have none.
     calibration: Sequence[Mapping[str, Value]]  # For int8. Each is read from disk as it is used.
-    normalise: Mapping[str, Normalise]  # By input.
+    normalise: Mapping[str, Normalise]  # Keyed by input name.
     folder: str  # For the adapter's own files, and deleted afterwards.
 
     def artifact(self, suffix: str) -> str:
-        """Where to write the converted model, so that it joins the evidence of a failure."""
+        """Return the path for the converted model. A failure's evidence includes this file."""
         return os.path.join(self.folder, f"artifact{suffix}")
 
     def place(self, ports: Sequence[Port], slots: Sequence[Iterable[str]]) -> list[int | None]:
-        """Which of a runtime's `slots`, each known by some names, is each port. None: dropped."""
+        """Return each port's index in the runtime's `slots`, or None if the port was dropped.
+
+        Each slot is given as the names that the runtime has for it.
+        """
         return place([(port.name, port.tensor) for port in ports], slots, self.ordered)
 
 
 def place(
     wanted: Sequence[Sequence[str]], slots: Sequence[Iterable[str]], ordered: bool
 ) -> list[int | None]:
-    """Pair tensors by name, however a converter has dressed it, and only then by position."""
+    """Match tensors to slots by name, ignoring a converter's affixes, or else by position."""
     exact = [set(names) for names in slots]
     bare = [set(map(_bare, names)) for names in exact]
 
@@ -93,7 +96,7 @@ def _bare(name: str) -> str:
 
 @dataclass(frozen=True)
 class Findings:
-    """What an adapter can tell of its artifact. None is for what it cannot tell."""
+    """Facts that an adapter reports about its artifact. None means unknown."""
 
     precisions: Sequence[str] | None = None  # Which of fp16 and int8 the artifact really holds.
     cpu_ops: Sequence[str] | None = None  # The operators that fell back to the CPU.
@@ -103,7 +106,7 @@ class Toolchain:
     """The base of the class named `Adapter` in an adapter's file."""
 
     converts_only = False  # True on the host of a board, which need not have the board's device.
-    # How requests run in parallel threads: on one "shared" loaded model, or each on its "own".
+    # How parallel requests run: on one "shared" loaded model, or each on its "own" copy.
     parallel: str | None = None
 
     def __init__(self, options: Mapping[str, Any], precision: str) -> None:
@@ -111,19 +114,19 @@ class Toolchain:
         self.precision = precision
 
     def describe(self) -> Mapping[str, str]:
-        """The versions in use: `version` is the toolchain's own, and other keys are free."""
+        """Return the versions in use: the toolchain's under `version`, and any others."""
         raise NotImplementedError
 
     def convert(self, job: Job) -> Any:
-        """An artifact for `load`: a path, or any object, since it stays in this process."""
+        """Return an artifact for `load`: a path, or any object, since it stays in this process."""
         return job.model
 
     def load(self, artifact: Any, job: Job) -> Any:
-        """Whatever `run` needs."""
+        """Load the artifact, and return the object that `run` gets as `loaded`."""
         return artifact
 
     def save(self, artifact: Any, job: Job) -> str:
-        """The artifact as a file or a folder, which `load` is given on a board."""
+        """Return the artifact as the path of a file or a folder, which `load` gets on a board."""
         if not isinstance(artifact, (str, os.PathLike)):
             raise Unavailable("its artifact is no file, so for a board its adapter needs `save`")
         return str(artifact)
@@ -135,9 +138,9 @@ class Toolchain:
         return Findings()
 
     def run(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Sequence[Any]:
-        """The outputs, in the order of `job.outputs`."""
+        """Run one inference, and return the outputs in the order of `job.outputs`."""
         raise NotImplementedError
 
     def prepare(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Callable[[], object]:
-        """One inference, to be timed again and again. What can be done beforehand is done here."""
+        """Return a function that runs one inference, for timing. Do all the setup here."""
         return lambda: self.run(loaded, inputs, job)

@@ -11,7 +11,7 @@ from importlib.machinery import FileFinder, SourceFileLoader
 
 
 class TracelessLoader(SourceFileLoader):
-    """Writes no bytecode, which would land in the installed package."""
+    """A loader that writes no bytecode, which would end up in the installed package."""
 
     def set_data(self, *_: object, **__: object) -> None:
         pass
@@ -25,7 +25,7 @@ if __name__ == "__main__":
     for folder in (*package.__path__, *(found[0] for found in os.walk(here))):
         sys.path_importer_cache[folder] = FileFinder(folder, (TracelessLoader, [".py"]))
 
-    # Once loaded, NumPy's BLAS threads spin for a while, on cores that other workers start on.
+    # After import, NumPy's BLAS threads busy-wait, and slow the start of other workers.
     ours = "OPENBLAS_THREAD_TIMEOUT" not in os.environ
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     from nngate.worker.serve import main

@@ -1,6 +1,6 @@
-"""Lets a large message bypass the pipes, where the host and the worker share a disk.
+"""Passes large messages through a file, when the host and the worker share a disk.
 
-It is left in a file, and only a note goes through the relay, which would copy it several times.
+Only a short note goes through the relay, which would copy the message several times.
 """
 
 from __future__ import annotations
@@ -15,11 +15,14 @@ from nngate.worker import wire
 
 _NOTE = wire.encode("parked")
 _PARKED = 1 << 20
-_MAPPED = 64 << 20  # A mapping holds a descriptor, so there must not be many.
+_MAPPED = 64 << 20  # Each memory map holds a file descriptor, so map only huge files.
 
 
 def frame_for(message: Any, file: str) -> bytes:
-    """Without a `file`, or if that cannot be written, the frame holds the message itself."""
+    """Return the frame to send: the message itself, or a note that it is in `file`.
+
+    A large message goes into `file`, if one is given and can be written.
+    """
     pieces = wire.pieces(message)
     if file and sum(map(len, pieces)) >= _PARKED:
         try:
@@ -33,7 +36,7 @@ def frame_for(message: Any, file: str) -> bytes:
 
 
 def message_of(frame: bytes, file: str, lazily: bool = False) -> Any:
-    """`lazily`, the tensors of a very large one are read only as they are used."""
+    """Decode a frame, or the file that it refers to. With `lazily`, memory-map a huge file."""
     if frame != _NOTE:
         return wire.decode(frame)
     with open(file, "rb") as stream:

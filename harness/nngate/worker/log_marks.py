@@ -12,7 +12,7 @@ _LIBC = ctypes.CDLL(None)
 
 
 def write(line: str) -> None:
-    """After all that Python and native code have printed so far."""
+    """Write a line to the log, after flushing the output of Python and of native code."""
     with contextlib.suppress(OSError, ValueError):  # The vendor may have closed the stream.
         sys.stdout.flush()
         sys.stderr.flush()

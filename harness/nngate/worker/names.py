@@ -1,4 +1,4 @@
-"""Tensor names, as converters dress them and people mistype them."""
+"""Handles tensor names that converters change or that users mistype."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from typing import Iterable
 
 
 def without_zero(name: str) -> str:
-    """TensorFlow calls a node's first output `node:0`, and many of its tools want `node`."""
+    """Remove a trailing `:0`. TensorFlow adds it to a first output, but many tools want none."""
     return name[: -len(":0")] if name.endswith(":0") else name
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """The end of a complaint about `name`: the nearest known one, if any is near."""
+    """Return a "did you mean" suffix with the closest known name, or "" if none is close."""
     near = difflib.get_close_matches(name, list(known), 1)
     return f": did you mean {near[0]!r}?" if near else ""

@@ -43,9 +43,10 @@ class _Died(Exception):
 
 
 class _Child:
-    """Its replies to all but a request's last call come on a pipe that wakes nobody.
+    """A forked worker process.
 
-    They are passed on with the last or, if that is slow to come, at the next glance.
+    Replies to all but a request's last call use a separate pipe, so they do not wake the relay.
+    They are forwarded with the last reply, or at the next poll if that reply is slow.
     """
 
     def __init__(self, serve: Serve, private: tuple[BinaryIO, BinaryIO]) -> None:

@@ -1,4 +1,4 @@
-"""What RKNN's simulator and its runtime on a board have in common."""
+"""Code shared by the adapters for RKNN's simulator and its runtime on a board."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from nngate.worker.values import Value, type_name
 
 
 def inferred(runtime: Any, inputs: Mapping[str, Value], job: Job) -> list[Any] | None:
-    # Unless told, it takes every 4-D input as NHWC, and gets 1×3×3×3 wrong without a word.
+    # By default RKNN takes every 4-D input as NHWC, and silently gets 1×3×3×3 wrong.
     layout = "nchw" if job.format in ("onnx", "rknn") else "nhwc"
     outputs = runtime.inference(list(inputs.values()), data_format=[layout] * len(inputs))
     if outputs is None:
@@ -19,6 +19,6 @@ def inferred(runtime: Any, inputs: Mapping[str, Value], job: Job) -> list[Any] |
 
 
 def _as_declared(output: Any, dtype: str) -> Any:
-    """Its interface hands over every float as float32, whatever the model declares."""
+    """Cast an output to its declared float type, because RKNN returns every float as float32."""
     floats = dtype in ("float16", "float64") and type_name(output) == "float32"
     return output.astype(dtype) if floats else output

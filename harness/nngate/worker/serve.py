@@ -21,11 +21,11 @@ _STAGES = ("convert", "load", "run", "repeat")
 
 
 def main(mode: str, adapter_file: str, file: str = "") -> None:
-    """Serve in one of three modes.
+    """Serve requests in one of three modes.
 
-    `fork` imports the adapter in each new worker, and `preload` once, before the workers are
-    forked; there `file` is for parking. `replay` serves the requests recorded in `file` in this
-    very process, for a debugger to watch.
+    `fork` imports the adapter in each new worker. `preload` imports it once, before the workers are
+    forked. In both, `file` carries large messages. `replay` serves the requests recorded in `file`
+    in this process, for a debugger to watch.
     """
     if mode == "replay":
         with open(file, "rb") as requests, open(os.devnull, "wb") as replies:
@@ -59,7 +59,7 @@ def _adapter_class(file: str) -> Any:
 def _serve(
     adapter_file: str, file: str, requests: BinaryIO, replies: BinaryIO, early: BinaryIO
 ) -> None:
-    """A request is a list of calls. Each gets a reply, up to the first that fails."""
+    """Serve requests. Each is a list of calls, which are answered until one fails."""
     faulthandler.enable()
     served: Any = None
     value: Any
@@ -104,10 +104,10 @@ def _started(
 
 def _failure(error: Exception) -> dict[str, str]:
     for each in _chain(error):
-        # An adapter may give the last line of a vendor's long message, and mean only that.
+        # Log the causes too: an adapter may raise only the last line of a vendor's long message.
         if each is not error and str(error) not in str(each):
             log_marks.write(str(each))
-        # What the adapter captured of a program that it ran.
+        # Log the captured output of a program that the adapter ran.
         for output in (getattr(each, name, None) for name in ("stdout", "stderr")):
             if output and isinstance(output, (str, bytes)):
                 log_marks.write(

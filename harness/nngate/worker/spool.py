@@ -12,11 +12,11 @@ from nngate.worker import wire
 from nngate.worker.values import Value, size_of
 
 _IN_MEMORY = 4 << 20
-_MAPPED = 64 << 20  # A mapping holds a descriptor, so there must not be many.
+_MAPPED = 64 << 20  # Each memory map holds a file descriptor, so map only huge items.
 
 
 class Spool(Sequence[Any]):
-    """Each use of an item reads it again, and its memory is free once the caller drops it."""
+    """A list that spills to disk. A spilled item is read again at each access, and not cached."""
 
     def __init__(self, folder: str) -> None:
         self._folder, self._path, self._descriptor = folder, "", -1
@@ -25,7 +25,7 @@ class Spool(Sequence[Any]):
         self._size = 0
 
     def as_data(self) -> list[Any] | dict[str, Any]:
-        """Its items, or the arguments of `reopened` for another process on this machine."""
+        """Return the items or, once spilled, the arguments of `reopened` for a local process."""
         if not self._places:
             return self._held
         return {"path": self._path, "held": self._held, "places": self._places}
@@ -38,7 +38,7 @@ class Spool(Sequence[Any]):
         return spool
 
     def _own(self, descriptor: int, path: str) -> None:
-        """The open file outlives its folder."""
+        """Keep the file open while the spool lives, even after its folder is deleted."""
         self._descriptor, self._path = descriptor, path
         weakref.finalize(self, os.close, descriptor)
 
@@ -83,7 +83,7 @@ class Spool(Sequence[Any]):
 
 
 class NamedValues(Mapping[str, Value]):
-    """Items of a list, each read only when it is asked for by name."""
+    """A mapping from names to the items of a list, which reads an item only when it is used."""
 
     def __init__(self, numbers: Mapping[str, int], items: Sequence[Value]) -> None:
         self._numbers, self._items = numbers, items

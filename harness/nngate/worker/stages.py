@@ -1,4 +1,4 @@
-"""Serves a Toolchain stage by stage, holding what one stage hands to the next."""
+"""Runs a Toolchain stage by stage, and keeps each stage's result for the next."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class Stages:
         self.describe = toolchain.describe
 
     def convert(self, job: dict[str, Any]) -> dict[str, Any]:
-        """The artifact's `path`, where it is to be taken elsewhere, and what was `found` in it."""
+        """Convert, and return the findings, the time and, for a board, the artifact's path."""
         self._held, self._job, toolchain = [], _job(job), self._toolchain
         artifact, spent = _clocked(toolchain.convert, self._job)
         answer = {"found": vars(toolchain.examine_artifact(artifact, self._job)), "spent": spent}
@@ -34,7 +34,7 @@ class Stages:
         return answer
 
     def write(self, path: str, data: bytes, first: bool, last: bool) -> str | None:
-        """A piece of an artifact, on a board. At the last, the hash of what the disk gives back."""
+        """Write a chunk of an artifact on a board. After the last, return the file's SHA-256."""
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "wb" if first else "ab") as file:
             file.write(data)
@@ -47,7 +47,7 @@ class Stages:
         return summed.hexdigest()
 
     def load(self, job: dict[str, Any] | None = None, weigh: bool = False) -> dict[str, Any]:
-        """On a board it is given the `job`, whose model is the artifact."""
+        """Load the artifact. On a board, `job` is given, and its model is the artifact."""
         if job:
             self._job = _job(job)
             self._held = [self._job.model]
@@ -65,11 +65,11 @@ class Stages:
         keep: bool = False,
         sampling: dict[str, Any] | None = None,
     ) -> dict[str, Any]:
-        """One sample. With `sampling`, it is timed first.
+        """Run one sample. With `sampling`, time it first.
 
         With `more`, the model stays loaded. With `keep`, the artifact can be loaded again.
         """
-        # The vendor's objects die on return, so a crash in a destructor is charged to this case.
+        # The vendor's objects are freed on return, so a destructor's crash counts for this case.
         (artifact, loaded), self._held = self._held, self._held[: 2 if more else int(keep)]
         sampled = sampling and self._time(artifact, loaded, inputs, Sampling(**sampling))
         # A copy, since a runtime may write over its inputs.
@@ -80,7 +80,7 @@ class Stages:
         return {"outputs": values, "seconds": seconds, "sampled": sampled}
 
     def repeat(self, times: int) -> dict[str, Any]:
-        """Run the last sample again, if that is cheap. Returns each answer that is a new one."""
+        """Repeat the last sample, if that is cheap, and return each result not seen before."""
         (_artifact, loaded), self._held = self._held, []
         last, self._last, later = self._last, None, []
         if last:
@@ -99,7 +99,7 @@ class Stages:
         if size_of(inputs) >= _CHEAP_BYTES:
             inputs.clear()  # Makes room for the copies.
         outputs, values = list(reversed(outputs)), []
-        while outputs:  # Each copy can take the place of the output before it.
+        while outputs:  # Free each output after copying it, so the next copy can reuse its memory.
             values.append(as_value(outputs.pop()))
         return values, seconds
 

@@ -1,10 +1,10 @@
-"""Runs a command, and sees to it that nothing the command started outlives it or its owner.
+"""Runs a command, and ensures that nothing it starts outlives it or its owner.
 
     python supervise.py SOCKET-FD COMMAND...
 
-The command is stopped when the owner's end of the socket closes, as it does however the owner
-dies. Its exit code, negative for a signal, is written to the socket. This has to be a process of
-its own, because a thread cannot act while hung native code holds the GIL.
+The command is stopped when the owner's end of the socket closes, which happens however the owner
+dies. Its exit code, negative for a signal, is written to the socket. This has to be a separate
+process, because a thread cannot act while hung native code holds the GIL.
 """
 
 from __future__ import annotations
@@ -110,4 +110,4 @@ def _supervise(owner: int, command: list[str]) -> None:
 
 if __name__ == "__main__":
     _supervise(int(sys.argv[1]), sys.argv[2:])
-    os._exit(0)  # Its owner waits, and there is nothing to clear up.
+    os._exit(0)  # Exit fast: the owner is waiting, and there is nothing to clean up.

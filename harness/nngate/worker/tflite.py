@@ -10,7 +10,7 @@ from nngate.worker.values import Value
 
 
 def slots(interpreter: Any, side: str) -> list[list[str]]:
-    """The names of each of the `input` or `output` tensors: the signature's, then its own."""
+    """Return two names for each `input` or `output` tensor: the signature's, then its own."""
     keys = {}
     # TensorFlow 1 has no signatures, and the public call for them gives no tensor numbers.
     signatures: Any = getattr(interpreter, "_get_full_signature_list", dict)()
@@ -21,7 +21,7 @@ def slots(interpreter: Any, side: str) -> list[list[str]]:
 
 
 def infer(interpreter: Any, feeds: Mapping[int, Any]) -> list[Value]:
-    """Run on `feeds`, which are by input position. The outputs are in the file's order."""
+    """Run on `feeds`, keyed by input position. Return the outputs in the file's order."""
     details = interpreter.get_input_details()
     for position, value in feeds.items():
         if tuple(details[position]["shape"]) != value.shape:
@@ -40,7 +40,7 @@ def precisions(interpreter: Any) -> list[str]:
 
 
 def precision_of(detail: dict[str, Any]) -> str:
-    """fp16 or int8 for such a tensor, and otherwise nothing."""
+    """Return "fp16" or "int8" for a tensor in that precision, and otherwise ""."""
     if detail["dtype"] == np.float16:
         return "fp16"
     scales = detail.get("quantization_parameters", {}).get("scales", ())

@@ -1,4 +1,4 @@
-"""The clock, on the target."""
+"""Measures latency, throughput and peak memory on the target."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ _KEPT = 2000
 
 @dataclass(frozen=True)
 class Sampling:
-    """How long to time for."""
+    """The duration and number of runs of a timing measurement."""
 
     warmup: float
     seconds: float
-    runs: int  # At least so many, however long they take.
-    requests: Sequence[int] = ()  # How many at once, for each figure of throughput.
+    runs: int  # The minimum, however long the runs take.
+    requests: Sequence[int] = ()  # The numbers of parallel requests to measure throughput at.
 
 
 def durations(infer: Inference, how: Sampling) -> list[float]:
@@ -37,7 +37,7 @@ def thinned(samples: list[float]) -> list[float]:
 
 
 def runs_per_second(requests: Sequence[Inference], how: Sampling) -> float:
-    """With each request repeated in a thread of its own."""
+    """Return the throughput, with each request repeated in its own thread."""
     from concurrent.futures import ThreadPoolExecutor  # It would slow every worker's start.
 
     def together(seconds: float) -> int:
@@ -62,7 +62,7 @@ def _repeat(infer: Inference, seconds: float, runs: int) -> list[float]:
 
 
 def keep_to(cpus: Sequence[int]) -> None:
-    """Threads that start later inherit this."""
+    """Pin this thread to `cpus`. Threads that start later inherit the setting."""
     with contextlib.suppress(OSError):
         os.sched_setaffinity(0, cpus)
     if os.sched_getaffinity(0) != set(cpus):

@@ -1,4 +1,4 @@
-"""What a model takes and gives: tensors, sequences of values, and absent optionals."""
+"""The values of a model's inputs and outputs: tensors, sequences and absent optionals."""
 
 from __future__ import annotations
 
@@ -80,7 +80,7 @@ def type_name(value: Value) -> str:
 
 @functools.lru_cache(maxsize=None)
 def _name_of(dtype: Any) -> str:
-    """NumPy works it out anew each time, in Python."""
+    """Return a dtype's name. Cached, because NumPy computes it in Python each time."""
     return str(dtype.name)
 
 
@@ -92,7 +92,7 @@ def size_of(value: Any) -> int:
 
 
 def as_value(thing: Any) -> Value:
-    """Copy what a vendor's package returned into a Value that shares no memory with it."""
+    """Copy a result of a vendor's package into a Value that shares no memory with it."""
     if thing is None:
         return None
     if isinstance(thing, Narrow):

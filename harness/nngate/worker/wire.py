@@ -13,8 +13,9 @@ from nngate.worker.values import NARROW_BITS, Narrow, code_type, strings, type_n
 _MAGIC = b"NNG1"
 _PREFIX = struct.Struct("<4sQQ")
 _LARGEST = 1 << 36
-_SCALARS = frozenset((str, int, float, bool, type(None)))  # Most of a message: they skip a call.
-# Data of this size is aligned in the frame, so that it can be used where it lies.
+# Most nodes; they need no call of `tree`.
+_SCALARS = frozenset((str, int, float, bool, type(None)))
+# Data of at least this size is aligned in the frame, so that it can be used without a copy.
 _BULK, _ALIGNMENT = 1 << 16, 64
 
 
@@ -23,12 +24,12 @@ class WireError(Exception):
 
 
 def encode(message: Any) -> bytes:
-    """One frame for a tree of dicts, lists, JSON scalars, bytes and tensors."""
+    """Encode a tree of dicts, lists, JSON scalars, bytes and tensors as one frame."""
     return b"".join(pieces(message))
 
 
 def pieces(message: Any) -> list[Any]:
-    """The frame in parts. A large tensor is not copied."""
+    """Encode a message as the parts of a frame, without copying large tensors."""
     chunks: list[Any] = []
 
     def keep(data: Any) -> int:
@@ -61,7 +62,7 @@ def pieces(message: Any) -> list[Any]:
         gap = _gap(end, len(chunk))
         body += [bytes(gap), chunk] if gap else [chunk]
         end += gap + len(chunk)
-    chunks.clear()  # `tree` refers to itself, so its tensors would live until a collection.
+    chunks.clear()  # `tree` is in a reference cycle, which would keep the tensors alive.
     return [_PREFIX.pack(_MAGIC, len(header), end - start), header, *body]
 
 
@@ -72,7 +73,7 @@ def read_frame(read: Callable[[int], bytes]) -> bytes:
 
 
 def whole_frames(data: bytearray) -> Iterator[bytes]:
-    """Take from the start of `data` the frames that are complete."""
+    """Remove and yield the complete frames at the start of `data`."""
     while len(data) >= _PREFIX.size:
         size = _PREFIX.size + sum(_sizes(bytes(data[: _PREFIX.size])))
         if len(data) < size:
@@ -82,7 +83,7 @@ def whole_frames(data: bytearray) -> Iterator[bytes]:
 
 
 def decode(frame: Any) -> Any:
-    """If the frame is a writable buffer, its large tensors stay in it."""
+    """Decode a frame. If it is a writable buffer, large tensors are views into it."""
     view = memoryview(frame)
     header_size, body_size = _sizes(bytes(view[: _PREFIX.size]))
     position = _PREFIX.size + header_size

@@ -61,7 +61,7 @@ class Machine:
         self._state.write_text(json.dumps(way))
 
     def way_in(self) -> Target:
-        """The same board, as one that is reached over SSH or ADB."""
+        """Return this board as an SSH or ADB target. Raise Lost if the emulator has stopped."""
         for process in self._processes:
             if process.has_ended():
                 words = last_words(process.log.text(), 2) or "it was switched off"
@@ -70,7 +70,7 @@ class Machine:
         return replace(self._target, table=table)
 
     def reset(self) -> None:
-        folder = os.open(self._folder, os.O_RDONLY)  # A socket's own path may be too long to use.
+        folder = os.open(self._folder, os.O_RDONLY)  # The socket's full path may be too long.
         try:
             with socket.socket(socket.AF_UNIX) as monitor, monitor.makefile("rb") as replies:
                 monitor.settimeout(30)
@@ -91,7 +91,7 @@ class Machine:
 
     def _spawn(self, *command: str) -> None:
         log = self._owned.enter_context(closing(Log(self._folder / f"{command[0]}.log")))
-        # A private adb server seeks no other devices, and keeps its keys here.
+        # The private adb server must not look for other devices, and stores its keys here.
         alone = {"ADB_EMU": "0", "ADB_MDNS": "0", "ADB_USB": "0", "HOME": str(self._folder)}
         env = {
             **os.environ,

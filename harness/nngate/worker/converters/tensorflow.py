@@ -1,4 +1,4 @@
-"""TensorFlow's converter to .tflite. Its environment is that of the framework of this name."""
+"""TensorFlow's converter to .tflite. It runs in the environment of the TensorFlow framework."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Stands in for a framework where the model is a .tflite file: LiteRT's reference kernels."""
+"""The framework adapter for .tflite files, which uses LiteRT's reference kernels."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ class Adapter:
         }
 
     def outline(self, path: str, kind: str) -> dict[str, Any]:
-        """From the file itself, as the interpreter refuses one with a custom operator."""
+        """Summarise the file by parsing it, since the interpreter refuses custom operators."""
         from ai_edge_litert import schema_py_generated as schema
 
         with open(path, "rb") as file:
@@ -84,7 +84,7 @@ def _open(path: str) -> Any:
 
 
 def _exactness(interpreter: Any) -> Iterator[dict[str, Any]]:
-    """For each output: whether it is computed in fp32, and the step that it is dequantised from."""
+    """Yield, for each output, whether it is computed in fp32, and its dequantisation scale."""
     tensors = {detail["index"]: detail for detail in interpreter.get_tensor_details()}
     coarse = {index for index, detail in tensors.items() if tflite.precision_of(detail)}
     ops = interpreter._get_ops_details()

@@ -86,7 +86,7 @@ class Adapter:
     def evaluate(
         self, model: str, inputs: dict[str, Value], outputs: list[str], opset: int = 0
     ) -> list[Value]:
-        """With an `opset`, the model is converted to that first."""
+        """Run the reference evaluator. With an `opset`, convert the model to that opset first."""
         from onnx.reference import ReferenceEvaluator
 
         feeds = {name: _native(value) for name, value in inputs.items()}
@@ -99,11 +99,11 @@ class Adapter:
 def _converted(model: Any, opset: int) -> Any:
     from onnx import version_converter
 
-    del model.graph.value_info[:]  # The converter would stop at a stale one.
+    del model.graph.value_info[:]  # The converter fails on a stale entry.
     for port in model.graph.output:
         if port.type.HasField("tensor_type"):
             port.type.tensor_type.ClearField("shape")
-    if model.functions:  # It would drop them.
+    if model.functions:  # The converter would drop them.
         from onnx import inliner
 
         model = inliner.inline_local_functions(model)

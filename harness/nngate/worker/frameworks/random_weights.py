@@ -1,4 +1,4 @@
-"""Random weights in the place of private ones."""
+"""Replaces private weights with random ones."""
 
 from __future__ import annotations
 
@@ -9,7 +9,10 @@ import numpy as np
 
 
 def disguised(weights: Any, seed: str, quantised: bool = False) -> Any:
-    """Of the same mean, spread and sign. Single numbers, shapes and indices stay as they are."""
+    """Return random weights with the same mean, spread and sign.
+
+    Scalars, shapes and indices are returned unchanged.
+    """
     kind = weights.dtype
     learnt = "float" in kind.name or (kind.kind in "iu" and (quantised or kind.itemsize == 1))
     if not learnt or weights.size < 2:
@@ -20,7 +23,7 @@ def disguised(weights: Any, seed: str, quantised: bool = False) -> Any:
         return weights
     random = np.random.RandomState(zlib.crc32(seed.encode()))
     drawn = random.normal(finite.mean(), finite.std(), weights.shape)
-    if finite.min() >= 0:  # A variance, say.
+    if finite.min() >= 0:  # For example, a variance.
         drawn = np.abs(drawn)
     if kind.kind in "iu":
         drawn = np.clip(np.round(drawn), np.iinfo(kind).min, np.iinfo(kind).max)

@@ -1,4 +1,4 @@
-"""Which outputs of a model are reached by arithmetic in a type coarser than float32."""
+"""Finds the tensors that depend on arithmetic in a precision lower than float32."""
 
 from __future__ import annotations
 
@@ -8,14 +8,15 @@ from typing import Any, Iterable, NamedTuple, Sequence
 class Node(NamedTuple):
     inputs: Sequence[Any]
     outputs: Sequence[Any]
-    # rounds: it makes a coarse value. widens: it turns one into float32. moves: it copies values.
+    # "rounds" makes a low-precision value, "widens" converts one to float32, "moves" copies values.
     effect: str = ""
 
 
 def rounded(nodes: Iterable[Node], coarse: Iterable[Any]) -> set[Any]:
-    """The tensors that may carry a rounding error. `coarse` are the weights and inputs so stored.
+    """Return the tensors that may have a rounding error.
 
-    A weight that is only stored in fp16, and is widened before any arithmetic, brings none.
+    `coarse` lists the weights and inputs that are stored in low precision. A weight that is stored
+    in fp16 but widened before any arithmetic adds no error.
     """
     stored = set(coarse)
     found: set[Any] = set()

@@ -86,7 +86,7 @@ class Adapter:
         outputs: list[str],
         trusted: bool,
     ) -> dict[str, Any]:
-        """The facts of a user's model, as it is or else frozen into `folder`."""
+        """Return the facts of a user's model, after freezing it into `folder` if needed."""
         try:
             return _open(path, kind, folder, inputs, outputs, trusted)
         except Unreadable as error:
@@ -99,7 +99,7 @@ class Adapter:
             return {"unreadable": str(error)}
 
     def export(self, facts: dict[str, Any], folder: str, format: str) -> dict[str, Any]:
-        """The same model in another format. Of a .tflite, it gives only the `path`."""
+        """Export the model to another format, and return its facts: for .tflite, only `path`."""
         path, outputs = facts["path"], [port["name"] for port in facts["outputs"]]
         if format == "pb":
             return _write_graph(*export.freeze_saved_model(path), folder)

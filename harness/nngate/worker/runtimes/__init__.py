@@ -1,1 +1,1 @@
-"""Adapters for a runtime on a board that is another package than its toolchain."""
+"""Adapters for board runtimes that are in a different package from their toolchain."""

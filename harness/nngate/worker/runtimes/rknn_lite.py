@@ -32,7 +32,7 @@ class Adapter(Toolchain):
         if self._runtime:  # The NPU's memory is not freed with the object.
             self._runtime.release()
         runtime, self._runtime = RKNNLite(), None
-        if runtime.load_rknn(artifact) != 0:  # It returns 0 for junk too.
+        if runtime.load_rknn(artifact) != 0:  # It also returns 0 for an invalid file.
             raise RuntimeError("load_rknn failed")
         cores = self.options["cores"].upper().replace(",", "_")
         code = runtime.init_runtime(core_mask=getattr(RKNNLite, f"NPU_CORE_{cores}"))

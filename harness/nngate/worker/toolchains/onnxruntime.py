@@ -78,7 +78,7 @@ class Adapter(Toolchain):
         provider, available = self.options["provider"], ort.get_available_providers()
         if provider not in available:
             raise Unavailable(f"this build has no {provider}, only {', '.join(available)}")
-        self._session_options()  # A library that does not load is the set-up's fault.
+        self._session_options()  # Fail early: a library that does not load is a setup error.
         return {"version": ort.__version__}
 
     def convert(self, job: Job) -> Any:
@@ -99,14 +99,14 @@ class Adapter(Toolchain):
         return Findings(cpu_ops=sorted({node.op_type for node in on_cpu}))
 
     def _check_providers(self, used: set[str]) -> None:
-        """A provider that starts may still take no node."""
+        """Raise Unsupported if all nodes ran on the CPU. A provider may start but take no node."""
         if used == {_CPU}:
             raise Unsupported(f"{self.options['provider']} took no node: all ran on the CPU", "all")
 
     def load(self, artifact: Any, job: Job) -> Any:
         provider = self.options["provider"]
         options = self._session_options()
-        if provider != _CPU and not _TELLS_PROVIDERS:  # Then the profile of its first run tells.
+        if provider != _CPU and not _TELLS_PROVIDERS:  # Use the first run's profile instead.
             options.enable_profiling = True
             options.profile_file_prefix = os.path.join(job.folder, "profile")
         self._profiling = options.enable_profiling
@@ -116,7 +116,7 @@ class Adapter(Toolchain):
             providers=[provider],
             provider_options=[self.options["provider_options"]],
         )
-        # Left alone, it moves to the CPU when a provider fails, and that would pass in its name.
+        # By default a failing provider falls back to the CPU, and would then appear to pass.
         session.disable_fallback()
         if provider not in session.get_providers():
             raise Unavailable(f"{provider} did not start, and onnxruntime fell back to the CPU")
@@ -204,7 +204,7 @@ def _to_ort(value: Any) -> Any:
         raise Unsupported(f"its Python interface cannot carry a {kind} beside narrow types", kind)
     if not isinstance(value, Narrow):
         return ort.OrtValue.ortvalue_from_numpy(value)
-    # It takes the shape from the array, and reads the packed elements from the array's start.
+    # onnxruntime takes the shape from the array, and reads packed elements from its start.
     carrier, packed = np.zeros_like(value.codes), value.packed()
     carrier.reshape(-1).view(np.uint8)[: packed.size] = packed
     return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(carrier, onnx_types.NUMBERS[kind])

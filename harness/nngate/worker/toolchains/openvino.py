@@ -61,7 +61,7 @@ class Adapter(Toolchain):
     def describe(self) -> Mapping[str, str]:
         self._core, build = ov.Core(), ov.get_version()
         versions = {"version": build.split("-")[0], "build": build}
-        if self.converts_only:  # Its libraries of operators are built for the board.
+        if self.converts_only:  # The custom operator libraries are built for the board.
             return versions
         for library in self.options["custom_ops"]:
             self._core.add_extension(library)
@@ -104,11 +104,11 @@ class Adapter(Toolchain):
     def load(self, artifact: Any, job: Job) -> Any:
         artifact = self._core.read_model(artifact) if isinstance(artifact, str) else artifact
         self._cpu_ops = self._left_to_the_cpu(artifact)
-        # Without the hint it computes in bf16 on every CPU that has it, and says nothing. Few
-        # CPUs compute in f16, so there fp16 means the weights alone, the same on all of them.
+        # Without the hint, OpenVINO silently computes in bf16 on every CPU that supports it. Few
+        # CPUs compute in f16, so on all CPUs fp16 applies only to the weights.
         half = self.precision != "fp32" and not self.options["device"].endswith("CPU")
         config = {_HINT: "f16" if half else "f32", **self.options["config"]}
-        if self.options["device"].startswith("AUTO"):  # It would answer from the CPU at first.
+        if self.options["device"].startswith("AUTO"):  # AUTO would start on the CPU.
             config.setdefault("ENABLE_STARTUP_FALLBACK", "NO")
         if self.options["threads"]:
             config["INFERENCE_NUM_THREADS"] = self.options["threads"]
@@ -121,7 +121,7 @@ class Adapter(Toolchain):
         return compiled
 
     def _check_device(self, compiled: Any, model: Any) -> None:
-        """AUTO and HETERO choose a device by themselves, and the CPU is always there."""
+        """Detect whether AUTO, HETERO or MULTI, which choose a device, chose only the CPU."""
         mode, _, listed = self.options["device"].partition(":")
         if mode not in ("AUTO", "HETERO", "MULTI"):
             return
@@ -172,7 +172,7 @@ def _request(loaded: Any, inputs: Mapping[str, Value], job: Job) -> Any:
 
 
 def _by_slot(model: Any, items: Sequence[Any], job: Job) -> dict[int, Any]:
-    """One item for each input, by the model's position for it. It drops what nothing reads."""
+    """Key each input's item by its position in the model. OpenVINO drops unused inputs."""
     slots = job.place(job.inputs, [slot.get_names() for slot in model.inputs])
     return {slot: item for slot, item in zip(slots, items) if slot is not None}
 

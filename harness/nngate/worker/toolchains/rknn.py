@@ -28,7 +28,7 @@ FACTS = {
     "normalises": True,
     "preload": True,
     "notice": "rknn-toolkit2 is proprietary: Rockchip's licence covers work with its products only",
-    # What it declares would not resolve, or would bring a 5 GB CUDA build of torch.
+    # Its declared dependencies would not resolve, or would bring a 5 GB CUDA build of torch.
     "no_deps": True,
     "pins": [
         {
@@ -98,7 +98,7 @@ class Adapter(Toolchain):
                 raise Unsupported(
                     f"a build has one shape, and {port.name} is fed several", "shapes"
                 )
-        os.chdir(job.folder)  # It drops its intermediate graphs in the working directory.
+        os.chdir(job.folder)  # RKNN writes intermediate graphs to the working directory.
         toolkit = RKNN(verbose=True)
         self._configure(toolkit, _normalisation(job))
         with _checked("loading") as call:
@@ -117,7 +117,7 @@ class Adapter(Toolchain):
 
     def load(self, artifact: Any, job: Job) -> Any:
         with _checked("init_runtime") as call:
-            call.code = artifact.toolkit.init_runtime()  # Given a target, it would seek devices.
+            call.code = artifact.toolkit.init_runtime()  # With a target, it would look for devices.
         return artifact.toolkit
 
     def save(self, artifact: Any, job: Job) -> str:
@@ -129,7 +129,7 @@ class Adapter(Toolchain):
         if not artifact.layers:
             raise Unavailable("the compiler's log has no table of layers to tell what runs where")
         types = {kind for _, kind, _ in artifact.layers}
-        # Its float type is fp16 wherever a value is a float, so only int8 can be left undone.
+        # RKNN always uses fp16 for floats, so only int8 can be missing.
         precisions = ["fp16", *["int8"] * ("INT8" in types)]
         on_cpu = {op for op, _, target in artifact.layers if target == "CPU" and op not in _ENDS}
         return Findings(precisions, sorted(on_cpu))
@@ -156,11 +156,14 @@ class _Call:
 
 @contextlib.contextmanager
 def _checked(step: str) -> Iterator[_Call]:
-    """It fails by raising, by returning -1 or None, or only in its log, while it returns 0."""
+    """Turn any failure of a toolkit call into an exception.
+
+    The toolkit may raise, return -1 or None, or return 0 and report the failure only in its log.
+    """
     call, start = _Call(), _log_size()
     try:
         yield call
-    except Exception as error:  # It packs a whole traceback into the message.
+    except Exception as error:  # The toolkit puts a whole traceback into the message.
         words = re.split(r"\n(?=[\w.]+(?:Error|Exception|Fail|Implemented)\w*: )", str(error))[-1]
         raise (MemoryError if isinstance(error, MemoryError) else RuntimeError)(words) from error
     end = _log_size()
@@ -214,7 +217,7 @@ def _dataset(job: Job) -> str:
         files = [f"calibration-{number}-{position}.npy" for position in range(len(sample))]
         for file, value in zip(files, sample.values()):
             array = np.asarray(value)
-            # It reads a 4-D .npy as NCHW, whatever the model's own layout is.
+            # RKNN reads a 4-D .npy as NCHW, whatever the model's own layout is.
             np.save(
                 file,
                 array.transpose(0, 3, 1, 2) if array.ndim == 4 and job.format != "onnx" else array,

@@ -1,1 +1,1 @@
-"""The parts of ONNX's worker."""
+"""Helper modules of the ONNX framework adapter."""

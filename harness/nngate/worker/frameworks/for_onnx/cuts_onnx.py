@@ -1,4 +1,4 @@
-"""Parts of an ONNX model, as models of their own."""
+"""Extracts parts of an ONNX model as separate models."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from nngate.worker.frameworks.for_onnx import onnx_read
 from nngate.worker.frameworks.random_weights import disguised
 from nngate.worker.values import Narrow, Value
 
-_SETTINGS = ("Resize", "Upsample")  # Their floats are sizes, not weights.
+_SETTINGS = ("Resize", "Upsample")  # Their float inputs are scales and regions, not weights.
 _LARGEST_CHECKED = 8 << 20
 
 
@@ -24,7 +24,7 @@ def _loaded(path: str) -> Any:
 
 
 def _reads(node: Any) -> Iterator[str]:
-    """With what its branches and bodies take from around them."""
+    """Yield a node's inputs, including those that its subgraphs read from the outer scope."""
     yield from filter(None, node.input)
     for graph in onnx_read.subgraphs(node):
         own = {each.name for each in (*graph.input, *graph.initializer)}
@@ -34,7 +34,7 @@ def _reads(node: Any) -> Iterator[str]:
 
 
 def nodes(model: str) -> list[dict[str, Any]]:
-    """All that compute. What they read and none of them writes is an input or a weight."""
+    """List the nodes, except constants. A tensor that none writes is an input or a weight."""
     return [
         {
             "key": number,
@@ -57,7 +57,10 @@ def cut(
     outputs: dict[str, Any],
     seed: int | None,
 ) -> dict[str, Any]:
-    """`inputs` and `outputs` give types and shapes. With a `seed`, the weights are drawn anew."""
+    """Write the nodes `keys` as a model, and return its facts.
+
+    `inputs` and `outputs` give types and shapes. With a `seed`, the weights are made random.
+    """
     whole, chosen = _loaded(model), set(keys)
     read = {name for key in keys for name in _reads(whole.graph.node[key])} | set(outputs)
     part = onnx.ModelProto(ir_version=max(whole.ir_version, 4), producer_name="nngate")

@@ -61,7 +61,7 @@ def stamped(graph: Any, opset: int) -> Any:
 
 
 def operators(layers: list[dict[str, Any]], opset: int) -> list[str]:
-    """The operator types that these layers come to, which needs no weights."""
+    """Return the operator types that these layers become. No weights are needed."""
     return sorted({node.op_type for node in _Writer(layers, opset, 1).nodes})
 
 
@@ -79,7 +79,7 @@ class _Writer:
                 self.nodes[-1].name = self.nodes[-1].output[-1] = self._name
 
     def _node(self, op: str, *operands: Any, **attributes: Any) -> str:
-        """Its last output's name. An operand that is no name becomes a constant."""
+        """Add a node, and return its last output's name. Non-string operands become constants."""
         name = f"{self._name}.{len(self.nodes)}"
         inputs = [x if isinstance(x, str) else f"{name}.{n}" for n, x in enumerate(operands)]
         for each, x in zip(inputs, operands):
@@ -189,7 +189,7 @@ class _Writer:
     def _align(self, boxes: str, maps: list[str], count: int, size: int, stride: int) -> None:
         node, pictures = self._node, np.arange(self._batch).repeat(count)
         bins: dict[str, Any] = {"output_height": size, "output_width": size, "sampling_ratio": 2}
-        if self._opset >= 16:  # As it was before.
+        if self._opset >= 16:  # Keep the behaviour of earlier opsets.
             bins["coordinate_transformation_mode"] = "output_half_pixel"
         y = node("RoiAlign", maps[0], boxes, pictures, spatial_scale=1 / stride, **bins)
         if len(maps) > 1:

@@ -1,4 +1,4 @@
-"""How exact each output of an ONNX model can be."""
+"""Finds how precise each output of an ONNX model can be."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from nngate.worker.frameworks import rounding
 QUANTISING = ("QuantizeL", "DynamicQuantize", "QLinear")
 _HALVES = (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
 _WIDE = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
-# Each of their output's values is one of their first input's.
+# Operators whose output values are copied from their first input.
 _MOVES = {
     *("Identity", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Expand", "Tile"),
     *("Gather", "Slice", "Split", "DepthToSpace", "SpaceToDepth", "Relu", "MaxPool"),
@@ -21,7 +21,10 @@ _MOVES = {
 
 
 def unrounded(model: Any, coarse: bool) -> set[str]:
-    """The outputs that are computed in fp32 or better. `coarse`: the model has a coarser type."""
+    """Return the outputs that are computed in fp32 or better.
+
+    `coarse` says whether the model uses a lower precision anywhere. If not, the set is empty.
+    """
     graph = model.graph
     nested = model.functions or any(a.HasField("g") for n in graph.node for a in n.attribute)
     if not coarse or nested:

@@ -1,4 +1,4 @@
-"""Describes the installed operator schemas, and writes the nodes that the host made by them."""
+"""Describes the installed operator schemas, and writes a model from the host's nodes."""
 
 from __future__ import annotations
 
@@ -60,7 +60,10 @@ def write(
     ranks: list[int | None],
     feeds: dict[str, Value],
 ) -> dict[str, Any]:
-    """Its facts. An output's shape is inferred or, failing that, left open at its rank."""
+    """Write the model, and return its facts.
+
+    An output whose shape cannot be inferred gets dynamic dimensions, with its rank from `ranks`.
+    """
     constants = {d["name"]: _tensor(d["name"], d["value"]) for d in data if d["value"] is not None}
     inputs = [
         helper.make_tensor_value_info(
@@ -89,7 +92,7 @@ def write(
             if rank is not None:
                 tensor.shape.SetInParent()
                 tensor.shape.dim.extend([onnx.TensorShapeProto.Dimension()] * rank)
-    if not unranked:  # The checker wants a rank, which a case with no golden yet cannot give.
+    if not unranked:  # The checker needs a rank, which is unknown until a case has a golden.
         onnx.checker.check_model(model)
     with open(path, "wb") as file:
         file.write(model.SerializeToString())

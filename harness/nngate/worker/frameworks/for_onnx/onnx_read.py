@@ -1,4 +1,4 @@
-"""What the host needs to know of an ONNX model and its data, as plain values."""
+"""Reads an ONNX model and its test data into plain values for the host."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _SIGMAS = 8  # A true normal draw lies outside once in 10^15.
 
 
 def inspect_file(path: str, scratch: str = "") -> dict[str, Any]:
-    """`describe` a file, with the checker's complaint, if any; or say why it is `unreadable`.
+    """Return a file's facts and any error from the checker, or the reason it is `unreadable`.
 
     A model whose external data is a link, which onnx refuses to read, is copied to `scratch`.
     """
@@ -74,7 +74,7 @@ def inspect_file(path: str, scratch: str = "") -> dict[str, Any]:
 
 
 def _as_spelt(folder: str, name: str) -> str:
-    """On the disk, where macOS writes an ü as two characters."""
+    """Return `name` in the Unicode form that it has on disk: macOS writes ü as two characters."""
     spellings = (name, *(unicodedata.normalize(form, name) for form in _UNICODE_FORMS))
     return next((each for each in spellings if os.path.exists(os.path.join(folder, each))), name)
 
@@ -109,7 +109,7 @@ def describe(model: Any, feeds: dict[str, Value]) -> dict[str, Any]:
 
 
 def outline(path: str, kind: str) -> dict[str, Any]:
-    """What `inspect` tells beside the facts."""
+    """Return the extra details for `inspect`: operator counts, producer and training operators."""
     model = onnx.load(path, format="protobuf", load_external_data=False)
     nodes = [node for node in _nodes(model) if node.op_type != "Constant"]
     training = [
@@ -127,7 +127,7 @@ def outline(path: str, kind: str) -> dict[str, Any]:
 
 
 def read_test_data(files: list[str], kinds: list[str]) -> list[Value]:
-    """The values in a test_data_set's files, which do not say what kind of message they hold."""
+    """Read a test_data_set's files. They do not record their message type, so `kinds` gives it."""
     messages = {"sequence": onnx.SequenceProto, "optional": onnx.OptionalProto}
     values = []
     for path, kind in zip(files, kinds):
@@ -224,7 +224,7 @@ def _attributes(node: Any) -> dict[str, Any]:
 
 
 def _random_outputs(graph: Any, feeds: dict[str, Value]) -> dict[str, Any]:
-    """Each output that depends on a random draw, with its range, or None where that is unknown."""
+    """Map each output that depends on random numbers to its range, or to None if unknown."""
     ranges: dict[str, Any] = {}
     for node in graph.node:
         inner = list(_within([node]))
@@ -272,7 +272,7 @@ def _dropout_ranges(node: Any, feeds: dict[str, Any]) -> dict[str, Any]:
 
 
 def as_declared(value: Value, dtype: str) -> Value:
-    """Before onnx 1.19, narrow types stand in NumPy as their bit patterns."""
+    """Convert bit patterns to Narrow. Before 1.19, onnx holds narrow types as NumPy integers."""
     if dtype in NARROW_BITS and isinstance(value, np.ndarray):
         if value.dtype.kind in "ui" and value.itemsize == np.dtype(code_type(dtype)).itemsize:
             return Narrow(dtype, value.view(code_type(dtype)) & (2 ** NARROW_BITS[dtype] - 1))

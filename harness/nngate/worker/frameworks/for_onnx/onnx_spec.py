@@ -16,7 +16,7 @@ from nngate.worker.values import NARROW_BITS, type_name
 
 
 def write_node_cases(folder: str) -> None:
-    """Write `cases.bin`, a frame for each case, and `index.json`, which says where each lies."""
+    """Write `cases.bin`, with a frame for each case, and `index.json`, with their offsets."""
     index = []
     with open(os.path.join(folder, "cases.bin"), "wb") as pack:
         for case in sorted(_generate(), key=lambda case: str(case.name)):
@@ -67,9 +67,10 @@ def _record(case: Any, facts: dict[str, Any]) -> dict[str, Any]:
 
 
 def _undefined_casts(inputs: dict[str, Any], expected: dict[str, Any]) -> dict[str, Any]:
-    """The specification leaves a float that is out of an integer type's range undefined.
+    """Return the allowed range for a cast from a float to a narrow integer type.
 
-    The cases expect what ml_dtypes happens to give, so there any value of the type is allowed.
+    The specification leaves out-of-range values undefined. The cases expect whatever ml_dtypes
+    gives, so for those elements any value of the type is allowed.
     """
     given = next(iter(inputs.values()))
     ((name, wanted),) = expected.items()

@@ -1,1 +1,1 @@
-"""The parts of TensorFlow's worker."""
+"""Helper modules of the TensorFlow framework adapter."""

@@ -1,4 +1,4 @@
-"""Parts of a frozen TensorFlow graph, as graphs of their own."""
+"""Extracts parts of a frozen TensorFlow graph as separate graphs."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def nodes(model: str) -> list[dict[str, Any]]:
     for key, node in enumerate(graph.node):
         if node.op not in _IDLE and node.name not in weights:
             results = [without_zero(t.name) for t in whole.get_operation_by_name(node.name).outputs]
-            # The further outputs of a batch normalisation are for training.
+            # A batch normalisation's extra outputs are only for training.
             kept = [
                 n for n in results if ":" not in n or n in further or "BatchNorm" not in node.op
             ]
@@ -58,7 +58,7 @@ def nodes(model: str) -> list[dict[str, Any]]:
 
 
 def values(model: str, inputs: dict[str, Value], names: list[str]) -> dict[str, Value]:
-    """Of those that have one: a branch that is not taken has none."""
+    """Return the values of the named tensors, except those in a branch that is not taken."""
 
     def fetched(wanted: list[str]) -> dict[str, Value]:
         try:
@@ -83,7 +83,10 @@ def cut(
     outputs: dict[str, Any],
     seed: int | None,
 ) -> dict[str, Any]:
-    """As for ONNX. Only a node's first output can be named as it is, so others get a stand-in."""
+    """Write the nodes `keys` as a graph, like `cuts_onnx.cut`.
+
+    A placeholder or a constant has only one output, so one that replaces `node:1` gets a new name.
+    """
     whole, part = _loaded(model), v1.GraphDef()
     part.versions.CopyFrom(whole.versions)
     part.library.CopyFrom(whole.library)

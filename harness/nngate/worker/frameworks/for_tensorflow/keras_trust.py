@@ -1,4 +1,4 @@
-"""Tells whether a Keras file carries code, without letting Keras near it."""
+"""Checks whether a Keras file contains code, without loading it in Keras."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _HOMES = ("keras", "tf_keras", "builtins")
 
 
 def code_in(path: str) -> str | None:
-    """What it is in the file that would run as the model loads, if anything."""
+    """Describe the code that would run when the model loads, or return None."""
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             if any(name.endswith(".npz") for name in archive.namelist()):

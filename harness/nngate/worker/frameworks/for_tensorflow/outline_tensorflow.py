@@ -1,4 +1,4 @@
-"""What a TensorFlow file holds, even one that TensorFlow cannot import."""
+"""Summarises a TensorFlow file, even one that TensorFlow cannot import."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from nngate.worker.frameworks.for_tensorflow import tensorflow_graph as graphs
 
 
 def outline(path: str, kind: str) -> dict[str, Any]:
-    """Its operators, and the ports as the nodes themselves declare them."""
+    """Return the file's operator counts, its producer, and the ports that its nodes declare."""
     release = ""
     if kind == "graph":
         graph = graphs.read_graph(path)
@@ -21,7 +21,7 @@ def outline(path: str, kind: str) -> dict[str, Any]:
     else:
         meta = _meta_graph(path, kind)
         graph, release = meta.graph_def, meta.meta_info_def.tensorflow_version
-        nodes = graphs.needed(graph, graphs.leaves(graph))  # Without those that save it.
+        nodes = graphs.needed(graph, graphs.leaves(graph))  # Leaves out the saver's nodes.
         if meta.signature_def:
             results = meta.signature_def[graphs.signature_key(meta.signature_def)].outputs
             nodes = graphs.needed(graph, [each.name for each in results.values()])

@@ -26,7 +26,7 @@ def fresh_keras() -> Any:
 
 
 def keras_model(layers: list[dict[str, Any]], batch: int) -> Any:
-    """The model, channels last. Layers whose weights are only shapes keep their zeros."""
+    """Build a channels-last Keras model. Weights that are given only as shapes keep defaults."""
     keras = fresh_keras()
     tensors: dict[str, Any] = {}
     by_name = {layer["name"]: layer for layer in layers}
@@ -52,7 +52,7 @@ def keras_model(layers: list[dict[str, Any]], batch: int) -> Any:
         for port in ("input", "output")
     )
     model = keras.Model(*ends)
-    # All at once: in TensorFlow 1 each call extends the graph and runs the session.
+    # Set all weights at once: in TensorFlow 1 each call extends the graph and runs the session.
     by_variable = {
         id(variable): array
         for name, arrays in values.items()
@@ -134,6 +134,6 @@ def _max_pool(k: Any, given: dict[str, Any], name: str, after: str) -> list[Any]
         return [k.ZeroPadding2D(pad), k.MaxPooling2D(kernel, stride, name=name)]
     if pad != (kernel - 1) // 2:
         raise ValueError(f"{name} can be padded only by half its kernel, or after a ReLU")
-    # Here a zero could be the largest in its window. At stride 1, "same" pads as asked.
+    # Zero padding could change a window's maximum here. At stride 1, "same" pads correctly.
     crop = [k.Cropping2D(((0, 1), (0, 1)))] if kernel % 2 == 0 else []
     return [k.MaxPooling2D(kernel, 1, "same"), *crop, k.MaxPooling2D(1, stride, name=name)]

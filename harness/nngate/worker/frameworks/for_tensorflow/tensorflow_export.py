@@ -1,4 +1,4 @@
-"""From Keras models, checkpoints and SavedModels to the formats that toolchains take."""
+"""Exports Keras models, checkpoints and SavedModels to the formats that toolchains take."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def save_keras(model: Any, inputs: Sequence[str], outputs: Sequence[str], path: 
         v1.saved_model.simple_save(
             session, path, dict(zip(inputs, model.inputs)), dict(zip(outputs, results))
         )
-    elif RELEASE >= (2, 16):  # Keras 3 has a way of its own.
+    elif RELEASE >= (2, 16):  # Keras 3 has its own export API.
         archive = tf.keras.export.ExportArchive()
         archive.track(model)
         archive.add_endpoint(
@@ -62,7 +62,7 @@ def freeze_checkpoint(meta: str, outputs: Sequence[str]) -> Any:
 
 
 def save_graph(model: graphs.Opened, path: str) -> None:
-    """A frozen graph as a SavedModel."""
+    """Save a frozen graph as a SavedModel."""
     find = model.session.graph.get_tensor_by_name
     ends = (
         {name: find(tensor) for name, tensor in side.items()}
@@ -93,13 +93,13 @@ def _freeze_session(session: Any, outputs: Sequence[str]) -> Any:
 
 
 def _freeze_function(function: Any) -> Any:
-    """With its outputs under the keys that it returns them by, in place of Identity_N."""
+    """Freeze a function into a graph whose outputs are named by their keys, not Identity_N."""
     from tensorflow.python.framework import convert_to_constants as freezing
 
     weights = sum(v.shape.num_elements() * v.dtype.size for v in function.graph.variables)
     if weights > graphs.HEAVY and hasattr(freezing, "_FunctionConverterDataInEager"):
-        # The public call's first half. Its second, which makes a function of the graph again,
-        # takes twenty times the weights in memory.
+        # Do only the first half of the public call. The second half turns the graph back into a
+        # function, and needs twenty times the size of the weights in memory.
         data = freezing._FunctionConverterDataInEager(function, True, False)
         frozen, graph = function, freezing._replace_variables_by_constants(data)[0]
     else:

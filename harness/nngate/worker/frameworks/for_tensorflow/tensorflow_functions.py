@@ -1,4 +1,4 @@
-"""The graph builder's layers that Keras lacks, as functions. A map has its channels last here."""
+"""The graph builder's layers that Keras lacks, as functions on channels-last tensors."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def _permuted(x: Any, order: Sequence[int]) -> Any:
 
 
 def function_of(layer: dict[str, Any], before: Sequence[int]) -> Callable[[Any], Any]:
-    """`before` is the shape of its first operand."""
+    """Return the function for a layer. `before` is the shape of its first input."""
     given, shape = layer["settings"], layer["shape"]
     axis, order = stored_axis(given.get("axis", 0), before), _stored_order(shape)
     to_builders = np.argsort(_stored_order(before)).tolist()

@@ -15,9 +15,9 @@ from nngate.worker.values import Value, as_value, type_name
 
 v1 = tf.compat.v1
 SERVING = "serving_default"
-HEAVY = 128 << 20  # Bytes of weights, from which their copies are worth avoiding.
+HEAVY = 128 << 20  # Bytes of weights above which copies are avoided.
 NOT_OPERATORS = {"Const", "NoOp", "Placeholder"}
-# Nodes that nothing reads, and that are no results: what is left of saving, checks and logging.
+# Operators that may have no consumer but are not outputs: leftovers of saving, checks and logs.
 _NOT_OUTPUTS = {
     *NOT_OPERATORS,
     *("Assert", "Assign", "AssignVariableOp", "MergeSummary", "PlaceholderWithDefault"),
@@ -33,7 +33,7 @@ _NOT_OUTPUTS = {
 
 
 class Unreadable(Exception):
-    """The file, or what the user says of it, is at fault, rather than the model in it."""
+    """The file or the user's options for it are wrong, rather than the model in it."""
 
 
 @dataclass
@@ -105,7 +105,7 @@ def needed(graph: Any, outputs: Sequence[str]) -> list[Any]:
 
 @contextlib.contextmanager
 def opened(path: str, outputs: Sequence[str] = ()) -> Iterator[Opened]:
-    """A frozen graph or a SavedModel in a session, which both TensorFlow 1 and 2 offer."""
+    """Open a frozen graph or a SavedModel in a session, which both TensorFlow 1 and 2 offer."""
     config = v1.ConfigProto()
     if os.path.getsize(path) > HEAVY:  # Each pass of the optimisers would copy the weights.
         config.graph_options.rewrite_options.disable_meta_optimizer = True
@@ -129,7 +129,7 @@ def opened(path: str, outputs: Sequence[str] = ()) -> Iterator[Opened]:
 
 
 def _results(graph: Any, leaf: str) -> list[str]:
-    """Both of TopK's, say. The further outputs of a batch normalisation are for training."""
+    """Return all outputs of a leaf, such as TopK's two, except BatchNorm's training outputs."""
     op = graph.get_operation_by_name(leaf)
     return [leaf, *(tensor.name for tensor in op.outputs[1:] if "BatchNorm" not in op.type)]
 
@@ -139,7 +139,7 @@ def _tap(output: str) -> str:
 
 
 def tap_outputs(graph: Any, outputs: Sequence[str]) -> None:
-    """Give an output that other nodes read a node of its own, since converters look for leaves."""
+    """Add an Identity after each output that other nodes read, as converters look for leaves."""
     read = {node_of(name) for node in graph.node for name in node.input}
     inner = [name for name in outputs if node_of(name) in read]
     if inner:
@@ -174,7 +174,7 @@ def describe(model: Opened) -> dict[str, Any]:
     ops = {node.op for node in nodes}
     numbers = {node.attr[key].type for node in nodes for key in ("T", "dtype") if key in node.attr}
     quantised = any(op.startswith(("FakeQuant", "Quantize")) for op in ops)
-    # What only holds or passes on a weight in fp16 does no arithmetic in it.
+    # A node that only stores or forwards an fp16 weight does no fp16 arithmetic.
     working = [node for node in nodes if node.op not in _STORING]
     made = {n.attr[key].type for n in working for key in ("T", "dtype", "DstT") if key in n.attr}
     halves = {tf.float16.as_datatype_enum, tf.bfloat16.as_datatype_enum}

@@ -18,7 +18,7 @@ def write_tflite(job: Job, precision: str, path: str) -> None:
     if precision != "fp32":
         first = (1, 15) if precision == "fp16" else (1, 14)
         if first > RELEASE:
-            # It would take the settings below for attributes of no meaning, and write fp32.
+            # The converter would silently ignore the settings below, and write fp32.
             raise Unsupported(f"the converter of {tf.__version__} has no {precision}", precision)
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
     if precision == "fp16":

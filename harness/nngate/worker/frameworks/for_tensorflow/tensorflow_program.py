@@ -1,4 +1,4 @@
-"""Makes an op case's calls: of TensorFlow's functions in a graph, or of Keras's layers."""
+"""Builds an op case's model, from TensorFlow functions or from Keras layers."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def graph_of(program: Program) -> Any:
         def call(op: str, operands: list[Any], keywords: dict[str, Any]) -> Any:
             return functools.reduce(getattr, op.split(".")[1:], tf)(*operands, **keywords)
 
-        with tf.name_scope("body"):  # Some functions call a constant of their own "y".
+        with tf.name_scope("body"):  # Some functions name an internal constant "y".
             _follow(program, known, call)
         for name in program["outputs"]:
             tf.identity(known[name], name=name)
@@ -50,7 +50,7 @@ def keras_model_of(program: Program) -> Any:
         settings = {name: _tuples(value) for name, value in keywords.items()}
         layer = getattr(keras.layers, op.partition("keras.")[2])(**settings)
         result = layer(*operands)
-        if layer.weights:  # Left out, they would be random.
+        if layer.weights:  # They would be random if not set.
             layer.set_weights(weights or [])
         return result
 
