@@ -10,7 +10,7 @@ from nngate.envs.install import run_installer
 from nngate.errors import Lost
 
 RELEASE = "bookworm"
-PYTHON = "3.11"  # That release's.
+PYTHON = "3.11"  # The Python version of that release.
 PACKAGES = (
     *("python3-minimal", "libpython3-stdlib", "libstdc++6", "busybox-static", "dropbear-bin"),
     *(
@@ -57,7 +57,7 @@ def unpack(scratch: Path, root: Path, kernel: Path) -> None:
         "Acquire::Languages": "none",
         "Debug::NoLocking": "true",
     }
-    # The host's own hooks after an update would tidy the host's own cache.
+    # Clear the host's post-update hooks, which would clean the host's own apt cache.
     (scratch / "config").write_text(
         "#clear APT::Update::Post-Invoke;\n#clear APT::Update::Post-Invoke-Success;\n"
     )

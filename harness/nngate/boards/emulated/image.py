@@ -1,4 +1,4 @@
-"""Builds the emulated board's kernel, first file system and disk, once."""
+"""Builds and caches the emulated board's kernel, initrd and disk image."""
 
 import os
 import shutil
@@ -47,7 +47,7 @@ for module in {" ".join(_MODULES)}; do /busybox insmod /$module.ko; done
 until /busybox mount -t ext4 /dev/vda /disk; do /busybox sleep 0.1; done
 exec /busybox switch_root /disk /init
 """
-# adbd is a root shell that asks for no key, which is why it runs nowhere but in here.
+# adbd gives a root shell without authentication, so it runs only inside the emulator.
 _INIT = """#!/bin/busybox sh
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME=/root
 busybox mount -t proc none /proc
@@ -88,7 +88,7 @@ def built(target: Target) -> Path:
 
 
 def _packages(target: Target) -> list[str]:
-    """The default runtimes, unless the target names its own."""
+    """Return the packages to install: the target's `install` list, or the default runtimes."""
     usual = [tools.toolchain(name, Project(target.root, Settings())) for name in _RUNTIMES]
     return list(target.table.install) or [f"{tool.facts.package}=={tool.version}" for tool in usual]
 
@@ -137,7 +137,7 @@ def _install(packages: list[str], root: Path, scratch: Path) -> None:
         *("--only-binary", ":all:", "--link-mode", "copy", *flags, "--", "numpy", *packages),
     ]
     run_installer(command, variables, scratch, "the emulated board")
-    # Compiling under emulation would take a minute at each start.
+    # Compile the bytecode on the host. Under emulation it would take a minute at each start.
     if python := interpreters.find_python(f"=={debian.PYTHON}.*"):
         folders = [str(root / _SITE), str(root / f"usr/lib/python{debian.PYTHON}")]
         unused = r"/(tests?|transformers|tools|f2py|quantization)/"
@@ -197,7 +197,7 @@ def _furnish(root: Path, folder: Path) -> None:
 
 
 def _cpio(files: dict[str, bytes]) -> bytes:
-    """The kernel's "newc" archive, of runnable files at the top."""
+    """Return a cpio archive in the kernel's "newc" format, with executable top-level files."""
     archive = b""
     for number, (name, content) in enumerate([*files.items(), ("TRAILER!!!", b"")], start=1):
         fields = (number, 0o100755, 0, 0, 1, 0, len(content), 0, 0, 0, 0, len(name) + 1, 0)
