@@ -62,7 +62,7 @@ def folder(
     """
     final = root() / kind / slug(name)
     draft = final.with_name(final.name + DRAFT)
-    whole = sound or _seal_holds
+    whole = sound or _checksums_match
     if whole(final):
         mark_used(final)
         return final
@@ -106,7 +106,7 @@ def mark_used(entry: Path) -> None:
         entry.touch()
 
 
-def _seal_holds(path: Path) -> bool:
+def _checksums_match(path: Path) -> bool:
     try:
         return bool(json.loads((path / SEAL).read_bytes()) == _checksums(path))
     except (OSError, ValueError):

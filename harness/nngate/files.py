@@ -18,7 +18,7 @@ from nngate.errors import UsageError
 _LFS_POINTER = b"version https://git-lfs"
 _LONGEST_TEXT = 1 << 30
 # Hints, by the start of tomllib's message. The line is not shown, as it may hold a secret.
-_TOML_CURES = (
+_TOML_HINTS = (
     (("Invalid value", "Expected newline"), 'text goes in straight quotes, as in "12 ms"'),
     (("Unescaped", "Invalid hex value"), "text with a backslash goes in single quotes"),
     (("Cannot overwrite", "Cannot declare"), "each key or table may be given only once"),
@@ -64,9 +64,9 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        cures = (cure for start, cure in _TOML_CURES if str(error).startswith(start))
-        cure = _stray_character(text, str(error)) or next(cures, "")
-        raise UsageError(f"{path}: not valid TOML: {error}{': ' * bool(cure)}{cure}") from error
+        hints = (hint for start, hint in _TOML_HINTS if str(error).startswith(start))
+        hint = _stray_character(text, str(error)) or next(hints, "")
+        raise UsageError(f"{path}: not valid TOML: {error}{': ' * bool(hint)}{hint}") from error
 
 
 def _stray_character(text: str, complaint: str) -> str:

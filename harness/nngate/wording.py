@@ -2,7 +2,7 @@
 
 import re
 
-_PARTICULARS = re.compile(
+_VARIABLE_PARTS = re.compile(
     r"""
     [!-~]*[/\\]\S*                        # a path
     | (?<![A-Za-z0-9])(['"`])[^\s'"`]*\1  # a quoted name; a quoted sentence stays
@@ -19,11 +19,11 @@ _UNITS = {"b", "bytes", "kb", "kib", "mb", "mib", "gb", "gib", "s", "ms", "us"}
 
 def gist(message: str) -> str:
     """Return the message without its names, paths and numbers, which differ from run to run."""
-    words = _WORD.findall(_PARTICULARS.sub(" ", message))
-    return " ".join(filter(None, map(_without_figures, words)))
+    words = _WORD.findall(_VARIABLE_PARTS.sub(" ", message))
+    return " ".join(filter(None, map(_without_numbers, words)))
 
 
-def _without_figures(word: str) -> str:
+def _without_numbers(word: str) -> str:
     """Drop a word's numbers: Conv_12 gives Conv, and Conv2D stays.
 
     A number, an address or a random name gives "".

@@ -48,7 +48,7 @@ class Board:
         self._folder = shared / f"board-{target.name}"
         self._folder.mkdir(exist_ok=True)
         self._run = digest(str(shared), os.uname().nodename, shared.stat().st_ino)
-        self._turn = FileLock(self._folder / "turn.lock")
+        self._lock = FileLock(self._folder / "turn.lock")
         self._machine = Machine(target, self._folder) if target.table.kind == "emulated" else None
         self._connection: Connection | None = None
         self._known: dict[object, Any] = {}
@@ -96,7 +96,7 @@ class Board:
 
         Raises BoardDown if the board went down while it ran a case.
         """
-        with self._turn:
+        with self._lock:
             self.check_alive()
             for _ in range(_TRIES):
                 if self._connection is None:
@@ -132,7 +132,7 @@ class Board:
         """Reset a board that answers but cannot work. Return False if it cannot be reset."""
         if not self._can_reset:
             return False
-        with self._turn:
+        with self._lock:
             self._reset_and_wait("its runtime does not start")
         return True
 
@@ -182,7 +182,7 @@ class Board:
             if silent:
                 self._reset_and_wait(silent)
         except Lost as error:
-            if stage and (panic := _panic(kernel := self._console_news())):
+            if stage and (panic := _panic(kernel := self._new_console_output())):
                 raise BoardDown(stage, panic, kernel) from error
             raise Lost(f"{why}; {error}") from error
         rebooted, kernel = self.connection.lease.boot != before.lease.boot, ""
@@ -192,7 +192,7 @@ class Board:
             kernel = self.connection.run(f"rm -rf {shlex.quote(str(before.work))}; {earlier}").text
         if not (stage and rebooted):
             return
-        kernel += self._console_news()
+        kernel += self._new_console_output()
         if panic := _panic(kernel):
             how = panic
         elif silent:
@@ -265,7 +265,7 @@ class Board:
             return Path(path).read_bytes() if path else b""
         return b""
 
-    def _console_news(self) -> str:
+    def _new_console_output(self) -> str:
         """Return the console output since the current work began."""
         return self._console()[self._console_start :].decode(errors="replace")
 

@@ -119,7 +119,7 @@ class Connection:
         """Run one of nngate's own short shell commands, and wait for its reply."""
         complaint, idle = bytearray(), clock().now()
 
-        def keep_time() -> None:
+        def check_timeout() -> None:
             if clock().now() - idle > 4 * self._patience:
                 raise Broken(f"a shell command had no answer in {4 * self._patience:g} s")
 
@@ -131,14 +131,14 @@ class Connection:
         with closing(self.call(whole, complaint.extend)) as call:
             for piece in data or ():
                 idle = clock().now()
-                if not call.send(piece, keep_time):
+                if not call.send(piece, check_timeout):
                     break
             if data is not None:
                 call.end_input()
             idle = clock().now()
             while not call.drained:
                 idle = clock().now() if call.pump() else idle
-                keep_time()
+                check_timeout()
             output = bytes(call.output).partition(_START)[2]
             return Reply(call.code or 0, output, last_words(complaint.decode(errors="replace"), 2))
 
@@ -169,7 +169,7 @@ class Connection:
 
     def end(self, token: str) -> None:
         """Kill every process that has the token in its environment, whatever its parent is."""
-        each = f"for f in {_carrying(token)}; do f=${{f#/proc/}}; kill -9 ${{f%/environ}}; done"
+        each = f"for f in {_environs(token)}; do f=${{f#/proc/}}; kill -9 ${{f%/environ}}; done"
         self.run(f"{each}; {each}")
 
     def memory_of(self, token: str) -> int:
@@ -178,7 +178,7 @@ class Connection:
         A sum would count the pages that forked processes share more than once.
         """
         text = self.run(
-            f"for f in {_carrying(token)}; do grep VmRSS ${{f%environ}}status; done"
+            f"for f in {_environs(token)}; do grep VmRSS ${{f%environ}}status; done"
         ).text
         return 1024 * max(map(int, re.findall(r"(\d+) kB", text)), default=0)
 
@@ -213,5 +213,5 @@ def damaged(place: PurePosixPath) -> Broken:
     return Broken(f"{place.name} arrived damaged")
 
 
-def _carrying(token: str) -> str:
+def _environs(token: str) -> str:
     return f"$(grep -ls NNGATE_PROCESS={token}. /proc/[0-9]*/environ)"

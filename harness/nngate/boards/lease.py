@@ -16,8 +16,8 @@ from nngate.errors import Lost, one_line
 from nngate.processes.process import clock
 
 EXPIRY = 60
-_BEAT = 1.0
-_FAREWELL = 15
+_HEARTBEAT_SECONDS = 1.0
+_CLEANUP_SECONDS = 15
 
 
 def script_of(name: str, *arguments: object) -> str:
@@ -37,7 +37,7 @@ class Lease:
         self._channel = link.open(
             script_of("lease_guard.sh", table.folder, run, token, who, EXPIRY)
         )
-        self._said, self._complaints = b"", b""
+        self._stdout, self._stderr = b"", b""
         self._fault: Broken | None = None
         self._stopping, self._asking = threading.Event(), threading.Lock()
         self._suspensions = clock().suspensions()  # The count at the last renewal.
@@ -63,7 +63,7 @@ class Lease:
                 raise self._fault
             suspensions = clock().suspensions()
             try:
-                state, rest = self._beat()
+                state, rest = self._heartbeat()
                 if state == "busy":
                     raise Evicted(f"its lease has passed to {one_line(rest)}")
             except Broken as error:
@@ -80,7 +80,7 @@ class Lease:
         """
         self._stopping.set()
         self._thread.join()
-        deadline = clock().now() + _FAREWELL
+        deadline = clock().now() + _CLEANUP_SECONDS
         with suppress(Broken):
             if waiting and not self._fault:
                 self._channel.end_input()
@@ -91,11 +91,11 @@ class Lease:
     def _take(self, target: Target) -> str:
         deadline, told = clock().now() + target.table.lease_wait, False
         while True:
-            state, rest = self._beat()
+            state, rest = self._heartbeat()
             if state == "held":
                 return rest
             if state == "unwritable":
-                why = one_line(self._complaints.decode(errors="replace").strip().partition("\n")[0])
+                why = one_line(self._stderr.decode(errors="replace").strip().partition("\n")[0])
                 full = "its disk is full, and " * ("No space left" in why)
                 raise Lost(f"{full}{rest} cannot be written there ({why}): see the key `folder`")
             if clock().now() >= deadline:
@@ -103,27 +103,27 @@ class Lease:
             if not told:
                 progress(f"waiting for {target.name}, which is leased to {one_line(rest)}")
                 told = True
-            time.sleep(_BEAT)
+            time.sleep(_HEARTBEAT_SECONDS)
 
     def _renew(self) -> None:
         with suppress(Broken):  # `check` raises it again.
-            while not self._stopping.wait(_BEAT):
+            while not self._stopping.wait(_HEARTBEAT_SECONDS):
                 self.confirm()
 
-    def _beat(self) -> tuple[str, str]:
+    def _heartbeat(self) -> tuple[str, str]:
         self.heard, unsent = clock().now(), 1
         while not self._stopping.is_set():
             with suppress(Broken):  # If the lease guard has ended, its last output may be unread.
                 unsent = unsent and 1 - self._channel.send(memoryview(b"\n"))
             if (streams := self._channel.read(GLANCE)) is None:
-                words = one_line(self._complaints.decode(errors="replace"))
+                words = one_line(self._stderr.decode(errors="replace"))
                 raise Broken(f"the connection was closed{': ' * bool(words)}{words}")
-            self._said += streams[0]
-            self._complaints = (self._complaints + streams[1])[-2000:]
+            self._stdout += streams[0]
+            self._stderr = (self._stderr + streams[1])[-2000:]
             # A login script may print something first.
-            line, end, rest = self._said.partition(b"nngate ")[2].partition(b"\n")
+            line, end, rest = self._stdout.partition(b"nngate ")[2].partition(b"\n")
             if end:
-                self._said = rest
+                self._stdout = rest
                 state, _, more = os.fsdecode(line).partition(" ")
                 if state == "evicted":
                     raise Evicted("its lease has ended, and its files on the board are gone")

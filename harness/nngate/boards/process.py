@@ -15,7 +15,7 @@ from nngate.processes.process import NOT_RUNNABLE, TELEMETRY_OFF, Ended, Launch,
 from nngate.results import Status
 from nngate.units import show_size
 
-_MEMORY_GLANCE = 0.5
+_MEMORY_INTERVAL = 0.5
 
 
 class BoardProcess(Running):
@@ -35,16 +35,19 @@ class BoardProcess(Running):
         self._call = connection.call(
             f"({' && '.join(steps)})", lambda data: os.write(log.fileno(), data)
         )
-        self._received, self._next_weighing = self._call.output, time.monotonic() + _MEMORY_GLANCE
+        self._received, self._next_memory_check = (
+            self._call.output,
+            time.monotonic() + _MEMORY_INTERVAL,
+        )
 
     def send(self, data: bytes) -> None:
-        if not self._call.send(data, self._glance):
+        if not self._call.send(data, self._check_limits):
             raise self.death(self.wait())
 
     def wait(self) -> int:
         """Return the exit code as the shell reports it. For a worker, a signal is negative."""
         while self._call.code is None:
-            self._glance()  # Check first, so that a link failure here cannot hide the exit code.
+            self._check_limits()  # First, so that a link failure here cannot hide the exit code.
             self._call.pump()
         code = self._call.code
         if self._piped and code in NOT_RUNNABLE:
@@ -70,16 +73,16 @@ class BoardProcess(Running):
         while len(self._received) == before:
             if self._call.code is not None and not self._call.pump():
                 raise self.death(self.wait())
-            self._glance()
+            self._check_limits()
             self._call.pump()
 
-    def _glance(self) -> None:
+    def _check_limits(self) -> None:
         self.log.trim()
         allowed = self._limits.memory
-        if allowed and (began := time.monotonic()) > self._next_weighing:
+        if allowed and (began := time.monotonic()) > self._next_memory_check:
             used, now = self._connection.memory_of(self.token), time.monotonic()
             # Measure less often on a slow board, so as not to take CPU time from the model.
-            self._next_weighing = now + max(_MEMORY_GLANCE, 10 * (now - began))
+            self._next_memory_check = now + max(_MEMORY_INTERVAL, 10 * (now - began))
             if used > allowed:
                 raise Ended(Status.OOM, f"used more than {show_size(allowed)} of memory")
-        self._keep_time()
+        self._check_deadline()

@@ -11,7 +11,7 @@ from nngate.errors import Lost
 from nngate.units import show_size
 
 Put = Callable[[Path, PurePosixPath], None]
-_MOST = 500  # Artifacts. Even a tiny one takes a disk block or two.
+_MOST_ARTIFACTS = 500  # Artifacts. Even a tiny one takes a disk block or two.
 
 
 class Store:
@@ -49,7 +49,10 @@ class Store:
             raise
 
     def _make_room(self, kept: int) -> None:
-        most, gone = _MOST if len(self._sizes) < _MOST else _MOST // 2, []
+        most, gone = (
+            _MOST_ARTIFACTS if len(self._sizes) < _MOST_ARTIFACTS else _MOST_ARTIFACTS // 2,
+            [],
+        )
         while self._sizes and (sum(self._sizes.values()) > kept or len(self._sizes) > most):
             gone.append(next(iter(self._sizes)))
             del self._sizes[gone[-1]]

@@ -56,7 +56,7 @@ class Controller:
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
-            self._object(Exit.USAGE, f"pytest cannot collect {report.nodeid or 'a suite'}")
+            self._override_exit(Exit.USAGE, f"pytest cannot collect {report.nodeid or 'a suite'}")
         elif report.skipped and suite_of_file(report.nodeid) in self._context.planner.suites:
             self._skipped_suites.add(suite_of_file(report.nodeid))
 
@@ -80,7 +80,7 @@ class Controller:
             self._open().record(result)
             benchmark.add(self._config, report.nodeid, result)
             if payload["bug"]:
-                self._object(Exit.BUG, payload["bug"])
+                self._override_exit(Exit.BUG, payload["bug"])
             if not payload["own_failure"]:
                 self._explained.add(report.nodeid)
                 return
@@ -88,7 +88,7 @@ class Controller:
             self._open().record_lost(test, _why_no_result(report))
         elif report.failed:
             self._explained.discard(report.nodeid)
-            self._object(Exit.FAILED, "a test failed in its own code")
+            self._override_exit(Exit.FAILED, "a test failed in its own code")
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> Generator[None]:
@@ -98,13 +98,13 @@ class Controller:
                 withdraw(self._context.request.out)
             return
         for words in benchmark.regressions(self._config):
-            self._object(Exit.FAILED, words)
+            self._override_exit(Exit.FAILED, words)
         stopped = str(session.shouldfail or session.shouldstop or "")
         if exitstatus == pytest.ExitCode.INTERNAL_ERROR:
             stopped, self._override = "pytest broke", (Exit.BUG, "")
         elif exitstatus == pytest.ExitCode.USAGE_ERROR or (self._override and not self._planned):
             stopped = "it could not start"
-            self._object(Exit.USAGE, "")
+            self._override_exit(Exit.USAGE, "")
         elif exitstatus == pytest.ExitCode.INTERRUPTED and not stopped:
             stopped, self._override = "it was interrupted", (Exit.INTERRUPTED, "")
         elif not self._planned:
@@ -153,7 +153,7 @@ class Controller:
                 self._session = Session(context.verifier, context.request, context.planner.matrix)
         return self._session
 
-    def _object(self, code: Exit, why: str) -> None:
+    def _override_exit(self, code: Exit, why: str) -> None:
         if self._override is None or code is Exit.BUG:
             self._override = (code, why)
 
@@ -170,7 +170,7 @@ class Controller:
             if not (suites or asked):
                 return True  # An ordinary pytest run, in a project that loads the plugin.
             if idle := planner.idle_filters(suites):
-                self._object(Exit.NOTHING_SELECTED, idle[0])
+                self._override_exit(Exit.NOTHING_SELECTED, idle[0])
                 self._open()
                 return False
             narrowed, unasked = (

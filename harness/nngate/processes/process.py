@@ -26,7 +26,7 @@ from nngate.results import Status
 from nngate.units import show_size
 from nngate.worker import supervise
 
-_GLANCE = 0.05
+_POLL_SECONDS = 0.05
 NOT_RUNNABLE = (126, 127)  # From a shell or the dynamic loader: the lab lacks a file.
 TELEMETRY_OFF = {
     "ORT_DISABLE_TELEMETRY": "1",
@@ -167,7 +167,7 @@ class Running(ABC):
     def _oom_kills(self) -> int:
         """Return the number of processes that the kernel's OOM killer has killed."""
 
-    def _keep_time(self) -> None:
+    def _check_deadline(self) -> None:
         if clock().now() > self._deadline:
             raise Ended(Status.TIMEOUT, f"no answer in {self._limits.seconds:g} s")
 
@@ -177,8 +177,8 @@ class Process(Running):
         super().__init__(log)
         self.on_glance: Callable[[], None] = lambda: None
         self._name = launch.command[0]
-        self._glanced = time.monotonic()
-        strangers = psutil.pids()
+        self._last_check = time.monotonic()
+        earlier_pids = psutil.pids()
         self._lifeline, theirs = socket.socketpair()
         with theirs:
             self._supervisor = subprocess.Popen(
@@ -192,7 +192,7 @@ class Process(Running):
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
-        self._family = ProcessTree(self._supervisor.pid, strangers)
+        self._tree = ProcessTree(self._supervisor.pid, earlier_pids)
         self._pipes = [pipe for pipe in (self._supervisor.stdin, self._supervisor.stdout) if pipe]
         for pipe in self._pipes:
             os.set_blocking(pipe.fileno(), False)
@@ -242,19 +242,19 @@ class Process(Running):
     def _await(self, descriptor: int, event: int) -> None:
         poll = select.poll()
         poll.register(descriptor, event)
-        while not poll.poll(1000 * _GLANCE):
-            self._glance()
-        if time.monotonic() - self._glanced > 1:  # Quick calls can leak memory too.
-            self._glance()
+        while not poll.poll(1000 * _POLL_SECONDS):
+            self._check_limits()
+        if time.monotonic() - self._last_check > 1:  # Quick calls can leak memory too.
+            self._check_limits()
 
-    def _glance(self) -> None:
-        self._glanced = time.monotonic()
+    def _check_limits(self) -> None:
+        self._last_check = time.monotonic()
         self.on_glance()
         self.log.trim()
         allowed = self._limits.memory or _spare_memory()
-        if self._family.uses_more(allowed):
+        if self._tree.uses_more(allowed):
             raise Ended(Status.OOM, f"used more than {show_size(allowed)} of memory")
-        self._keep_time()
+        self._check_deadline()
 
     def _oom_kills(self) -> int:
         with contextlib.suppress(OSError):

@@ -10,11 +10,11 @@ _TRUSTED = 10  # Seconds. After that, a known pid may belong to a new process.
 
 
 class ProcessTree:
-    def __init__(self, head: int, strangers: Iterable[int]) -> None:
-        """`head` is the root's pid. `strangers` are the pids that existed before it started."""
-        self._head = head
-        self._belongs = dict.fromkeys(strangers, False)
-        self._seen = time.monotonic()
+    def __init__(self, root: int, earlier_pids: Iterable[int]) -> None:
+        """`earlier_pids` existed before the process `root` started."""
+        self._root = root
+        self._belongs = dict.fromkeys(earlier_pids, False)
+        self._last_scan = time.monotonic()
 
     def uses_more(self, allowed: int) -> bool:
         members = self._members()
@@ -39,15 +39,15 @@ class ProcessTree:
         Only new pids have their parent looked up: all of them would take a tenth of a core.
         """
         alive, now = psutil.pids(), time.monotonic()
-        known = self._belongs if now - self._seen < _TRUSTED else {}
-        self._belongs, self._seen = {pid: known[pid] for pid in alive if pid in known}, now
+        known = self._belongs if now - self._last_scan < _TRUSTED else {}
+        self._belongs, self._last_scan = {pid: known[pid] for pid in alive if pid in known}, now
         return [pid for pid in alive if self._descends(pid)]
 
     def _descends(self, pid: int) -> bool:
         if pid not in self._belongs:
             try:
                 parent = psutil.Process(pid).ppid()
-                self._belongs[pid] = parent == self._head or (parent > 1 and self._descends(parent))
+                self._belongs[pid] = parent == self._root or (parent > 1 and self._descends(parent))
                 # Raises if the parent has just died; the child then gets a new one.
                 psutil.Process(parent or pid)
             except psutil.Error:

@@ -14,7 +14,7 @@ import numpy as np
 from nngate.worker import wire
 
 _NOTE = wire.encode("parked")
-_PARKED = 1 << 20
+_LARGE = 1 << 20
 _MAPPED = 64 << 20  # Each memory map holds a file descriptor, so map only huge files.
 
 
@@ -24,7 +24,7 @@ def frame_for(message: Any, file: str) -> bytes:
     A large message goes into `file`, if one is given and can be written.
     """
     pieces = wire.pieces(message)
-    if file and sum(map(len, pieces)) >= _PARKED:
+    if file and sum(map(len, pieces)) >= _LARGE:
         try:
             with open(file, "wb") as stream:
                 stream.writelines(pieces)

@@ -19,7 +19,7 @@ from nngate.worker.supervise import adopt_orphans, exit_code, kill_descendants
 
 GREETING = b"\0nngate worker\0"  # Ends whatever a wrapper script printed before Python started.
 RENEW = wire.encode([["renew", {}]])
-_GLANCE = 0.01
+_POLL_SECONDS = 0.01
 
 Serve = Callable[[BinaryIO, BinaryIO, BinaryIO], None]
 
@@ -115,7 +115,7 @@ class _Child:
 
     def _await(self, readable: list[int], writable: list[int]) -> None:
         # A closed pipe is no sure sign of death: a grandchild may hold it open.
-        while not any(select.select(readable, writable, [], _GLANCE)):
+        while not any(select.select(readable, writable, [], _POLL_SECONDS)):
             self._pass_on()
             self._host.flush()
             self._check_alive()

@@ -82,7 +82,7 @@ def cut(
     for ports, forms in ((graph.input, inputs), (graph.output, outputs)):
         ports.extend(_port(name, form, declared.get(name)) for name, form in forms.items())
     if seed is not None:
-        _disguise(graph, seed)
+        _randomise_weights(graph, seed)
     path, data = os.path.join(folder, "model.onnx"), part.SerializeToString()
     with open(path, "wb") as file:
         file.write(data)
@@ -109,7 +109,7 @@ def _port(name: str, form: Any, declared: Any) -> Any:
     return helper.make_tensor_value_info(name, onnx_types.NUMBERS[form["dtype"]], form["shape"])
 
 
-def _disguise(graph: Any, seed: int) -> None:
+def _randomise_weights(graph: Any, seed: int) -> None:
     settings = {name for node in graph.node if node.op_type in _SETTINGS for name in node.input[1:]}
     quantised = {
         name
@@ -122,7 +122,7 @@ def _disguise(graph: Any, seed: int) -> None:
     for node in graph.node:
         stored += [(node.output[0], a.t) for a in node.attribute if a.HasField("t")]
         for inner in onnx_read.subgraphs(node):
-            _disguise(inner, seed)
+            _randomise_weights(inner, seed)
     for name, tensor in stored:
         if name not in settings:
             drawn = disguised(numpy_helper.to_array(tensor), f"{seed} {name}", name in quantised)

@@ -43,7 +43,7 @@ def inspect_file(path: str, scratch: str = "") -> dict[str, Any]:
         data = os.path.normpath(os.path.join(folder, location))
         if os.path.commonpath([folder, data]) != folder:
             return {"unreadable": f"its external data {location} lies outside the model's folder"}
-        data = os.path.join(folder, _as_spelt(folder, location))
+        data = os.path.join(folder, _name_on_disk(folder, location))
         if not os.path.isfile(data):
             return {"unreadable": f"its external data {location} is missing"}
         if os.path.getsize(data) < size:
@@ -53,7 +53,7 @@ def inspect_file(path: str, scratch: str = "") -> dict[str, Any]:
         for name in names:
             copy = os.path.join(scratch, "unlinked", os.path.normpath(name))
             os.makedirs(os.path.dirname(copy), exist_ok=True)
-            shutil.copyfile(os.path.join(folder, _as_spelt(folder, name)), copy)
+            shutil.copyfile(os.path.join(folder, _name_on_disk(folder, name)), copy)
         path = os.path.join(scratch, "unlinked", names[0])
     facts = {**describe(model, {}), "path": path, "sidecars": sorted(sidecars)}
     facts["quantised"] = any(op.startswith(onnx_outputs.QUANTISING) for op in facts["ops"])
@@ -73,14 +73,14 @@ def inspect_file(path: str, scratch: str = "") -> dict[str, Any]:
     return {**facts, **complaint}
 
 
-def _as_spelt(folder: str, name: str) -> str:
+def _name_on_disk(folder: str, name: str) -> str:
     """Return `name` in the Unicode form that it has on disk: macOS writes ü as two characters."""
     spellings = (name, *(unicodedata.normalize(form, name) for form in _UNICODE_FORMS))
     return next((each for each in spellings if os.path.exists(os.path.join(folder, each))), name)
 
 
 def _needs_a_copy(folder: str, name: str) -> bool:
-    if _as_spelt(folder, name) != name:
+    if _name_on_disk(folder, name) != name:
         return True
     path = os.path.normpath(os.path.join(os.path.realpath(folder), name))
     return os.path.realpath(path) != path or os.stat(path).st_nlink > 1

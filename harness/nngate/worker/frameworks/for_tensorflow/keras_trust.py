@@ -8,7 +8,7 @@ from typing import Any, Iterator
 
 # These hold bytecode, a pickle, or the path of another program.
 _CODE = {"Lambda", "__lambda__", "TorchModuleWrapper", "TFSMLayer"}
-_HOMES = ("keras", "tf_keras", "builtins")
+_TRUSTED_MODULES = ("keras", "tf_keras", "builtins")
 
 
 def code_in(path: str) -> str | None:
@@ -34,7 +34,7 @@ def _findings(node: Any) -> Iterator[str]:
         if kind in _CODE:
             yield f"a {kind.strip('_')} layer"
         elif (
-            module.split(".")[0] not in _HOMES
+            module.split(".")[0] not in _TRUSTED_MODULES
             or ".utils" in module
             or (module == "builtins" and kind != "function")
         ):
