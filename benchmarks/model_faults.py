@@ -17,10 +17,10 @@ from nngate.config.project import Project
 from nngate.config.request import Request
 from nngate.judge.bounds import bounds_for
 from nngate.judge.signature import MARGIN_DB
-from nngate.kinds.model import models
-from nngate.kinds.model.networks import Network
 from nngate.report.terminal import table
-from nngate.resources.lab import FRAMEWORK_LIMITS, Lab
+from nngate.resources import Resources
+from nngate.resources.workers import REFERENCE_LIMITS
+from nngate.run.executor import Executor
 from nngate.run.plan import Planner
 from nngate.runners.adapter import AdapterRunner
 
@@ -56,12 +56,16 @@ def opened(path):
     return session, {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in tensors}
 
 
-def measure(lab, project, test):
+def measure(resources, project, test):
     """How many were planted and caught, by kind, and what the unbroken artifact scores."""
     case, precision = test.case, test.cell.precision
-    trial, judge = models.trial(Network(lab, project, case), test)
-    with lab.folder() as folder:
-        AdapterRunner(lab, test.cell.toolchain, precision, FRAMEWORK_LIMITS).attempt(trial, folder)
+    trial, judge = Executor(project, Request(), resources).trial(
+        test, resources.scratch.new_folder()
+    )
+    with resources.scratch.folder() as folder:
+        AdapterRunner(resources.workers, test.cell.toolchain, precision, REFERENCE_LIMITS).attempt(
+            trial, folder
+        )
         session, kernels = opened(
             trial.model.path if precision == "fp32" else folder / "artifact.onnx"
         )
@@ -93,9 +97,9 @@ def main(precisions):
     project = Project.find(Path(__file__).parent)
     request = Request(("models",), toolchain=("onnxruntime",), precision=precisions)
     rows, totals = [["model", *KINDS, "unbroken"]], defaultdict(lambda: (Counter(), Counter()))
-    with Lab() as lab:
-        for test in Planner(project, request, lab).tests("models"):
-            *counts, noise = measure(lab, project, test)
+    with Resources() as resources:
+        for test in Planner(project, request, resources).tests("models"):
+            *counts, noise = measure(resources, project, test)
             rows.append([f"{test.case.id} {test.cell.precision}", *shares(*counts), noise])
             for total, count in zip(totals[test.cell.precision], counts, strict=True):
                 total.update(count)

@@ -15,8 +15,9 @@ from pathlib import Path
 from nngate.config.project import Project
 from nngate.config.request import Request
 from nngate.report.terminal import table
-from nngate.resources.lab import Lab
+from nngate.resources import Resources
 from nngate.run.baseline_chooser import BaselineChooser
+from nngate.run.executor import Executor
 from nngate.run.plan import Planner
 from nngate.run.verifier import Verifier
 
@@ -75,10 +76,10 @@ def main(folder, wanted):
         backtrace=False,
     )
     rows, missed, unrun = defaultdict(Counter), [], set()
-    with Lab() as lab:
-        planner = Planner(project, request, lab)
+    with Resources() as resources:
+        planner = Planner(project, request, resources)
         baselines = BaselineChooser(project, request, planner.matrix.cells, only_named=False)
-        verifier = Verifier(project, request, lab, baselines, planner.matrix.cells)
+        verifier = Verifier(Executor(project, request, resources), baselines, planner.matrix.cells)
         passing, alarms = sound_tests(planner, verifier, ops)
         for number, fault in enumerate(faults):
             if not any(passing[suite, fault.op] for suite in SUITES):

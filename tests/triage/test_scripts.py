@@ -11,7 +11,7 @@ from kit import TOOLCHAINS, command_table
 from nngate.config.project import Project
 from nngate.config.request import Request
 from nngate.envs.environment import environment_for
-from nngate.resources.lab import Lab
+from nngate.resources import Resources
 from nngate.results import Outcome, Stage, Status
 from nngate.run.executor import Executor
 from nngate.triage import bundle, subject
@@ -28,14 +28,14 @@ UNSATURATED = "[toolchains.onnxruntime]\noptions.session_config = {'session.x64q
 def write_bundle(root, request):
     """Of a sound case, as if it had failed. Returns its cell."""
     project = Project.find(root)
-    with Lab() as lab:
-        bench = Executor(project, request, lab)
-        test = subject.test_of(CASES[request.framework[0]], project, request, lab)
-        cutter, reduction = ModelCutter(bench, test), Reduction(bench, test, print)
+    with Resources() as resources:
+        executor = Executor(project, request, resources)
+        test = subject.test_of(CASES[request.framework[0]], project, request, resources)
+        cutter, reduction = ModelCutter(executor, test), Reduction(executor, test, print)
         nodes, wrong = cutter.wiring.nodes, Outcome(Status.MISMATCH, Stage.COMPARE)
         part = cutter.part(nodes, cutter.wiring.ends(nodes))
         reduction.found.append(FailingPart(part, cutter.formats[0], wrong, b""))
-        bundle.write(root / "bug", reduction, bench, test, bench.identify(test.cell)[1])
+        bundle.write(root / "bug", reduction, executor, test, executor.identify(test.cell)[1])
     return test.cell
 
 

@@ -11,4 +11,4 @@ def verify_rung(verifier: Verifier, test: Test) -> Result:
     from nngate.boardcheck.ladder import Ladder  # The boards' libraries are slow to import.
 
     assert isinstance(test.case, Rung)
-    return Ladder(verifier, verifier.project).climb(test, test.case)
+    return Ladder(verifier).climb(test, test.case)

@@ -17,7 +17,6 @@ from nngate.cases.built import Trial
 from nngate.cases.case import RUNGS, ModelCase, RecordedCase, Rung
 from nngate.cases.load import load_cases
 from nngate.cases.planned import Test
-from nngate.config.project import Project
 from nngate.errors import Invalid, Lost, unknown
 from nngate.judge.baselines.baseline import Entry, Key
 from nngate.judge.verdict import verdict_of
@@ -53,14 +52,14 @@ class _Round:
 
 
 class Ladder:
-    def __init__(self, verifier: Verifier, project: Project) -> None:
-        self._verifier, self._project = verifier, project
+    def __init__(self, verifier: Verifier) -> None:
+        self._verifier, self._executor = verifier, verifier.executor
 
     def climb(self, test: Test, rung: Rung) -> Result:
         """The rung's result. Each is climbed once in a run, by whichever process needs it first."""
         for step in RUNGS[: RUNGS.index(rung.step) + 1]:
             own = replace(test, case=rung.beside(step))
-            file = self._verifier.lab.shared / f"rung-{digest(own.id)}.json"
+            file = self._executor.scratch.shared / f"rung-{digest(own.id)}.json"
             with FileLock(file.with_suffix(".lock")):
                 if not file.exists():
                     file.write_text(self._result(own, rung, step).to_json(), encoding="utf-8")
@@ -77,7 +76,7 @@ class Ladder:
             if step in ("one-op", "op-families", "models"):
                 result = self._cases(test, rung.cases[step])
             else:
-                outcome = self._check(step, test, rung, verifier.lab.board(test.cell.board))
+                outcome = self._check(step, test, rung, self._executor.boards.get(test.cell.board))
                 result = verifier.result(test, outcome, verdict_of(outcome, None))
         except (Lost, Invalid) as error:
             result = verifier.untested(test, str(error), Stage.LOAD)
@@ -85,7 +84,7 @@ class Ladder:
             result = verifier.untested(test, f"this machine failed: {error}")
         if step not in RUNGS[:2]:
             with suppress(Lost):
-                label, versions = verifier.identify(test.cell)
+                label, versions = self._executor.identify(test.cell)
                 result = replace(result, toolchain=label, versions=versions)
         on_host = result.stage in (Stage.BUILD, Stage.CONVERT)
         words = _HOST_ADVICE if on_host else _ADVICE[step]
@@ -101,7 +100,7 @@ class Ladder:
             return self._soak(test, rung, board)
         tool = test.cell.toolchain
         if step == "runtime":
-            versions = self._verifier.identify(test.cell)[1]
+            versions = self._executor.identify(test.cell)[1]
             notes = board.with_connection(lambda: health.runtime_fits(board, tool, versions))
         else:
             check = {
@@ -113,7 +112,7 @@ class Ladder:
         return Outcome(Status.PASS, notes=tuple(notes))
 
     def _tests(self, test: Test, ids: Sequence[str]) -> list[Test]:
-        cell, loaded = test.cell, load_cases(self._project, ids.__contains__).cases
+        cell, loaded = test.cell, load_cases(self._executor.project, ids.__contains__).cases
         known = {case.id: case for case in loaded if isinstance(case, RecordedCase)}
         if missing := [name for name in ids if name not in known]:
             raise Lost(unknown("case", missing[0], known)[:200])
@@ -163,18 +162,18 @@ class Ladder:
 
     def _rounds(self, test: Test, rung: Rung, repeats: int) -> Iterator[_Round]:
         """Without end, each of the same input so many times, with every answer judged."""
-        own, verifier = self._tests(test, rung.cases["soak"])[0], self._verifier
-        with verifier.lab.folder() as scratch:
-            once, judge = verifier.trial(own, scratch)
-            bounds, listed = verifier.bounds(own, once), self._listed_mismatch(own, once)
+        own, executor = self._tests(test, rung.cases["soak"])[0], self._executor
+        with executor.scratch.folder() as scratch:
+            once, judge = executor.trial(own, scratch)
+            bounds, listed = executor.bounds(own, once), self._listed_mismatch(own, once)
             trial = replace(
                 once,
                 samples=once.samples * repeats,
                 calibration=once.calibration or (once.samples[0].inputs,),
             )
             for earlier in itertools.count(0, repeats):
-                with verifier.lab.folder() as folder:
-                    attempt = verifier.runner(own.cell).attempt(trial, folder, own.case.id)
+                with executor.scratch.folder() as folder:
+                    attempt = executor.runner(own.cell).attempt(trial, folder, own.case.id)
                 found = _Round(attempt, attempt.failure)
                 answers = () if attempt.failure else attempt.outputs
                 for number, answer in enumerate(answers, start=earlier + 1):
@@ -193,7 +192,7 @@ class Ladder:
 
     def _listed_mismatch(self, test: Test, trial: Trial) -> Entry | None:
         """The baseline's entry, if it says how wrong the case is. An unstable one does not."""
-        label = self._verifier.identify(test.cell)[0]
+        label = self._executor.identify(test.cell)[0]
         baseline, _ = self._verifier.baselines.choose(test.cell, label)
         key = Key(test.case.id, test.cell.framework.label, trial.model.opset, test.batch)
         entry = baseline.entry(key, trial.definition) if baseline else None

@@ -64,7 +64,7 @@ def bisect(
     from nngate.config.project import Project
     from nngate.envs import releases as index
     from nngate.files import read_text
-    from nngate.resources.lab import Lab
+    from nngate.resources import Resources
     from nngate.run.executor import Executor
     from nngate.triage.bisect import Bisection, Unchanged
 
@@ -78,10 +78,10 @@ def bisect(
         text = read_text(Path(releases)) if Path(releases).exists() else releases
         words = re.findall(r"[^\s,;]+", re.sub("#.*", "", text))
         listed = partial(set, [_version(word) for word in words])
-    with Lab() as lab:
-        bench = Executor(project, replace(request, backtrace=False), lab)
+    with Resources() as resources:
+        executor = Executor(project, replace(request, backtrace=False), resources)
         try:
-            found = Bisection(bench, named, axis, tool.name, progress).run(*ends, listed)
+            found = Bisection(executor, named, axis, tool.name, progress).run(*ends, listed)
         except (Unchanged, Lost) as error:
             print(f"nngate: {error}", file=sys.stderr)
             return Exit.INCOMPLETE if isinstance(error, Lost) else Exit.NOTHING_SELECTED

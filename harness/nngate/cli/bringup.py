@@ -8,9 +8,10 @@ from nngate.config.request import Request
 from nngate.errors import UsageError
 from nngate.judge.verdict import exit_code
 from nngate.report.summary import subject
-from nngate.resources.lab import Lab
+from nngate.resources import Resources
 from nngate.results import Result, Status
 from nngate.run.baseline_chooser import BaselineChooser
+from nngate.run.executor import Executor
 from nngate.run.plan import Planner
 from nngate.run.verifier import Verifier
 
@@ -20,19 +21,13 @@ _SUITE = "bringup"
 def climb(project: Project, request: Request) -> int:
     """Each rung as it is tried, up to the first broken one of each board and toolchain."""
     results: list[Result] = []
-    with Lab() as lab:
-        planner = Planner(project, replace(request, suite=(_SUITE,)), lab)
+    with Resources() as resources:
+        planner = Planner(project, replace(request, suite=(_SUITE,)), resources)
         cells, tests = planner.matrix.cells, planner.tests(_SUITE)
         if not tests:
             raise UsageError(f"no rung of {_SUITE} fits this matrix")
-        verifier = Verifier(
-            project,
-            request,
-            lab,
-            BaselineChooser(project, request, cells, only_named=False),
-            cells,
-            verify_rung,
-        )
+        baselines = BaselineChooser(project, request, cells, only_named=False)
+        verifier = Verifier(Executor(project, request, resources), baselines, cells, verify_rung)
         # Without --toolchain, the first row: a board seldom has the runtime of every one.
         chosen = [
             cell for cell in cells if request.toolchain or cell.toolchain == cells[0].toolchain

@@ -85,29 +85,30 @@ def check(
         raise UsageError("--layers needs --preprocess host")
 
     from nngate.config.project import Project
-    from nngate.resources.lab import Lab
+    from nngate.resources import Resources
     from nngate.run import warmup
 
     project, timed = Project.find(Path.cwd()), latency or bool(request.timing_options)
-    with Lab() as lab:
-        warmup.for_file(lab, project, request, models[0], timed)
+    with Resources() as resources:
+        warmup.for_file(resources.workers, project, request, models[0], timed)
 
         from nngate.report import terminal
         from nngate.run.check import check_files
 
-        def on_result(bench: "Executor", test: "Test", result: "Result") -> "Result":
-            result = _with_layers(bench, test, result) if layers else result
+        def on_result(executor: "Executor", test: "Test", result: "Result") -> "Result":
+            result = _with_layers(executor, test, result) if layers else result
             print(*terminal.progress(result), sep="\n", flush=True)
             return result
 
         cases = [_case(typed, given) for typed in dict.fromkeys(models)]
-        summary = check_files(lab, project, request, cases, on_result, timed)
+        summary = check_files(resources, project, request, cases, on_result, timed)
     print("", *terminal.lines(summary), "", terminal.ending(summary), sep="\n")
     return summary.code
 
 
 def _case(typed: str, given: Mapping[str, Any]) -> "FileCase | str":
     from nngate.cases.labels import DEFAULT_LOSS, Labelled
+    from nngate.frameworks.pool import framework_class
 
     loss = _points(given["max_accuracy_loss"]) if given["max_accuracy_loss"] else DEFAULT_LOSS
     case, by_converter = m.subject_of(typed, given), given["preprocess"] is Preprocessor.CONVERTER
@@ -115,7 +116,7 @@ def _case(typed: str, given: Mapping[str, Any]) -> "FileCase | str":
         if by_converter:
             raise UsageError(f"--preprocess is not for a case, and {typed} is no file")
         return case
-    if given["layers"] and case.file.format.reader not in ("onnx", "tensorflow"):
+    if given["layers"] and not framework_class(case.file.format.reader).can_cut:
         raise UsageError(f"{case.id}: --layers takes only ONNX and TensorFlow graphs apart")
     return replace(
         case,
@@ -124,12 +125,12 @@ def _case(typed: str, given: Mapping[str, Any]) -> "FileCase | str":
     )
 
 
-def _with_layers(bench: "Executor", test: "Test", result: "Result") -> "Result":
+def _with_layers(executor: "Executor", test: "Test", result: "Result") -> "Result":
     from nngate.cache import progress
     from nngate.triage.layers import examine
 
     try:
-        return replace(result, layers=tuple(examine(bench, test, progress)))
+        return replace(result, layers=tuple(examine(executor, test, progress)))
     except (Lost, Invalid) as error:
         return replace(result, notes=(*result.notes, f"its layers cannot be examined: {error}"))
 

@@ -2,22 +2,20 @@
 
 import json
 import sys
-import textwrap
-from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
+from nngate.cases.case import OpCase
 from nngate.cases.load import load_cases
 from nngate.config import tools
 from nngate.config.project import Project
 from nngate.config.request import Request
-from nngate.errors import Exit, Lost, UsageError, one_line
+from nngate.errors import Exit, Lost, UsageError
 from nngate.formats.registry import FRAMEWORKS
-from nngate.resources.lab import Lab
-from nngate.run import coverage
-from nngate.run.coverage import OnnxCoverage, TensorFlowCoverage
-
-_SWEPT = 6
+from nngate.frameworks.base import Coverage
+from nngate.frameworks.pool import Frameworks
+from nngate.judge import goldens
+from nngate.resources import Resources
 
 
 def show(request: Request, as_json: bool) -> int:
@@ -29,18 +27,15 @@ def show(request: Request, as_json: bool) -> int:
     ]
     if not declared:
         raise UsageError(f"there is no suite {', '.join(request.suite)}")
-    cases = coverage.recorded(project, declared)
-    found: list[OnnxCoverage | TensorFlowCoverage] = []
+    recorded = [c for c in declared if isinstance(c, OpCase) and _has_golden(project, c)]
+    found: list[Coverage] = []
     code = Exit.PASSED
-    with Lab() as lab:
-        for framework in [
-            tools.framework(text, project) for text in request.framework or FRAMEWORKS
-        ]:
+    with Resources() as resources:
+        frameworks = Frameworks(resources.workers, resources.scratch)
+        for tool in [tools.framework(text, project) for text in request.framework or FRAMEWORKS]:
+            own = [case for case in recorded if case.framework == tool.name]
             try:
-                if framework.name == "onnx":
-                    found.append(coverage.of_onnx(lab, framework, cases, declared))
-                else:
-                    found.append(coverage.of_tensorflow(lab, framework, cases))
+                found.append(frameworks.get(tool).coverage(own, declared))
             except Lost as error:
                 print(f"nngate: {error}", file=sys.stderr)
                 code = Exit.INCOMPLETE
@@ -48,7 +43,7 @@ def show(request: Request, as_json: bool) -> int:
         print(json.dumps(list(map(asdict, found)), indent=1))
         return code
     for each in found:
-        print(*(_onnx(each) if isinstance(each, OnnxCoverage) else _tensorflow(each)), "", sep="\n")
+        print(*each.lines(), "", sep="\n")
     files = [
         file for root in project.roots for file in (root / "golden").rglob("*") if file.is_file()
     ]
@@ -56,24 +51,9 @@ def show(request: Request, as_json: bool) -> int:
     return code
 
 
-def _onnx(found: OnnxCoverage) -> Iterator[str]:
-    share = found.covered_versions / found.versions
-    swept = sum(count >= _SWEPT for count in found.cases.values())
-    yield f"{found.framework}: {sum(found.cases.values())} op cases, {found.patterns} patterns"
-    yield f"  operators: {len(found.cases)} of {found.operators}"
-    yield f"  operators with {_SWEPT} cases or more: {swept}"
-    yield f"  versions from opset 7 on: {found.covered_versions} of {found.versions} ({share:.1%})"
-    yield from (f"  left out: {name}: {reason}" for name, reason in found.left_out.items())
-
-
-def _tensorflow(found: TensorFlowCoverage) -> Iterator[str]:
-    yield f"{found.framework}: {found.cases} op cases and patterns"
-    yield f"  functions: {len(found.functions)}; Keras layers: {len(found.keras_layers)}"
-    yield f"  TFLite builtin operators in the converted files: {len(found.tflite_builtins)}"
-    yield from textwrap.wrap(
-        " ".join(found.tflite_builtins), 100, initial_indent="    ", subsequent_indent="    "
-    )
-    yield from (
-        f"  not converted: {name}: {one_line(why, 120)}"
-        for name, why in found.not_converted.items()
-    )
+def _has_golden(project: Project, case: OpCase) -> bool:
+    """A case with no current golden tests nothing, so it covers nothing."""
+    try:
+        return bool(goldens.load(project, case))
+    except Lost:
+        return False

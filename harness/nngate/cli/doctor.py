@@ -26,7 +26,7 @@ def doctor(
     from nngate.config.project import Project
     from nngate.envs.health import Health, health
     from nngate.processes import backtrace
-    from nngate.resources.lab import Lab
+    from nngate.resources import Resources
 
     project = Project.find(Path.cwd())
     if any(matrix.board_named(name, project) for name in request.target):
@@ -45,8 +45,8 @@ def doctor(
     for label, (tool, its_precision) in needed.items():
         try:
             if install and tool.adapter:
-                with Lab() as lab:
-                    lab.worker(tool, its_precision)
+                with Resources() as resources:
+                    resources.workers.get(tool, its_precision)
             found = health(tool, its_precision, asked_for=True)
         except Lost as error:
             found = Health(False, str(error))

@@ -48,21 +48,23 @@ def _examine(request: Request, *, record: bool, force: bool) -> int:
     from nngate.config.project import Project
     from nngate.config.settings import MatrixRow
     from nngate.formats.registry import FRAMEWORKS
-    from nngate.resources.lab import Lab
+    from nngate.frameworks.pool import Frameworks
+    from nngate.resources import Resources
     from nngate.run.plan import Planner
     from nngate.run.record import examine
 
     project = Project.find(Path.cwd())
     codes = set()
-    with Lab() as lab:
+    with Resources() as resources:
         # A golden is the same for every framework, so the first that builds its case will do.
         shard, request = request.shard, replace(request, shard=None)
         row = MatrixRow(framework=FRAMEWORKS, toolchain=("onnxruntime",))
         planner = Planner(
             Project(project.root, project.settings.model_copy(update={"matrix": (row,)})),
             request,
-            lab,
+            resources,
         )
+        frameworks = Frameworks(resources.workers, resources.scratch)
         tests: dict[str, Test] = {}
         for suite in planner.suites_with_goldens:
             for test in planner.tests(suite):
@@ -74,7 +76,13 @@ def _examine(request: Request, *, record: bool, force: bool) -> int:
         for name, test in list(tests.items())[part - 1 :: parts]:
             if isinstance(test.case, RecordedCase):
                 finding = examine(
-                    lab, project, test.case, test.cell.framework, record=record, force=force
+                    frameworks,
+                    resources.scratch,
+                    project,
+                    test.case,
+                    test.cell.framework,
+                    record=record,
+                    force=force,
                 )
                 print(f"{name}: {finding.words}", flush=True)
                 codes.add(finding.code)

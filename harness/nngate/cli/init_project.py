@@ -11,9 +11,9 @@ from nngate.config.project import SETTINGS, Project
 from nngate.data import const, normal
 from nngate.errors import Exit, Invalid, Lost, UsageError
 from nngate.files import write_atomically
-from nngate.formats.onnx import DEFAULT_OPSET
-from nngate.kinds.op import op_cases
-from nngate.resources.lab import Lab
+from nngate.frameworks.base import Framework
+from nngate.frameworks.pool import Frameworks
+from nngate.resources import Resources
 from nngate.run import record
 
 _FILE = "fixtures/models/my-file.onnx"
@@ -68,9 +68,11 @@ def write_project(folder: Path) -> tuple[list[Path], record.Finding]:
     paths = [folder / name for name in (*_TEXTS, _FILE)]
     if taken := [path for path in paths if path.exists() or path.is_symlink()]:
         raise UsageError(f"{taken[0]} exists, so nothing was written: name another folder")
-    with Lab() as lab:
+    with Resources() as resources:
+        frameworks = Frameworks(resources.workers, resources.scratch)
+        onnx = frameworks.get(tools.reader("onnx", folder))
         try:
-            example = _example_file(lab, folder)
+            example = _example_file(onnx, resources.scratch.new_folder())
         except (Lost, Invalid) as error:
             return [], record.Finding(Exit.INCOMPLETE, f"nothing was written: {error}")
         for path, content in zip(paths, [*map(str.encode, _TEXTS.values()), example], strict=True):
@@ -79,14 +81,14 @@ def write_project(folder: Path) -> tuple[list[Path], record.Finding]:
         name = "models/my-definition"
         (case,) = [c for c in load_cases(project, name.__eq__).cases if c.id == name]
         assert isinstance(case, ModelCase)
-        onnx = tools.reader("onnx", project.root)
-        return paths, record.examine(lab, project, case, onnx, record=True, force=False)
+        return paths, record.examine(
+            frameworks, resources.scratch, project, case, onnx.tool, record=True, force=False
+        )
 
 
-def _example_file(lab: Lab, root: Path) -> bytes:
+def _example_file(onnx: Framework, folder: Path) -> bytes:
     weights = const(normal(8, 3, 3, 3, scale=0.2))
     program = Program.of([onnx_ops.Relu(onnx_ops.Conv(normal(1, 3, 16, 16), weights))])
     case = OpCase(id="my-file", suite="", program=program)
-    with lab.folder() as scratch:
-        onnx, values = tools.reader("onnx", root), program.draw(case.id)
-        return op_cases.in_onnx(lab, case, onnx, DEFAULT_OPSET, values, scratch).path.read_bytes()
+    build = onnx.build_program(case, onnx.native_format, None, program.draw(case.id), folder)
+    return build.model.path.read_bytes()

@@ -15,7 +15,7 @@ from nngate.errors import Exit, Invalid, Lost, escaped, one_line
 if TYPE_CHECKING:
     from nngate.config.project import Project
     from nngate.formats.model_file import ModelFile
-    from nngate.resources.lab import Lab
+    from nngate.resources import Resources
     from nngate.triage.known import Advice
     from nngate.triage.outline import Outline
 
@@ -36,20 +36,22 @@ def inspect(
 
     from nngate.config import matrix, tools
     from nngate.config.project import Project
-    from nngate.resources.lab import Lab
+    from nngate.frameworks.pool import Frameworks
+    from nngate.resources import Resources
     from nngate.triage.known import advice
     from nngate.triage.outline import outline
 
     project = Project.find(Path.cwd())
-    with Lab() as lab:
+    with Resources() as resources:
         try:
-            file = _file(subject, project, request, lab)
+            file = _file(subject, project, request, resources)
             named = [tools.framework(label, project) for label in request.framework]
             usual = tools.reader(file.format.reader, project.root)
             reader = next((each for each in named if each.name == usual.name), usual)
-            model = outline(lab, file, reader, trust)
+            frameworks = Frameworks(resources.workers, resources.scratch)
+            model = outline(frameworks.get(reader), file, trust)
             cells = matrix.resolve(project, request, file.format).cells if toolchain else ()
-            known = [advice(lab, project, cell, model) for cell in cells]
+            known = [advice(frameworks.get(cell.framework), project, cell, model) for cell in cells]
         except (Lost, Invalid) as error:
             print(escaped(f"nngate: {subject}: {error}"), file=sys.stderr)
             return Exit.INCOMPLETE
@@ -60,7 +62,9 @@ def inspect(
     return Exit.PASSED
 
 
-def _file(subject: str, project: "Project", request: Request, lab: "Lab") -> "ModelFile":
+def _file(
+    subject: str, project: "Project", request: Request, resources: "Resources"
+) -> "ModelFile":
     from dataclasses import replace
 
     from nngate.formats.model_file import identify
@@ -70,8 +74,12 @@ def _file(subject: str, project: "Project", request: Request, lab: "Lab") -> "Mo
     if not is_case(subject):
         return identify(Path(subject))
     firsts = {axis: getattr(request, axis)[:1] for axis in ("toolchain", "target", "precision")}
-    test = test_of(subject, project, replace(request, **firsts), lab)
-    return identify(Executor(project, request, lab).trial(test, lab.new_folder())[0].model.path)
+    test = test_of(subject, project, replace(request, **firsts), resources)
+    return identify(
+        Executor(project, request, resources)
+        .trial(test, resources.scratch.new_folder())[0]
+        .model.path
+    )
 
 
 def _lines(subject: str, model: "Outline") -> Iterator[str]:

@@ -35,11 +35,11 @@ def list_cases(
         return show(request, as_json)
     from nngate.cases.case import NodeCases
     from nngate.config.project import Project
-    from nngate.resources.lab import Lab
+    from nngate.resources import Resources
     from nngate.run.plan import Planner
 
-    with Lab() as lab:
-        planner = Planner(Project.find(Path.cwd()), request, lab)
+    with Resources() as resources:
+        planner = Planner(Project.find(Path.cwd()), request, resources)
         tests = [test for name in planner.suites for test in planner.tests(name)]
         for complaint in planner.idle_filters(planner.suites) if tests else ():
             print(f"nngate: {complaint}", file=sys.stderr)

@@ -59,15 +59,14 @@ def reduce(
         raise UsageError(f"the time limit must be above 0 seconds, not {time_limit:g}")
 
     from nngate.config.project import Project
-    from nngate.resources.lab import Lab
+    from nngate.resources import Resources
     from nngate.run import warmup
 
     project = Project.find(Path.cwd())
-    with Lab() as lab:
-        warmup.for_file(lab, project, request, subject)
+    with Resources() as resources:
+        warmup.for_file(resources.workers, project, request, subject)
 
         from nngate.cache import progress
-        from nngate.oracles import reference
         from nngate.run.executor import Executor
         from nngate.triage import bundle
         from nngate.triage.cutter import check_cuttable
@@ -76,13 +75,21 @@ def reduce(
 
         named = m.subject_of(subject, given)
         bundle.check_free(out, [] if isinstance(named, str) else named.paths)
-        bench, code, reduction, stopped = Executor(project, request, lab), Exit.PASSED, None, ""
+        executor, code, reduction, stopped = (
+            Executor(project, request, resources),
+            Exit.PASSED,
+            None,
+            "",
+        )
         try:
-            test = test_of(named, project, request, lab)
+            test = test_of(named, project, request, resources)
             check_cuttable(test)
-            lab.warm(test.cell.framework)
-            reference.warm(lab, project, test.cell.framework)
-            versions, reduction = bench.identify(test.cell)[1], Reduction(bench, test, progress)
+            resources.workers.warm(test.cell.framework)
+            executor.frameworks.get(test.cell.framework).warm_oracles()
+            versions, reduction = (
+                executor.identify(test.cell)[1],
+                Reduction(executor, test, progress),
+            )
             signal.signal(signal.SIGALRM, _ring)
             signal.setitimer(signal.ITIMER_REAL, time_limit)
             try:
@@ -113,7 +120,7 @@ def reduce(
             why = "it stopped too early" if stopped else "with random ones the failure goes away"
             reduction.notes.append(f"THE WEIGHTS ARE STILL THE MODEL'S OWN: {why}")
         print(
-            *bundle.write(out, reduction, bench, test, versions),
+            *bundle.write(out, reduction, executor, test, versions),
             f"written to {escaped(str(out))}",
             sep="\n",
         )

@@ -13,6 +13,7 @@ class Onnx(Format):
     is_protobuf = True
     default_opset = DEFAULT_OPSET
     has_test_data = True
+    reports_training = True
 
     def recognises(self, head: bytes) -> bool:
         """It begins with the IR version. A SavedModel begins in the same way, with a 1."""

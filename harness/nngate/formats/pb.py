@@ -24,6 +24,7 @@ class FrozenGraph(TensorFlowFormat):
     suffixes = (".pb", ".pbtxt")
     description = "a TensorFlow graph: name it .pb"
     is_protobuf = True
+    is_frozen = True
 
     def is_model(self, path: Path) -> bool:
         """Label maps end in .pbtxt too."""

@@ -12,9 +12,8 @@ from nngate.cases.case import NodeCase, NodeCases
 from nngate.config.facts import PRECISIONS
 from nngate.config.tolerance import Tolerance
 from nngate.config.tools import Tool
-from nngate.errors import Invalid, Lost, one_line
-from nngate.frameworks.building import code_digest
-from nngate.resources.lab import Lab
+from nngate.errors import Invalid, one_line
+from nngate.frameworks.base import Framework
 from nngate.worker import wire
 
 _RELATIVE_ONLY = Tolerance(
@@ -22,17 +21,8 @@ _RELATIVE_ONLY = Tolerance(
 )
 
 
-def listed(lab: Lab, declared: NodeCases, framework: Tool) -> Iterator[NodeCase]:
-    def generate(folder: Path) -> None:
-        lab.worker(framework)
-        cache.progress(f"generating the node cases of {framework.label}, once")
-        try:
-            lab.ask(framework, "node_cases", folder=str(folder))
-        except Invalid as error:
-            raise Lost(f"the node cases cannot be generated: {error}") from error
-
-    code = code_digest("frameworks/for_onnx/onnx_spec.py", "frameworks/for_onnx/onnx_read.py")
-    folder = cache.folder("spec", f"{framework.label}-{code}", generate)
+def listed(declared: NodeCases, framework: Framework) -> Iterator[NodeCase]:
+    folder = framework.node_cases()
     pack = folder / "cases.bin"
     for entry in json.loads((folder / "index.json").read_bytes()):
         yield NodeCase(

@@ -9,7 +9,7 @@ from nngate.config.tools import Tool
 from nngate.errors import Invalid, Lost, one_line
 from nngate.judge.bounds import Bounds, bounds_for
 from nngate.judge.compare import compare_trial
-from nngate.oracles.reference import Gap, Oracle
+from nngate.oracles.oracle import Gap, Oracle
 
 _LABELLED_CONFIRMED = 2  # A picture takes seconds, and the labels vouch for the rest.
 
@@ -28,7 +28,7 @@ class Consensus:
         self._answers: dict[tuple[str, tuple[int, ...]], list[Tensors] | str] = {}
         self._oracles, self._every = list(oracles), tuple(range(len(trial.samples)))
         self.expected = self._first()
-        self._confirmed = self._oracles[0].kind == toolchain.kind
+        self._confirmed = not self._oracles[0].independent_of(toolchain)
         if self._confirmed:  # It is the toolchain's own code, and would share its faults.
             some = self._every[: _LABELLED_CONFIRMED if trial.labels else None]
             self.expected = self._agreed(some, [bounds_for("fp32", trial)], lambda _: False)
@@ -76,7 +76,7 @@ class Consensus:
                     overruled = f"{first.name} differs, and is overruled" * (earlier is not first)
                     return Expected(outputs, (earlier.name, oracle.name), overruled)
             answered.append(oracle)
-            independent = oracle.kind != self._toolchain.kind and oracle.code != first.code
+            independent = oracle.independent_of(self._toolchain) and oracle.code != first.code
             if independent and not ally and self._sides_with(oracle, passes):
                 ally = oracle
         if ally:

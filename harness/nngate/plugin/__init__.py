@@ -11,7 +11,7 @@ from nngate.plugin import options
 from nngate.plugin.collect import Collector
 from nngate.plugin.context import Context
 from nngate.plugin.control import Controller
-from nngate.plugin.timing_lock import Turns
+from nngate.plugin.timing_lock import TimingLock
 from nngate.report.earlier_run import withdraw
 
 
@@ -34,6 +34,6 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError(str(error)) from error
     config.pluginmanager.register(Collector(context), "nngate-collector")
     if hasattr(config, "workerinput"):
-        config.pluginmanager.register(Turns(context.lab), "nngate-turns")
+        config.pluginmanager.register(TimingLock(context.resources), "nngate-timing-lock")
     else:
         config.pluginmanager.register(Controller(context), "nngate-controller")

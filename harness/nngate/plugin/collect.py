@@ -100,7 +100,7 @@ class Collector:
         if not self._context.remote:
             return {"result": result.to_json()}
         shared, evidence = (
-            self._context.lab.shared,
+            self._context.resources.scratch.shared,
             Path(result.evidence) if result.evidence else None,
         )
         files = hosts.packed(

@@ -15,9 +15,10 @@ from nngate.boardcheck import verify_rung
 from nngate.config.project import Project
 from nngate.errors import UsageError
 from nngate.plugin.options import request_of
-from nngate.resources.lab import Lab
+from nngate.resources import Resources
 from nngate.run import warmup
 from nngate.run.baseline_chooser import BaselineChooser
+from nngate.run.executor import Executor
 from nngate.run.plan import Planner
 from nngate.run.verifier import Verifier
 
@@ -41,20 +42,24 @@ class Context:
         self.remote = bool(told.get(REMOTE))
         if shared and not shared.is_dir():
             shared = _shared_on_this_host(config, told["testrunuid"])
-        self.lab = Lab(shared)
-        config.add_cleanup(self.lab.close)
+        self.resources = Resources(shared)
+        config.add_cleanup(self.resources.close)
         files = [] if self.whole_suites else [a for a in config.args if ".py" in a]
-        self.planner = Planner(self.project, self.request, self.lab, map(suite_of_file, files))
+        self.planner = Planner(
+            self.project, self.request, self.resources, map(suite_of_file, files)
+        )
         if not config.option.collectonly:
             if self.whole_suites:
-                warmup.for_toolchain(self.lab, self.planner.matrix.cells[0])
+                warmup.for_toolchain(self.resources.workers, self.planner.matrix.cells[0])
             _ = self.verifier  # A fault in a baseline shows before the run folder is touched.
 
     @cached_property
     def verifier(self) -> Verifier:
         cells = self.planner.matrix.cells
         baselines = BaselineChooser(self.project, self.request, cells, only_named=False)
-        return Verifier(self.project, self.request, self.lab, baselines, cells, verify_rung)
+        return Verifier(
+            Executor(self.project, self.request, self.resources), baselines, cells, verify_rung
+        )
 
     @contextmanager
     def in_view(self) -> Iterator[None]:

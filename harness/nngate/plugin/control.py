@@ -51,7 +51,7 @@ class Controller:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput[SHARED] = str(self._context.lab.shared)
+        node.workerinput[SHARED] = str(self._context.resources.scratch.shared)
         node.workerinput[REMOTE] = not node.gateway.spec.popen
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -70,7 +70,7 @@ class Controller:
     def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
         if not self._planned:
             self._plan(ids)
-            self._context.lab.dismiss_workers()
+            self._context.resources.stop_workers()
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         payload, test = vars(report).pop(PAYLOAD, None), self._tests.get(report.nodeid)
@@ -140,7 +140,7 @@ class Controller:
     def _received(self, payload: dict[str, Any]) -> Result:
         if isinstance(result := payload["result"], Result):
             return result
-        result, shared = Result.from_json(result), self._context.lab.shared
+        result, shared = Result.from_json(result), self._context.resources.scratch.shared
         hosts.unpack(shared, payload.get("files", {}))
         return (
             replace(result, evidence=str(shared / result.evidence)) if result.evidence else result

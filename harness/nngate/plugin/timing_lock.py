@@ -6,14 +6,17 @@ from collections.abc import Generator
 import pytest
 
 from nngate.plugin.collect import is_timed
-from nngate.resources.lab import Lab
+from nngate.resources import Resources
 
 
-class Turns:
+class TimingLock:
     """A plugin that holds a file lock during each test: exclusive if timed, otherwise shared."""
 
-    def __init__(self, lab: Lab) -> None:
-        self._lab, self._file = lab, (lab.shared / "timing.lock").open("ab")
+    def __init__(self, resources: Resources) -> None:
+        self._resources, self._file = (
+            resources,
+            (resources.scratch.shared / "timing.lock").open("ab"),
+        )
         self._needed = False
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -36,4 +39,4 @@ class Turns:
         """
         with self._file:
             fcntl.flock(self._file, fcntl.LOCK_SH)
-            self._lab.close()
+            self._resources.close()

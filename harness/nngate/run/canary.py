@@ -1,7 +1,5 @@
 """Tells a board that can run nothing from an artifact that cannot be run."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from nngate.cases.built import Sample, Trial
@@ -9,12 +7,10 @@ from nngate.cases.case import ModelCase
 from nngate.cases.network.graph import Graph
 from nngate.config import matrix
 from nngate.config.matrix import Cell
-from nngate.config.project import Project
 from nngate.errors import Invalid, Lost
 from nngate.kinds.model.networks import Network
-from nngate.resources.lab import Lab
 from nngate.results import Outcome, Stage, Status
-from nngate.runners.attempt import Runner
+from nngate.run.executor import Executor
 
 
 def _convolution(g: Graph) -> None:
@@ -28,13 +24,13 @@ def wont_start(outcome: Outcome) -> bool:
     return outcome.status is Status.ERROR and outcome.stage in (Stage.LOAD, Stage.RUN)
 
 
-def check(lab: Lab, project: Project, cell: Cell, runner_of: Callable[[Cell], Runner]) -> bool:
+def check(executor: Executor, cell: Cell) -> bool:
     """Raises Lost if the board fails the canary too, even after a reset. True if one cured it."""
     assert cell.board
-    if (fault := _fault(lab, project, cell, runner_of)) is None:
+    if (fault := _fault(executor, cell)) is None:
         return False
-    board = lab.board(cell.board)
-    if board.restart() and _fault(lab, project, cell, runner_of) is None:
+    board = executor.boards.get(cell.board)
+    if board.restart() and _fault(executor, cell) is None:
         return True
     error = Lost(
         f"{board.name} cannot run even one convolution with {cell.toolchain.name}, "
@@ -44,9 +40,7 @@ def check(lab: Lab, project: Project, cell: Cell, runner_of: Callable[[Cell], Ru
     raise error
 
 
-def _fault(
-    lab: Lab, project: Project, cell: Cell, runner_of: Callable[[Cell], Runner]
-) -> str | None:
+def _fault(executor: Executor, cell: Cell) -> str | None:
     """Why the runtime failed the canary. None if it passed, or could not be given it."""
     from nngate.runners.board import LAB_FAULT
 
@@ -54,8 +48,10 @@ def _fault(
     if own is None:
         return None
     try:
-        network = Network(lab, project, _CASE)
-        model = network.built(own.framework, own.format, own.default_opset, 1).model
+        network = Network(executor.project, _CASE)
+        model = network.built(
+            executor.frameworks.get(own.framework), own.format, own.default_opset, 1
+        ).model
     except (Lost, Invalid):
         return None
     inputs = network.inputs(own.framework, model, range(1))
@@ -64,8 +60,8 @@ def _fault(
         port.name: np.zeros([int(side or 1) for side in port.shape or ()], port.dtype)
         for port in model.outputs
     }
-    with lab.folder() as folder:
-        runner = runner_of(own)
+    with executor.scratch.folder() as folder:
+        runner = executor.runner(own)
         runner.renew()
         failure = runner.attempt(Trial(model, (Sample(inputs, shapes),)), folder, _CASE.id).failure
     there = (

@@ -11,9 +11,9 @@ from nngate.config.matrix import Matrix
 from nngate.config.project import Project
 from nngate.config.request import Request
 from nngate.errors import Exit, Invalid, Lost, UsageError, unknown
-from nngate.oracles import reference
+from nngate.formats.registry import FRAMEWORKS
 from nngate.report.summary import Summary
-from nngate.resources.lab import Lab
+from nngate.resources import Resources
 from nngate.results import Result
 from nngate.run.baseline_chooser import BaselineChooser
 from nngate.run.executor import Executor
@@ -23,7 +23,7 @@ from nngate.run.verifier import Verifier
 
 
 def check_files(
-    lab: Lab,
+    resources: Resources,
     project: Project,
     request: Request,
     subjects: Sequence[FileCase | str],
@@ -34,25 +34,28 @@ def check_files(
     cases = [subject for subject in subjects if isinstance(subject, FileCase)]
     tests, cells = plan(project, request, cases, timed) if cases else ({}, Matrix((), ()))
     for name in (subject for subject in subjects if isinstance(subject, str)):
-        own = [replace(test, timed=timed) for test in tests_of_case(name, project, request, lab)]
+        own = [
+            replace(test, timed=timed) for test in tests_of_case(name, project, request, resources)
+        ]
         tests |= {test.id: test for test in own}
         cells = replace(cells, cells=(*cells.cells, *(test.cell for test in own)))
+    executor = Executor(project, request, resources)
     if cases and not cases[0].expected:
-        reference.warm(lab, project, cells.cells[0].framework)
+        executor.frameworks.get(cells.cells[0].framework).warm_oracles()
     baselines = BaselineChooser(project, request, cells.cells, only_named=True)
-    verifier = Verifier(project, request, lab, baselines, cells.cells)
+    verifier = Verifier(executor, baselines, cells.cells)
     # An unreadable file stops the command here, while the earlier run's results are still there.
     for case, framework in dict.fromkeys((t.case, t.cell.framework) for t in tests.values()):
         with suppress(Lost, Invalid):
             if isinstance(case, FileCase):
-                verifier.user_models.given(case, framework)
+                executor.user_models.given(case, framework)
     verifier.rivals(tests.values())
     files = [path for case in cases for path in case.paths]
     session = Session(verifier, request, cells, keep=files)
     try:
         session.plan(tests.values())
         for test in tests.values():
-            session.record(on_result(verifier, test, verifier.verify(test)))
+            session.record(on_result(executor, test, verifier.verify(test)))
     except KeyboardInterrupt:
         return session.finish(stopped="it was interrupted", override=(Exit.INTERRUPTED, ""))
     return session.finish()
@@ -85,17 +88,20 @@ def plan(
     return tests, Matrix(tuple(test.cell for test in tests.values()), tuple(left_out))
 
 
-def tests_of_case(name: str, project: Project, request: Request, lab: Lab) -> list[Test]:
+def tests_of_case(
+    name: str, project: Project, request: Request, resources: Resources
+) -> list[Test]:
     def selected(request: Request) -> list[Test]:
-        planner = Planner(project, request, lab)
+        planner = Planner(project, request, resources)
         return [test for suite in planner.suites for test in planner.tests(suite)]
 
     suite = name.partition("/")[0]
     request = replace(request, case=(name,))
     tests = selected(request)
-    if not (tests or request.framework):  # The toolchain's usual framework may not be the case's.
+    # The toolchain's usual framework may not be the case's.
+    for framework in () if request.framework else FRAMEWORKS[1:]:
         with suppress(matrix.NothingFits):
-            tests = selected(replace(request, framework=("tensorflow",)))
+            tests = tests or selected(replace(request, framework=(framework,)))
     for test in tests:
         if isinstance(test.case, NodeCases):
             raise Lost(test.case.unlisted)

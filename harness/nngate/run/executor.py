@@ -14,6 +14,7 @@ from nngate.config.request import Request
 from nngate.config.timing import TimingSetup
 from nngate.config.tools import same_release
 from nngate.errors import Lost, one_line
+from nngate.frameworks.pool import Frameworks
 from nngate.judge.bounds import Bounds, bounds_for
 from nngate.judge.compare import Judge, compare_trial
 from nngate.kinds import node_cases
@@ -22,7 +23,7 @@ from nngate.kinds.model import models
 from nngate.kinds.model.networks import Network
 from nngate.kinds.op import op_cases
 from nngate.processes.process import Limits
-from nngate.resources.lab import Lab
+from nngate.resources import Resources
 from nngate.results import Outcome, Stage, Status
 from nngate.run import outcomes
 from nngate.runners.adapter import AdapterRunner
@@ -30,10 +31,13 @@ from nngate.runners.attempt import Attempt, Runner
 
 
 class Executor:
-    def __init__(self, project: Project, request: Request, lab: Lab) -> None:
-        self.project, self.request, self.lab = project, request, lab
-        self.user_models = UserModels(lab, project)
-        self._limits = Limits(request.timeout, request.memory_bytes)
+    def __init__(self, project: Project, request: Request, resources: Resources) -> None:
+        self.project, self.request, self.resources = project, request, resources
+        self.scratch, self.workers = resources.scratch, resources.workers
+        self.boards = resources.boards
+        self.frameworks = Frameworks(self.workers, self.scratch)
+        self.user_models = UserModels(self.frameworks, self.scratch)
+        self.limits = Limits(request.timeout, request.memory_bytes)
         self._commands: dict[object, Runner] = {}  # Each asks for its version once.
 
     def identify(self, cell: Cell) -> tuple[str, dict[str, str]]:
@@ -50,12 +54,12 @@ class Executor:
     ) -> Runner:
         """`seconds` shortens the timeout."""
         limits = (
-            replace(self._limits, seconds=min(seconds, self._limits.seconds))
+            replace(self.limits, seconds=min(seconds, self.limits.seconds))
             if seconds
-            else self._limits
+            else self.limits
         )
         how = (cell.toolchain, cell.precision, limits)
-        board = self.lab.board(cell.board) if cell.board else None
+        board = self.boards.get(cell.board) if cell.board else None
         if cell.toolchain.adapter is None:
             from nngate.runners.command.runner import CommandRunner
 
@@ -64,17 +68,19 @@ class Executor:
         if board:
             from nngate.runners.board import BoardRunner
 
-            return BoardRunner(self.lab, *how, cell.converter, setup, board)
-        return AdapterRunner(self.lab, *how, cell.converter, setup)
+            return BoardRunner(self.workers, *how, cell.converter, setup, board)
+        return AdapterRunner(self.workers, *how, cell.converter, setup)
 
     def trial(self, test: Test, folder: Path) -> tuple[Trial, Judge]:
         match test.case:
             case NodeCase() as case:
                 trial = node_cases.trial(case, test.cell.framework, folder)
             case OpCase() as case:
-                trial = op_cases.trial(self.lab, self.project, case, test, folder)
+                trial = op_cases.trial(
+                    self.frameworks.get(test.cell.framework), self.project, case, test, folder
+                )
             case ModelCase() as case:
-                return models.trial(Network(self.lab, self.project, case), test)
+                return models.trial(Network(self.project, case), self.frameworks, test)
             case FileCase() as case:
                 judge = self.user_models.judge(case, test.cell)
                 return judge.trial, judge
@@ -100,7 +106,7 @@ class Executor:
             told = attempt.latency_ms
             return replace(outcome, latency_ms=told) if told else outcome, attempt
         outcome = outcomes.of_failure(
-            trial, attempt, judge, bounds, self._limits.memory, test.cell.board is not None
+            trial, attempt, judge, bounds, self.limits.memory, test.cell.board is not None
         )
         if trial.model.doubt and outcome.status in (Status.ERROR, Status.UNSUPPORTED):
             detail = one_line(f"{test.cell.framework.label}: {trial.model.doubt}")

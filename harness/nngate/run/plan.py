@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
-from packaging.version import Version
-
 from nngate.cache import digest
 from nngate.cases.case import (
     Case,
@@ -27,27 +25,26 @@ from nngate.config.project import Project
 from nngate.config.request import Request
 from nngate.config.tools import Tool, split_label
 from nngate.errors import Invalid, Lost, UsageError, unknown
-from nngate.formats.onnx import DEFAULT_OPSET
-from nngate.frameworks import opsets
+from nngate.frameworks.pool import Frameworks
 from nngate.judge.baselines.baseline import Key
 from nngate.kinds import node_cases
 from nngate.kinds.file.user_models import UserModels
 from nngate.kinds.model.networks import as_data
-from nngate.kinds.op import op_cases
-from nngate.resources.lab import Lab
+from nngate.resources import Resources
 from nngate.run import shards
 from nngate.run.selection import Selection
 
 
 class Planner:
     def __init__(
-        self, project: Project, request: Request, lab: Lab, named: Iterable[str] = ()
+        self, project: Project, request: Request, resources: Resources, named: Iterable[str] = ()
     ) -> None:
+        frameworks, scratch = Frameworks(resources.workers, resources.scratch), resources.scratch
         self._selection = Selection(request, named)
         request = self._selection.request
         self.matrix = matrix.resolve(project, request)
-        self._request, self._lab = request, lab
-        self._project, self._files = project, UserModels(lab, project)
+        self._request, self._frameworks = request, frameworks
+        self._project, self._files = project, UserModels(frameworks, scratch)
         catalogue = load_cases(project, self._selection.may_take)
         self._declared, self._ids = catalogue.cases, {name.lower(): name for name in catalogue.ids}
         self._passed_over = catalogue.remarks
@@ -176,32 +173,12 @@ class Planner:
             return [Test(case, cell, opset, cell.batch or 1)]
         if not isinstance(case, OpCase):
             return [Test(case, cell, case.opset if isinstance(case, NodeCase) else None)]
-        if case.framework == "onnx":
-            tests = [Test(case, cell, opset) for opset in self._opsets(case, cell)]
-        else:
-            tests = [Test(case, cell)] * case.is_for(framework.version or "0")
+        opsets = self._frameworks.get(framework).opsets(case, cell.opset, self._request.tier)
+        tests = [Test(case, cell, opset) for opset in opsets]
         if not tests:
-            at = f" at opset {cell.opset}" if cell.opset and case.framework == "onnx" else ""
+            at = f" at opset {cell.opset}" if cell.opset and case.has_opsets else ""
             self._leave_out(case, f"do not exist in {framework.label}{at}")
         return tests
-
-    def _opsets(self, case: OpCase, cell: Cell) -> list[int]:
-        framework = cell.framework
-        try:
-            schemas = opsets.schemas_of(self._lab, framework)
-        except Lost:
-            return [cell.opset or DEFAULT_OPSET]  # Its test says why.
-        if cell.opset and not opsets.why_not(case, schemas, cell.opset):
-            return [cell.opset]
-        if case.operator and self._request.tier == "full" and not cell.opset:
-            found = opsets.each_version(case, schemas, case.operator)
-        else:
-            found = opsets.usual(case, schemas)
-        # A case that exists nowhere holds a typing error, and must not vanish for it.
-        older = Version(framework.version or "0") < Version(framework.facts.default_version or "0")
-        if not (found or older) or (cell.opset or 0) > schemas.newest:
-            return [cell.opset or schemas.newest]
-        return [] if cell.opset else found
 
     def _cases_of(self, suite: str, framework: Tool) -> list[Case]:
         if (suite, framework) not in self._cases:
@@ -215,10 +192,12 @@ class Planner:
         return self._cases[suite, framework]
 
     def _expand(self, declared: NodeCases, framework: Tool) -> list[Case]:
-        if framework.name != "onnx" or not self._selection.may_reach(declared.suite):
+        if not self._frameworks.get(framework).has_node_cases or not self._selection.may_reach(
+            declared.suite
+        ):
             return []
         try:
-            cases: list[Case] = list(node_cases.listed(self._lab, declared, framework))
+            cases: list[Case] = list(node_cases.listed(declared, self._frameworks.get(framework)))
         except Lost as error:
             return [replace(declared, unlisted=str(error))]
         self._listed[declared.suite, framework.label] = {case.id.lower() for case in cases}
@@ -232,19 +211,16 @@ class Planner:
         if isinstance(case, NodeCase):
             return case.ops
         try:
+            host = self._frameworks.get(framework)
             if isinstance(case, ModelCase):
-                opset = cell.opset or DEFAULT_OPSET
-                return list(
-                    self._lab.ask(framework, "operators", layers=as_data(case), opset=opset)
-                )
+                return host.network_operators(as_data(case), cell.opset or cell.default_opset)
             if isinstance(case, FileCase):
                 return self._files.given(case, framework).trial.model.ops
             if not isinstance(case, OpCase):
                 return () if isinstance(case, Rung) else None
             named = [step.op for step in case.program.steps]
-            if case.framework == "onnx" or not case.is_for(framework.version or "0"):
+            if not (host.steps_are_operators or case.is_for(framework.version or "0")):
                 return named
-            program = op_cases.calls(case)
-            return [*named, *self._lab.ask(framework, "program_operators", program=program)]
+            return [*named, *host.program_operators(case)]
         except (Lost, Invalid, UsageError):
             return None

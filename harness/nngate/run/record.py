@@ -6,6 +6,7 @@ from nngate.cases.case import ModelCase, OpCase, RecordedCase
 from nngate.config.project import Project
 from nngate.config.tools import Tool
 from nngate.errors import Exit, Invalid, Lost
+from nngate.frameworks.pool import Frameworks
 from nngate.judge import goldens
 from nngate.judge.bounds import TABLE, Bounds
 from nngate.judge.compare import compare
@@ -13,7 +14,7 @@ from nngate.judge.goldens import Golden
 from nngate.kinds.model import model_outputs
 from nngate.kinds.model.networks import Network
 from nngate.kinds.op import op_cases, witnesses
-from nngate.resources.lab import Lab
+from nngate.resources.scratch import Scratch
 from nngate.results import Status
 
 
@@ -24,7 +25,14 @@ class Finding:
 
 
 def examine(
-    lab: Lab, project: Project, case: RecordedCase, framework: Tool, *, record: bool, force: bool
+    frameworks: Frameworks,
+    scratch: Scratch,
+    project: Project,
+    case: RecordedCase,
+    framework: Tool,
+    *,
+    record: bool,
+    force: bool,
 ) -> Finding:
     """Hold the golden against the references. With `record`, write one where none is valid."""
     try:
@@ -36,7 +44,7 @@ def examine(
     # A golden that is there is examined as it was kept, though its case may have changed tiers.
     whole = list(golden.outputs) == case.outputs if golden else case.tier == "smoke"
     try:
-        found, bounds = _agreed(lab, project, case, framework, whole)
+        found, bounds = _agreed(frameworks, scratch, project, case, framework, whole)
     except (Lost, Invalid) as error:
         return Finding(Exit.INCOMPLETE, str(error))
     names = " and ".join(found.agreed_by)
@@ -53,11 +61,18 @@ def examine(
 
 
 def _agreed(
-    lab: Lab, project: Project, case: RecordedCase, framework: Tool, whole: bool
+    frameworks: Frameworks,
+    scratch: Scratch,
+    project: Project,
+    case: RecordedCase,
+    framework: Tool,
+    whole: bool,
 ) -> tuple[Golden, Bounds]:
     if isinstance(case, OpCase):
-        with lab.folder() as scratch:
-            golden, model = witnesses.agreed(lab, project, case, framework, scratch)
+        with scratch.folder() as folder:
+            golden, model = witnesses.agreed(frameworks.get(framework), scratch, case, folder)
         return golden, op_cases.bounds(case, model)
     assert isinstance(case, ModelCase)
-    return model_outputs.agreed(Network(lab, project, case), whole), TABLE["fp32"]
+    return model_outputs.agreed(Network(project, case), frameworks.default(project), whole), TABLE[
+        "fp32"
+    ]

@@ -27,13 +27,13 @@ class Session:
         self, verifier: Verifier, request: Request, matrix: Matrix, keep: Sequence[Path] = ()
     ) -> None:
         """Takes over the run folder, but for the files in `keep`, which this run reads."""
-        self._verifier, self._request = verifier, request
+        self._verifier, self._executor, self._request = verifier, verifier.executor, request
         self._folder = RunFolder(request.out, keep)
         self._planned: dict[str, Test] = {}
         self._results: dict[str, Result] = {}
         self._builds: dict[tuple[Tool, str], str] = {}
         self._remarks = [f"left out: {reason}" for reason in matrix.left_out]
-        self._remarks += _idle_tolerances(verifier.project)
+        self._remarks += _idle_tolerances(verifier.executor.project)
         self._remarks += ["--measure-only: the times were not judged"] * request.measure_only
         if request.shard_numbers[1] > 1:
             self._remarks.append(ONE_SHARD)
@@ -59,13 +59,13 @@ class Session:
             strict=self._request.strict,
         )
         for rival in self._verifier.rivals(self._planned.values()):
-            self._verifier.lab.prepare(rival.toolchain, rival.precision)
+            self._executor.workers.prepare(rival.toolchain, rival.precision)
         toolchains = {}
         for cell in cells:
             for tool, precision in cell.environments[:-1]:
-                self._verifier.lab.prepare(tool, precision)
+                self._executor.workers.prepare(tool, precision)
             try:
-                label, versions = self._verifier.identify(cell)
+                label, versions = self._executor.identify(cell)
             except Lost:
                 continue  # Each of its tests says why.
             baseline, remark = self._verifier.baselines.choose(cell, label)
@@ -101,7 +101,7 @@ class Session:
             if target.table.kind == "emulated":
                 self._remarks.append(f"{target.name} is an emulator, and no hardware")
             try:
-                found.append(self._verifier.lab.board(target).about())
+                found.append(self._executor.boards.get(target).about())
             except Lost:
                 found.append({"name": target.name, "kind": target.table.kind})
         return found
@@ -152,8 +152,8 @@ class Session:
         elif code is Exit.NOTHING_SELECTED:
             faults.append("nothing was selected")
         remarks = tuple(dict.fromkeys(self._remarks))
-        pairs = sim_vs_board.pairs(self._verifier.lab.shared, self._planned, self._results)
-        patch = b"" if stopped else baseline_patch(self._verifier.project, results)
+        pairs = sim_vs_board.pairs(self._executor.scratch.shared, self._planned, self._results)
+        patch = b"" if stopped else baseline_patch(self._executor.project, results)
         strict, out = self._request.strict, self._request.out
         summary = Summary(results, code, strict, tuple(faults), remarks, out, pairs, patch)
         return self._folder.close(summary, finished=not stopped)

@@ -67,9 +67,13 @@ def _while_timed(failure: Outcome) -> Outcome:
 
 
 class Timer:
-    def __init__(self, bench: Executor) -> None:
-        project, request, table = bench.project, bench.request, bench.project.settings.latency
-        self._bench, self._request, self._table = bench, request, table
+    def __init__(self, executor: Executor) -> None:
+        project, request, table = (
+            executor.project,
+            executor.request,
+            executor.project.settings.latency,
+        )
+        self._executor, self._request, self._table = executor, request, table
         self._cpus = parse_cpus(request.cpus) if request.cpus else tuple(sorted(set(table.cpus)))
         self._rival = tools.toolchain(request.against, project) if request.against else None
         self._budgets = budgets.checked(project)
@@ -96,10 +100,10 @@ class Timer:
         """As `Executor.attempt`, and then the clock. `passed` tells which budgets apply."""
 
         def checked(cell: Cell) -> tuple[Outcome, Contender]:
-            runner = self._bench.runner(cell, self.setup(cell, test.cell))
+            runner = self._executor.runner(cell, self.setup(cell, test.cell))
             runner.renew()  # What earlier cases left would count as this one's memory.
-            own, label = replace(test, cell=cell), self._bench.identify(cell)[0]
-            outcome, attempt = self._bench.attempt(own, trial, judge, runner, scratch())
+            own, label = replace(test, cell=cell), self._executor.identify(cell)[0]
+            outcome, attempt = self._executor.attempt(own, trial, judge, runner, scratch())
             return outcome, Contender(cell, label, trial, attempt)
 
         (outcome, own), rival = checked(test.cell), None
@@ -183,7 +187,7 @@ class Timer:
         """A build that is judged by a release's baseline takes its budgets too, for want of own."""
         cases = {os.path.normpath(result.case)}
         if result.suite == "check":
-            cases.add(os.path.relpath(Path(result.case).absolute(), self._bench.project.root))
+            cases.add(os.path.relpath(Path(result.case).absolute(), self._executor.project.root))
         for label in filter(
             None, (result.toolchain, result.baseline, cell.toolchain.table.baseline)
         ):
@@ -195,7 +199,7 @@ class Timer:
     def _survey(self, cell: Cell) -> Survey:
         if cell.board is None:
             return survey.of_host()
-        board = self._bench.lab.board(cell.board)
+        board = self._executor.boards.get(cell.board)
         return board.with_connection(lambda: survey.take(board.connection))
 
     def _machine(self, cell: Cell, found: Survey, result: Result) -> str:

@@ -13,15 +13,12 @@ from nngate.cases.built import Trial
 from nngate.cases.case import FileCase, Rung
 from nngate.cases.planned import Test
 from nngate.config.matrix import Cell
-from nngate.config.project import Project
-from nngate.config.request import Request
 from nngate.errors import Invalid, Lost, UsageError, one_line
 from nngate.judge.baselines.baseline import Entry, Key
 from nngate.judge.compare import Judge
 from nngate.judge.verdict import settle, unexpected, verdict_of
 from nngate.kinds.file.file_judge import FileJudge
 from nngate.processes import backtrace
-from nngate.resources.lab import Lab
 from nngate.results import UNWORDED, Outcome, Result, Stage, Status, Verdict
 from nngate.run import canary, evidence, secrets, sim_vs_board
 from nngate.run.baseline_chooser import BaselineChooser
@@ -33,21 +30,18 @@ if TYPE_CHECKING:
     from nngate.run.timer import Timer
 
 
-class Verifier(Executor):
+class Verifier:
     def __init__(
         self,
-        project: Project,
-        request: Request,
-        lab: Lab,
+        executor: Executor,
         baselines: BaselineChooser,
         cells: Sequence[Cell],
         board_check: "Callable[[Verifier, Test], Result] | None" = None,
     ) -> None:
-        """Evidence is left in the lab's shared folder, for the controlling process to take."""
-        super().__init__(project, request, lab)
-        self.baselines = baselines
-        self._board_check = board_check
-        self._twinned = len({cell.board is None for cell in cells}) > 1
+        """`board_check` takes the tests of a board's bring-up, where the run may have any."""
+        self.executor, self.baselines, self._board_check = executor, baselines, board_check
+        self._request, self._scratch = executor.request, executor.scratch
+        self._on_sim_and_board = len({cell.board is None for cell in cells}) > 1
 
     def verify(self, test: Test) -> Result:
         if isinstance(test.case, Rung):
@@ -55,23 +49,25 @@ class Verifier(Executor):
             result = self._board_check(self, test)
         else:
             result = self._verified(test)
-        return secrets.masked(result, self.project)
+        return secrets.masked(result, self.executor.project)
 
     def _verified(self, test: Test) -> Result:
         began = time.monotonic()
         found: dict[str, Any] = {}
         stage = Stage.LOAD if test.cell.board else Stage.CONVERT
         try:
-            found["toolchain"], found["versions"] = self.identify(test.cell)
+            found["toolchain"], found["versions"] = self.executor.identify(test.cell)
             stage = Stage.BUILD
             with ExitStack() as folders:
 
                 def scratch() -> Path:
-                    return folders.enter_context(self.lab.folder())
+                    return folders.enter_context(self._scratch.folder())
 
-                trial, judge = self.trial(test, scratch())
+                trial, judge = self.executor.trial(test, scratch())
                 if isinstance(test.case, FileCase):
-                    definition = self.user_models.definition(test.case, test.cell.framework)
+                    definition = self.executor.user_models.definition(
+                        test.case, test.cell.framework
+                    )
                     trial = replace(trial, definition=definition)
                 stage = Stage.CONVERT
                 result = self._judge(test, trial, judge, scratch, found)
@@ -104,7 +100,7 @@ class Verifier(Executor):
     def _timer(self) -> "Timer":
         from nngate.run.timer import Timer
 
-        return Timer(self)
+        return Timer(self.executor)
 
     def rivals(self, tests: Iterable[Test]) -> list[Cell]:
         """The cells of --against. A fault in it or in the budgets shows here, before the run."""
@@ -119,7 +115,7 @@ class Verifier(Executor):
         scratch: Callable[[], Path],
         found: dict[str, Any],
     ) -> Result:
-        runner = self.runner(
+        runner = self.executor.runner(
             test.cell, self._timer.setup(test.cell, test.cell) if test.timed else None
         )
         opset = trial.model.opset
@@ -138,7 +134,7 @@ class Verifier(Executor):
             if test.timed:
                 passed = self.result(test, Outcome(Status.PASS), Verdict.OK, **found)
                 return self._timer.attempt(test, trial, judge, scratch, passed)
-            return self.attempt(test, trial, judge, runner, scratch())
+            return self.executor.attempt(test, trial, judge, runner, scratch())
 
         outcome, attempt = attempted()
         suspect = (
@@ -147,7 +143,7 @@ class Verifier(Executor):
             and unexpected(verdict_of(outcome, entry))
         )
         try:
-            cured = suspect and canary.check(self.lab, self.project, test.cell, self.runner)
+            cured = suspect and canary.check(self.executor, test.cell)
         except Lost as error:
             raise Lost(f"{error}; the case itself gave: {outcome.detail}") from error
         if cured:
@@ -180,8 +176,8 @@ class Verifier(Executor):
             trial, found["reference"] = judge.trial, judge.trial.reference
         folder = None
         try:
-            if self._twinned and attempt.outputs:
-                sim_vs_board.keep(self.lab.shared, test, attempt.outputs)
+            if self._on_sim_and_board and attempt.outputs:
+                sim_vs_board.keep(self._scratch.shared, test, attempt.outputs)
             if verdict not in (Verdict.OK, Verdict.FIXED, Verdict.UNTESTED):
                 folder = self._evidence(trial, outcome, attempt, scratch())
         except (OSError, MemoryError, UsageError) as error:
@@ -197,16 +193,17 @@ class Verifier(Executor):
             attempts=tuple(statuses),
             preceded_by=tuple(preceded_by),
             evidence=folder and str(folder),
-            repro=repro(test, self.request, preceded_by),
+            repro=repro(test, self._request, preceded_by),
         )
 
     def _evidence(self, trial: Trial, outcome: Outcome, attempt: Attempt, scratch: Path) -> Path:
-        folder = self.lab.shared / f"{scratch.parent.name}-{scratch.name}"
+        """Evidence is left in the shared folder, for the controlling process to take."""
+        folder = self._scratch.shared / f"{scratch.parent.name}-{scratch.name}"
         try:
             evidence.gather(folder, trial, attempt, outcome)
-            wanted = outcome.status is Status.CRASH and self.request.backtrace
+            wanted = outcome.status is Status.CRASH and self._request.backtrace
             if wanted and attempt.again and backtrace.available():
-                frames = backtrace.backtrace(attempt.again(), self._limits, scratch)
+                frames = backtrace.backtrace(attempt.again(), self.executor.limits, scratch)
                 (folder / "backtrace.txt").write_text(frames, encoding="utf-8")
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)  # The next test needs the room.
@@ -216,7 +213,7 @@ class Verifier(Executor):
     def result(self, test: Test, outcome: Outcome, verdict: Verdict, **found: Any) -> Result:
         cell = test.cell
         if "repro" not in found:
-            found["repro"] = repro(test, self.request)
+            found["repro"] = repro(test, self._request)
         if cell.board and cell.board.table.kind == "emulated":
             found["versions"] = {**found.get("versions", {}), "emulator": "QEMU"}
         planned: dict[str, Any] = {"toolchain": cell.toolchain.label, "opset": test.opset}

@@ -9,17 +9,19 @@ from nngate.config.project import Project
 from nngate.config.request import Request
 from nngate.errors import UsageError
 from nngate.formats.model_file import identify
-from nngate.resources.lab import Lab
+from nngate.resources.workers import WorkerPool
 
 
-def for_file(lab: Lab, project: Project, request: Request, typed: str, timed: bool = False) -> None:
+def for_file(
+    workers: WorkerPool, project: Project, request: Request, typed: str, timed: bool = False
+) -> None:
     with suppress(UsageError):  # The command says so in its turn.
         cell = matrix.resolve(project, request, identify(Path(typed)).format).cells[0]
-        lab.warm(cell.framework)
+        workers.warm(cell.framework)
         if not timed:
-            for_toolchain(lab, cell)
+            for_toolchain(workers, cell)
 
 
-def for_toolchain(lab: Lab, cell: Cell) -> None:
+def for_toolchain(workers: WorkerPool, cell: Cell) -> None:
     if not cell.board:
-        lab.warm(cell.toolchain, cell.precision)
+        workers.warm(cell.toolchain, cell.precision)

@@ -13,7 +13,7 @@ from nngate.errors import Lost, one_line
 from nngate.formats.registry import FORMATS
 from nngate.processes.process import Ended, Limits
 from nngate.processes.worker import Refused, Worker
-from nngate.resources.lab import Lab
+from nngate.resources.workers import WorkerPool
 from nngate.results import Outcome, Signature, Stage, Status
 from nngate.runners import failures
 from nngate.runners.attempt import ALL_STAGES, RUN_AGAIN, Attempt, Sampled
@@ -89,14 +89,14 @@ class AttemptState:
 class AdapterRunner:
     def __init__(
         self,
-        lab: Lab,
+        workers: WorkerPool,
         tool: Tool,
         precision: str,
         limits: Limits,
         converter: Tool | None = None,
         setup: TimingSetup | None = None,
     ) -> None:
-        self._lab, self._precision, self._limits = lab, precision, limits
+        self._workers, self._precision, self._limits = workers, precision, limits
         self._tool, self._converter, self._setup = tool, converter, setup
 
     @property
@@ -165,11 +165,11 @@ class AdapterRunner:
         return [*calls, *[(_REPEAT, {"times": repeats})] * bool(repeats)]
 
     def _worker(self) -> Worker:
-        return self._lab.worker(self._tool, self._precision, setup=self._setup)
+        return self._workers.get(self._tool, self._precision, setup=self._setup)
 
     def _converters_worker(self) -> Worker:
         assert self._converter
-        return self._lab.worker(self._converter, self._precision, converts_only=True)
+        return self._workers.get(self._converter, self._precision, converts_only=True)
 
     def _objection(
         self, precisions: Sequence[str] | None = None, cpu_ops: Sequence[str] | None = None

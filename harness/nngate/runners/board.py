@@ -16,7 +16,7 @@ from nngate.config.tools import Tool, same_release
 from nngate.errors import Lost
 from nngate.processes.process import Limits
 from nngate.processes.worker import Worker
-from nngate.resources.lab import Lab
+from nngate.resources.workers import WorkerPool
 from nngate.results import Outcome, Signature, Stage, Status
 from nngate.runners.adapter import AdapterRunner, AttemptState, Calls, as_data
 from nngate.runners.attempt import Attempt
@@ -98,7 +98,7 @@ def _unless_the_disks(board: Board, attempt: Attempt, full: bool) -> Outcome | N
 class BoardRunner(AdapterRunner):
     def __init__(
         self,
-        lab: Lab,
+        workers: WorkerPool,
         tool: Tool,
         precision: str,
         limits: Limits,
@@ -106,7 +106,7 @@ class BoardRunner(AdapterRunner):
         setup: TimingSetup | None,
         board: Board,
     ) -> None:
-        super().__init__(lab, tool, precision, limits, converter, setup)
+        super().__init__(workers, tool, precision, limits, converter, setup)
         self._board = board
 
     def versions(self) -> dict[str, str]:
@@ -127,7 +127,7 @@ class BoardRunner(AdapterRunner):
         self._board.with_connection(lambda: self._there().renew() if self._there().served else None)
 
     def _worker(self) -> Worker:
-        return self._lab.worker(self._tool, self._precision, converts_only=True)
+        return self._workers.get(self._tool, self._precision, converts_only=True)
 
     def _there(self) -> Worker:
         return runtime.worker(self._board, self._tool, self._precision, self._setup)

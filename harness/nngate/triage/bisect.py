@@ -29,7 +29,7 @@ class Boundary:
 
 @dataclass
 class Bisection:
-    bench: Executor
+    executor: Executor
     subject: FileCase | str
     axis: str  # toolchain or framework
     name: str
@@ -77,19 +77,19 @@ class Bisection:
         return outcome
 
     def _outcome(self, version: Version) -> Outcome:
-        bench, label = self.bench, (f"{self.name}=={version}",)
-        request = replace(bench.request, **{self.axis: label})  # type: ignore[arg-type]
-        test = test_of(self.subject, bench.project, request, bench.lab)
-        bench.identify(test.cell)
-        runner, outcomes = bench.runner(test.cell), []
-        with bench.lab.folder() as scratch:
-            trial, judge = bench.trial(test, scratch)
+        executor, label = self.executor, (f"{self.name}=={version}",)
+        request = replace(executor.request, **{self.axis: label})  # type: ignore[arg-type]
+        test = test_of(self.subject, executor.project, request, executor.resources)
+        executor.identify(test.cell)
+        runner, outcomes = executor.runner(test.cell), []
+        with executor.scratch.folder() as scratch:
+            trial, judge = executor.trial(test, scratch)
             # One wrong turn would name the wrong release, so each result is seen twice.
             for _ in range(2):
                 try:
                     runner.renew()
-                    with bench.lab.folder() as folder:
-                        outcomes.append(bench.attempt(test, trial, judge, runner, folder)[0])
+                    with executor.scratch.folder() as folder:
+                        outcomes.append(executor.attempt(test, trial, judge, runner, folder)[0])
                 except Lost as error:
                     outcomes.append(Outcome(Status.LOST, Stage.LOAD, str(error)))
         if outcomes[0].status is Status.CRASH and outcomes[1].status is Status.LOST:

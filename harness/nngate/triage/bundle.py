@@ -58,13 +58,13 @@ def check_free(out: Path, read: Sequence[Path]) -> None:
 
 
 def write(
-    out: Path, reduction: Reduction, bench: Executor, test: Test, about: dict[str, str]
+    out: Path, reduction: Reduction, executor: Executor, test: Test, about: dict[str, str]
 ) -> list[str]:
     """Returns the lines that tell of it. It needs no worker, so it can follow an interruption."""
     best = reduction.found[-1]
     part, tool, cell = best.part, test.cell.toolchain, test.cell
     model, file = part.model, f"model.{part.model.format}"
-    bounds = bench.bounds(test, Trial(model, (), deep=reduction.deep))
+    bounds = executor.bounds(test, Trial(model, (), deep=reduction.deep))
     in_a_part = any(parts.WHOLE_PASSES in note for note in best.outcome.notes)
     shared = {
         "tool": tool,
@@ -95,9 +95,9 @@ def write(
         ],
         literal=lambda value: pprint.pformat(value, sort_dicts=False),
     )
-    command = _command(test, bench, file, [port.name for port in model.outputs])
-    failure = secrets.hidden(one_line(in_words(best.outcome), 1000), bench.project)
-    log = secrets.hidden(decoded(best.log), bench.project).strip().splitlines()[-_LOG_LINES:]
+    command = _command(test, executor, file, [port.name for port in model.outputs])
+    failure = secrets.hidden(one_line(in_words(best.outcome), 1000), executor.project)
+    log = secrets.hidden(decoded(best.log), executor.project).strip().splitlines()[-_LOG_LINES:]
     report = templates.render(
         Path(__file__).with_name("scripts"),
         "report.md.jinja",
@@ -164,7 +164,7 @@ def _needs(test: Test, about: dict[str, str]) -> list[str]:
     return ["numpy", *(f"{name}=={version}" for name, version in packages if name)]
 
 
-def _command(test: Test, bench: Executor, file: str, outputs: Sequence[str]) -> str:
+def _command(test: Test, executor: Executor, file: str, outputs: Sequence[str]) -> str:
     format = FORMATS[Path(file).suffix[1:]]
     case = FileCase(
         id=file,
@@ -174,4 +174,4 @@ def _command(test: Test, bench: Executor, file: str, outputs: Sequence[str]) -> 
         expected=Path("expected.npz"),
         output_names=tuple(outputs) * (not format.ordered and len(outputs) > 1),
     )
-    return repro(replace(test, case=case), bench.request)
+    return repro(replace(test, case=case), executor.request)

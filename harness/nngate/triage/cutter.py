@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +11,15 @@ from nngate.cases.built import Model, Sample, Tensors, Trial
 from nngate.cases.planned import Test
 from nngate.config.matrix import formats_taken
 from nngate.errors import Invalid, Lost, UsageError
-from nngate.frameworks import export
+from nngate.formats.base import ModelInfo
+from nngate.frameworks.pool import framework_class
 from nngate.judge import emptiness
 from nngate.judge.bounds import bounds_for
 from nngate.judge.compare import compare
-from nngate.oracles import reference
+from nngate.oracles.oracle import Oracle
 from nngate.results import Status
 from nngate.run.executor import Executor
 from nngate.triage.graph import Ends, Node, Wiring
-from nngate.worker.names import without_zero
 from nngate.worker.values import Value, type_name
 
 _Compute = Callable[[Model, Tensors], Tensors]
@@ -34,7 +34,7 @@ class Part:
     nodes: Sequence[Node]
     ends: Ends
     feeds: Tensors  # By the names of the whole model.
-    facts: export.ModelInfo
+    facts: ModelInfo
     sample: Sample  # By its own.
     seed: int | None = None
 
@@ -47,24 +47,24 @@ class Part:
 
 
 def check_cuttable(test: Test) -> None:
-    if test.cell.framework.name not in ("onnx", "tensorflow"):
+    if not framework_class(test.cell.framework.name).can_cut:
         raise UsageError(f"{test.case.id}: only ONNX and TensorFlow graphs can be taken apart")
 
 
 class ModelCutter:
-    def __init__(self, bench: Executor, test: Test, number: int = 0) -> None:
+    def __init__(self, executor: Executor, test: Test, number: int = 0) -> None:
         """It is fed the test's sample of this `number`."""
-        self._bench, self._lab, self._framework = bench, bench.lab, test.cell.framework
-        cell, self._onnx = test.cell, test.cell.format == "onnx"
-        own = replace(cell, format="onnx" if self._onnx else "pb")
-        self.whole = bench.trial(replace(test, cell=own), self._lab.new_folder())[0]
+        cell = test.cell
+        self._scratch, self._framework = executor.scratch, executor.frameworks.get(cell.framework)
+        own = replace(cell, format=self._framework.native_format)
+        self.whole = executor.trial(replace(test, cell=own), self._scratch.new_folder())[0]
         # What its parts can be given as. A file that is reduced is best tried as it is.
         self.formats = list(
             dict.fromkeys([*{own.format} & {*formats_taken(cell.toolchain)}, cell.format])
         )
         model, sample = self.whole.model, self.whole.samples[number]
         self._inputs = self._by_tensor(sample.inputs)
-        ends = [self._tensor(port.tensor or port.name) for port in model.outputs]
+        ends = [self._framework.tensor_name(port.tensor or port.name) for port in model.outputs]
         self._expected = dict(zip(ends, sample.expected.values(), strict=True))
         nodes = [Node(**node) for node in self._ask("nodes")]
         self.wiring = Wiring(nodes, list(self._inputs), ends)
@@ -137,7 +137,7 @@ class ModelCutter:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         try:
-            facts = export.exported(self._lab, self._framework, part.facts, format, folder)
+            facts = self._framework.export(part.facts, format, folder)
         except Invalid as error:
             raise NoSuchPart from error
         model = Model.from_facts(facts)
@@ -176,20 +176,20 @@ class ModelCutter:
         constants: Tensors,
         outputs: Tensors,
         seed: int | None = None,
-    ) -> export.ModelInfo:
+    ) -> ModelInfo:
         tensors = {
             "inputs": _forms(inputs),
             "constants": dict(constants),
             "outputs": _forms(outputs),
         }
-        keys, folder = [node.key for node in nodes], str(self._lab.new_folder())
+        keys, folder = [node.key for node in nodes], str(self._scratch.new_folder())
         return dict(self._ask("cut", folder=folder, keys=keys, seed=seed, **tensors))
 
     def _inside(self, compute: _Compute, inputs: Tensors, names: Sequence[str]) -> Tensors:
         inner = [name for name in names if name not in inputs]
         if not inner:
             return inputs
-        if not self._onnx:
+        if self._framework.reads_inner_values:
             return {**inputs, **self._ask("values", inputs=dict(inputs), names=inner)}
         opened = Model.from_facts(self._cut(self.wiring.nodes, inputs, {}, dict.fromkeys(inner)))
         try:
@@ -198,30 +198,20 @@ class ModelCutter:
             opened.path.unlink()
 
     def _witnesses(self) -> list[tuple[str, _Compute]]:
-        lab, project, framework = self._lab, self._bench.project, self._framework
+        def compute(oracle: Oracle, model: Model, inputs: Tensors) -> Tensors:
+            return oracle.outputs(Trial(model, (Sample(inputs),)))[0]
 
-        def runtime(model: Model, inputs: Tensors) -> Tensors:
-            return reference.by_runtime(lab, project, Trial(model, (Sample(inputs),)))[0]
-
-        def own(model: Model, inputs: Tensors) -> Tensors:
-            return export.evaluate(lab, framework, model, inputs)
-
-        if not self._onnx:
-            return [(framework.label, own)]
-        return [
-            (reference.runtime_name(project), runtime),
-            (reference.evaluator_name(framework), own),
-        ]
+        return [(oracle.name, partial(compute, oracle)) for oracle in self._framework.oracles()]
 
     def _by_tensor(self, inputs: Tensors) -> Tensors:
         ports = self.whole.model.inputs
-        return {self._tensor(port.tensor or port.name): inputs[port.name] for port in ports}
-
-    def _tensor(self, name: str) -> str:
-        return name if self._onnx else without_zero(name)
+        return {
+            self._framework.tensor_name(port.tensor or port.name): inputs[port.name]
+            for port in ports
+        }
 
     def _ask(self, method: str, **arguments: Any) -> Any:
-        return self._lab.ask(self._framework, method, model=str(self.whole.model.path), **arguments)
+        return self._framework.ask(method, model=str(self.whole.model.path), **arguments)
 
 
 def _forms(values: Tensors) -> dict[str, Any]:

@@ -11,12 +11,11 @@ from nngate.config.matrix import Cell
 from nngate.config.project import Project
 from nngate.config.tools import split_label
 from nngate.errors import Invalid
-from nngate.formats.registry import FRAMEWORKS
+from nngate.formats.registry import FORMATS, FRAMEWORKS
+from nngate.frameworks.base import Framework
 from nngate.judge.baselines.baseline import Baseline, Entry, Key, Subject
 from nngate.judge.baselines.store import BaselineStore
 from nngate.kinds import node_cases
-from nngate.kinds.op import op_cases
-from nngate.resources.lab import Lab
 from nngate.results import Status
 from nngate.triage.outline import Outline
 
@@ -43,25 +42,32 @@ class Advice:
     comparable: bool  # Whether the file has operators of the kind that baselines list.
 
 
-def advice(lab: Lab, project: Project, cell: Cell, model: Outline) -> Advice:
-    tool, shelf = cell.toolchain, BaselineStore(project)
+def advice(framework: Framework, project: Project, cell: Cell, model: Outline) -> Advice:
+    tool, store = cell.toolchain, BaselineStore(project)
     label = tool.table.baseline or tool.label
     subject = Subject(label, cell.precision, cell.target, tool.changed_options)
-    every, own = shelf.releases(subject), shelf.nearest(subject)
+    every, own = store.releases(subject), store.nearest(subject)
     own = own or (every[-1] if every and subject.version is None else None)
     others = [each for each in every if each is not own]
     comparable = cell.framework.name in FRAMEWORKS
     if own and not any(_is_small(key) for key, _ in _nearest(own, cell, model.opset)):
         own = None  # It would know of no trouble, for want of having tried.
-    troubles = list(_troubles(lab, project, cell, model, own, others)) if own and comparable else []
+    troubles = (
+        list(_troubles(framework, project, cell, model, own, others)) if own and comparable else []
+    )
     names = [each.subject.toolchain for each in others]
     return Advice(str(subject), own.subject.toolchain if own else None, names, troubles, comparable)
 
 
 def _troubles(
-    lab: Lab, project: Project, cell: Cell, model: Outline, own: Baseline, others: list[Baseline]
+    framework: Framework,
+    project: Project,
+    cell: Cell,
+    model: Outline,
+    own: Baseline,
+    others: list[Baseline],
 ) -> Iterator[Trouble]:
-    cases, held = _cases(lab, project, cell), set(model.ops) | _GLUE
+    cases, held = _cases(framework, project), set(model.ops) | _GLUE
     failing: dict[tuple[tuple[str, ...], Status], list[tuple[Key, Entry]]] = defaultdict(list)
     totals: Counter[tuple[str, ...]] = Counter()
     for key, entry in _nearest(own, cell, model.opset):
@@ -69,8 +75,8 @@ def _troubles(
         refused = entry.signature.name
         if failed and entry.status is Status.UNSUPPORTED and refused in model.ops and not case:
             ops: tuple[str, ...] = (refused,)
-        elif case and (failed or cell.format == "onnx"):
-            ops = _operators(lab, cell, case, model)
+        elif case and (failed or framework.steps_are_operators):
+            ops = _operators(framework, case, model)
         else:
             continue
         if ops and held.issuperset(ops):
@@ -83,7 +89,7 @@ def _troubles(
             ops,
             status,
             [key.case for key, _ in found],
-            totals[ops] if cell.format == "onnx" else None,
+            totals[ops] if framework.steps_are_operators else None,
             next(filter(None, reasons), ""),
             [
                 other.subject.toolchain
@@ -104,7 +110,7 @@ def _passes(baseline: Baseline, key: Key) -> bool:
 
 def _nearest(baseline: Baseline, cell: Cell, opset: int | None) -> list[tuple[Key, Entry]]:
     """One entry for a case: at the last opset up to the model's."""
-    family = "onnx" if cell.format == "onnx" else "tensorflow"
+    family = FORMATS[cell.format].framework
     chosen = {}
     for key in sorted(
         baseline.entries, key=lambda k: (k.framework == cell.framework.label, k.opset or 0)
@@ -115,17 +121,17 @@ def _nearest(baseline: Baseline, cell: Cell, opset: int | None) -> list[tuple[Ke
     return list(chosen.values())
 
 
-def _cases(lab: Lab, project: Project, cell: Cell) -> dict[str, Case]:
+def _cases(framework: Framework, project: Project) -> dict[str, Case]:
     found: list[Case] = []
     for case in load_cases(project).cases:
-        if isinstance(case, NodeCases) and cell.format == "onnx":
-            found += (c for c in node_cases.listed(lab, case, cell.framework) if len(c.ops) == 1)
+        if isinstance(case, NodeCases) and framework.has_node_cases:
+            found += (c for c in node_cases.listed(case, framework) if len(c.ops) == 1)
         elif isinstance(case, OpCase):
             found.append(case)
     return {case.id: case for case in found}
 
 
-def _operators(lab: Lab, cell: Cell, case: Case, model: Outline) -> tuple[str, ...]:
+def _operators(framework: Framework, case: Case, model: Outline) -> tuple[str, ...]:
     """Nothing for a case in a type that the model does not have."""
     usual = {*model.types, *_EVERYWHERE}
     if isinstance(case, NodeCase):
@@ -134,9 +140,7 @@ def _operators(lab: Lab, cell: Cell, case: Case, model: Outline) -> tuple[str, .
     assert isinstance(case, OpCase)
     if model.types and not usual.issuperset(data.dtype for data in case.program.data.values()):
         return ()
-    ops = [step.op for step in case.program.steps]
-    if case.framework == "tensorflow":
-        ops = []
-        with suppress(Invalid):
-            ops = lab.ask(cell.framework, "program_operators", program=op_cases.calls(case))
+    ops = []
+    with suppress(Invalid):
+        ops = framework.program_operators(case)
     return tuple(sorted(set(ops) - _GLUE))

@@ -25,9 +25,9 @@ _CALIBRATION_SAMPLES = 16
 _NOISELESS_DB = 150.0
 
 
-def examine(bench: Executor, test: Test, tell: Callable[[str], None]) -> list[LayerError]:
+def examine(executor: Executor, test: Test, tell: Callable[[str], None]) -> list[LayerError]:
     """On the first sample. Raises Lost or Invalid."""
-    cutter = ModelCutter(bench, test)
+    cutter = ModelCutter(executor, test)
     wiring, whole, exact = cutter.wiring, cutter.whole, cutter.witness[2]
     layers = [
         (nodes, ends)
@@ -46,8 +46,8 @@ def examine(bench: Executor, test: Test, tell: Callable[[str], None]) -> list[La
             trial = cutter.trial(part, test.cell.format, calibration)
         except NoSuchPart:
             return dict.fromkeys(outputs, Deviation(failure="not cut"))
-        with bench.lab.folder() as folder:
-            attempt = bench.runner(test.cell).attempt(trial, folder)
+        with executor.scratch.folder() as folder:
+            attempt = executor.runner(test.cell).attempt(trial, folder)
         part.discard()
         if attempt.failure and attempt.failure.status is Status.LOST:
             raise Lost(attempt.failure.detail)

@@ -2,15 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
 
 from nngate.cases.built import Declared
-from nngate.config.tools import Tool
-from nngate.errors import Invalid, UsageError, one_line
-from nngate.formats.base import COMPILED
+from nngate.errors import one_line
+from nngate.formats.base import Format
 from nngate.formats.model_file import ModelFile
-from nngate.resources.lab import Lab
+from nngate.frameworks.base import Framework
 
 _BRANCHES = {"Switch", "Merge", "RefSwitch", "RefMerge"}
 _VARIABLES = {
@@ -40,13 +37,9 @@ class Outline:
     warnings: list[str] = field(default_factory=list)
 
 
-def outline(lab: Lab, file: ModelFile, reader: Tool, trusted: bool) -> Outline:
-    """Also of a model that its framework rejects, as that is when it is wanted most."""
-    facts = (
-        file.format.outline(file.path)
-        if reader.name == COMPILED
-        else _facts(lab, file, reader, trusted)
-    )
+def outline(reader: Framework, file: ModelFile, trusted: bool) -> Outline:
+    """A model that its framework rejects has an outline too, as it is needed most then."""
+    facts = reader.outline(file, trusted)
     found = Outline(
         file.format.kind,
         [Declared(**port) for port in facts.get("inputs", ())],
@@ -56,33 +49,13 @@ def outline(lab: Lab, file: ModelFile, reader: Tool, trusted: bool) -> Outline:
         facts["producer"],
         list(facts.get("types", ())),
     )
-    found.warnings = list(map(one_line, _warnings(found, facts.get("training", ()))))
+    found.warnings = list(map(one_line, _warnings(found, file.format, facts.get("training", ()))))
     if complaint := facts.get("invalid") or facts.get("doubt"):
-        found.warnings.insert(0, f"{reader.label} finds fault with it: {one_line(complaint)}")
+        found.warnings.insert(0, f"{reader.tool.label} finds fault with it: {one_line(complaint)}")
     return found
 
 
-def _facts(lab: Lab, file: ModelFile, reader: Tool, trusted: bool) -> dict[str, Any]:
-    path, kind = str(file.openable(lab.new_folder).absolute()), file.format.kind
-    how = {"folder": str(lab.new_folder()), "inputs": [], "outputs": [], "trusted": trusted}
-    try:
-        facts = dict(lab.ask(reader, "open", path=path, kind=kind, **how))
-    except Invalid as error:
-        if kind == "keras":
-            raise
-        facts = {"invalid": str(error).removeprefix(f"{reader.label}: ")}
-    if kind == "checkpoint" and "unreadable" in facts:  # Its graph can be told without its weights.
-        facts = {"invalid": facts["unreadable"]}
-    if kind == "keras" and "path" in facts:
-        path, kind = facts["path"], "graph"
-    if "unreadable" not in facts:
-        facts = lab.ask(reader, "outline", path=path, kind=kind) | facts
-    if "unreadable" in facts:
-        raise UsageError(f"{Path(file.path)}: {one_line(facts['unreadable'])}")
-    return facts
-
-
-def _warnings(model: Outline, training: Sequence[str]) -> Iterator[str]:
+def _warnings(model: Outline, format: Format, training: Sequence[str]) -> Iterator[str]:
     ops = set(model.ops)
     if branches := sorted(ops & _BRANCHES):
         yield (
@@ -91,13 +64,13 @@ def _warnings(model: Outline, training: Sequence[str]) -> Iterator[str]:
             "keras.backend.set_learning_phase(0), or pass training=False, before the model is "
             "built, and freeze it again"
         )
-    if model.kind == "graph" and (variables := sorted(ops & _VARIABLES)):
+    if format.is_frozen and (variables := sorted(ops & _VARIABLES)):
         yield (
             f"{', '.join(variables)}: its variables are not frozen, so the file lacks weights. "
             "Freeze it with convert_variables_to_constants, or give the checkpoint or SavedModel"
         )
     left = [op for op in sorted(ops) if op.startswith(_TRAINING) or op.endswith("Grad")]
-    if left := [*training, *left * (model.kind != "onnx")]:
+    if left := [*training, *left * (not format.reports_training)]:
         yield (
             f"{', '.join(left)}: left over from training. Export it in inference mode, or name "
             "the results with --output-names"

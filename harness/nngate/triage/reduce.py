@@ -16,7 +16,6 @@ from nngate.formats.registry import FORMATS
 from nngate.judge import signature
 from nngate.judge.bounds import Bounds
 from nngate.judge.compare import Judge, compare_trial
-from nngate.oracles import reference
 from nngate.results import Outcome, Status
 from nngate.run.executor import Executor
 from nngate.runners.attempt import Attempt
@@ -46,9 +45,9 @@ class FailingPart:
 class _Opening(threading.Thread):
     """Finds the values inside the model, `at_once` in the background or else when asked."""
 
-    def __init__(self, bench: Executor, test: Test, number: int, at_once: bool) -> None:
+    def __init__(self, executor: Executor, test: Test, number: int, at_once: bool) -> None:
         super().__init__(daemon=True)
-        self._open = partial(ModelCutter, bench, test, number)
+        self._open = partial(ModelCutter, executor, test, number)
         self._found: ModelCutter | Exception | None = None
         self.seconds = 0.0
         if at_once:
@@ -72,22 +71,25 @@ class _Opening(threading.Thread):
 
 
 class Reduction:
-    def __init__(self, bench: Executor, test: Test, tell: Callable[[str], None]) -> None:
+    def __init__(self, executor: Executor, test: Test, tell: Callable[[str], None]) -> None:
         self.found: list[FailingPart] = []  # Each smaller than the one before.
         self.notes: list[str] = []
         self.runs = self.nodes = 0
         self.reference, self.deep = "", False
-        self._bench, self._test, self._tell = bench, test, tell
+        self._executor, self._test, self._tell = executor, test, tell
         self._patience: float | None = None  # For a part that hangs, less than --timeout.
 
     def run(self, random_weights: bool) -> None:
         """Raises Passes, Lost or Invalid. Wherever it is interrupted, `found` holds."""
-        bench, test = self._bench, self._test
-        trial, judge = bench.trial(test, bench.lab.new_folder())
-        controls = list(sanity_models.trials(bench.lab, test, trial.model.opset))
+        executor, test = self._executor, self._test
+        trial, judge = executor.trial(test, executor.scratch.new_folder())
+        framework = executor.frameworks.get(test.cell.framework)
+        controls = list(
+            sanity_models.trials(framework, executor.scratch, test.cell.format, trial.model.opset)
+        )
         # The references work while the toolchain does, unless it is one of them.
-        apart = test.cell.toolchain != reference.runtime(bench.project.root)
-        opening = _Opening(bench, test, 0, at_once=apart and len(trial.samples) == 1)
+        apart = all(oracle.toolchain != test.cell.toolchain for oracle in framework.oracles())
+        opening = _Opening(executor, test, 0, at_once=apart and len(trial.samples) == 1)
 
         def in_turn(outputs: Outputs, bounds: Bounds) -> Outcome:
             """A mismatch has the judge ask the references too."""
@@ -96,7 +98,7 @@ class Reduction:
             return judge(outputs, bounds)
 
         if number := self._confirm(trial, in_turn):
-            opening = _Opening(bench, test, number, at_once=False)
+            opening = _Opening(executor, test, number, at_once=False)
         began = time.monotonic()
         self._check_setup(controls)
         for_one_node = time.monotonic() - began
@@ -126,7 +128,7 @@ class Reduction:
         self._original = first
         self._tell(f"the original: {in_words(first)}")
         if len(trial.samples) > 1:  # The judge may have paired them anew.
-            trial = self._bench.trial(self._test, self._bench.lab.new_folder())[0]
+            trial = self._executor.trial(self._test, self._executor.scratch.new_folder())[0]
         numbers = trial.wrong_samples(first.signature.outputs) or range(len(trial.samples))
         for number, sample in ((n, trial.samples[n]) for n in numbers):
             inputs = trial.calibration or tuple(each.inputs for each in trial.samples)
@@ -217,7 +219,7 @@ class Reduction:
             self.found.pop()
             if hasty:  # It was only slow.
                 self.found.clear()
-                self._patience = 8 * hasty if 8 * hasty < self._bench.request.timeout else None
+                self._patience = 8 * hasty if 8 * hasty < self._executor.request.timeout else None
                 return self._shrink()
         raise Lost("no part of it fails again in a fresh worker, so no node can be blamed")
 
@@ -241,13 +243,13 @@ class Reduction:
         cell = self._test.cell
         if self.nodes:  # A part may come in another format than the whole.
             cell = replace(cell, format=trial.model.format)
-        runner = self._bench.runner(cell, seconds=self._patience)
+        runner = self._executor.runner(cell, seconds=self._patience)
         if fresh:
             runner.renew()
         self.runs += 1
-        with self._bench.lab.folder() as folder:
+        with self._executor.scratch.folder() as folder:
             judge = judge or partial(compare_trial, trial)
-            outcome, attempt = self._bench.attempt(self._test, trial, judge, runner, folder)
+            outcome, attempt = self._executor.attempt(self._test, trial, judge, runner, folder)
         if outcome.status is Status.LOST:
             raise Lost(outcome.detail)
         return outcome, attempt

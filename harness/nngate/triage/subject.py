@@ -9,7 +9,7 @@ from nngate.config.project import Project
 from nngate.config.request import Request
 from nngate.errors import UsageError
 from nngate.formats.model_file import is_model
-from nngate.resources.lab import Lab
+from nngate.resources import Resources
 from nngate.results import Outcome, Status
 from nngate.run import check
 
@@ -21,11 +21,13 @@ def is_case(typed: str) -> bool:
     return bool(re.fullmatch(r"\w[\w+-]*(/[\w.+-]+)+", typed)) and not (exists or is_model(path))
 
 
-def test_of(subject: FileCase | str, project: Project, request: Request, lab: Lab) -> Test:
+def test_of(
+    subject: FileCase | str, project: Project, request: Request, resources: Resources
+) -> Test:
     if isinstance(subject, FileCase):
         tests = list(check.plan(project, request, [subject])[0].values())
     else:
-        tests = check.tests_of_case(subject, project, request, lab)
+        tests = check.tests_of_case(subject, project, request, resources)
     if len(tests) > 1:
         raise UsageError(
             f"that is {len(tests)} tests, such as {tests[0].id} and {tests[1].id}: "

@@ -11,11 +11,11 @@ import numpy as np
 from nngate.cases import images, pictures, tensorfile, userdata
 from nngate.cases.built import Declared, Model, Sample, Tensors, Trial
 from nngate.cases.case import FileCase
-from nngate.config.tools import Tool
 from nngate.errors import Invalid, UsageError, readable
 from nngate.files import check_readable
 from nngate.formats.registry import FORMATS
-from nngate.resources.lab import Lab
+from nngate.frameworks.base import Framework
+from nngate.resources.scratch import Scratch
 from nngate.worker.spool import NamedValues, Spool
 from nngate.worker.values import type_name
 
@@ -24,8 +24,8 @@ from nngate.worker.values import type_name
 class UserData:
     """Pictures are read as they are used, and other large tensors are kept on disk."""
 
-    lab: Lab
-    framework: Tool
+    scratch: Scratch
+    framework: Framework
     case: FileCase
     model: Model
     notes: list[str] = field(default_factory=list)
@@ -83,7 +83,7 @@ class UserData:
 
     @cached_property
     def _spool(self) -> Spool:
-        return Spool(str(self.lab.new_folder()))
+        return Spool(str(self.scratch.new_folder()))
 
     def _samples(
         self, source: Path | None, expected: Path | None, labelled: list[Path]
@@ -189,8 +189,7 @@ class UserData:
         for file in files:
             check_readable(file)
         try:
-            paths, kinds = [str(file.absolute()) for file in files], [port.dtype for port in ports]
-            values = self.lab.ask(self.framework, "read_test_data", files=paths, kinds=kinds)
+            values = self.framework.read_test_data(files, [port.dtype for port in ports])
         except Invalid as error:
             raise UsageError(f"{folder}: {error}") from error
         return {port.name: value for port, value in zip(ports, values, strict=True)}

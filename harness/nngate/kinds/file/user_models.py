@@ -2,39 +2,38 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from nngate import cache
 from nngate.cases.built import Model, Sample, Tensors, Trial
 from nngate.cases.case import FileCase
 from nngate.config.matrix import Cell
-from nngate.config.project import Project
 from nngate.config.tools import Tool
-from nngate.errors import Invalid, Lost, UsageError, one_line
-from nngate.formats.base import COMPILED
-from nngate.frameworks import compiled, export
+from nngate.errors import Invalid, Lost, one_line
+from nngate.formats.base import ModelInfo
+from nngate.frameworks.base import Framework
+from nngate.frameworks.pool import Frameworks
 from nngate.judge import accuracy, emptiness
 from nngate.judge.bounds import bounds_for
 from nngate.judge.compare import compare_trial
 from nngate.kinds.file.file_judge import FileJudge
 from nngate.kinds.file.user_data import UserData
-from nngate.oracles import reference
 from nngate.oracles.consensus import Consensus
-from nngate.resources.lab import Lab
+from nngate.oracles.oracle import Gap, Rejected
+from nngate.resources.scratch import Scratch
 from nngate.results import Status
 
 
 @dataclass(frozen=True)
 class _Given:
-    facts: export.ModelInfo
+    facts: ModelInfo
     trial: Trial  # As the model itself takes its inputs.
     fed: Trial  # As the toolchain does, which differs where the converter normalises.
     reordered: Sequence[Tensors]  # The expected outputs, if the pictures have another order.
 
 
 class UserModels:
-    def __init__(self, lab: Lab, project: Project) -> None:
-        self._lab, self._project = lab, project
+    def __init__(self, frameworks: Frameworks, scratch: Scratch) -> None:
+        self._frameworks, self._scratch = frameworks, scratch
         self._given: dict[tuple[FileCase, Tool], _Given] = {}
         self._references: dict[object, Consensus] = {}
         self._definitions: dict[tuple[FileCase, Tool], str] = {}
@@ -44,11 +43,11 @@ class UserModels:
     def given(self, case: FileCase, framework: Tool) -> _Given:
         """What the files themselves hold. Every fault of theirs shows here, before any run."""
         if (case, framework) not in self._given:
-            facts = self._open(case, framework)
+            facts = self._frameworks.get(framework).open(case)
             model = Model.from_facts(facts)
             if not model.outputs:
                 raise Invalid("the model has no outputs")
-            data = UserData(self._lab, framework, case, model)
+            data = UserData(self._scratch, self._frameworks.get(framework), case, model)
             trial = data.trial()
             fed = data.with_plain_pixels(trial) if case.preprocessing.by_converter else trial
             self._given[case, framework] = _Given(facts, trial, fed, data.reordered)
@@ -72,19 +71,19 @@ class UserModels:
         return self._judges[case, cell]
 
     def _judge(self, case: FileCase, cell: Cell) -> FileJudge:
-        given = self.given(case, cell.framework)
+        given, framework = self.given(case, cell.framework), self._frameworks.get(cell.framework)
         trial, consensus, runs = given.fed, None, True
         notes = [*trial.notes, *_unused(case, cell)]
         if not case.expected:
             consensus = self._consensus(case, cell, given.trial)
             names = " and ".join(consensus.expected.names)
             trial = replace(trial.expecting(consensus.expected.outputs), reference=names)
-        elif cell.framework.name == "tensorflow":  # To show that the model is valid.
-            own = reference.oracles(self._lab, self._project, cell.framework, given.trial)[0]
+        elif framework.confirms_expected:  # To show that the model is valid.
+            own = framework.oracles()[0]
             if _differ(given, own.outputs(given.trial)):
                 notes.append(f"{own.name} itself does not compute {case.expected}")
         elif trial.model.doubt:
-            runs = self._runs(given.trial)
+            runs = _runs(framework, given.trial)
         model, empty = self._exported(case, cell, given), _emptiness(case, trial, notes)
         if model.doubt and runs:
             notes.append(
@@ -106,53 +105,25 @@ class UserModels:
         note = consensus.expected.note if consensus else ""
         return FileJudge(trial, loss, consensus, given.reordered, empty, note)
 
-    def _runs(self, trial: Trial) -> bool:
-        try:
-            reference.by_runtime(
-                self._lab, self._project, replace(trial, samples=trial.samples[:1])
-            )
-        except (reference.Rejected, reference.Gap):
-            return False
-        return True
-
-    def _open(self, case: FileCase, framework: Tool) -> export.ModelInfo:
-        if (case.input_names or case.output_names) and framework.name not in ("onnx", "tensorflow"):
-            raise UsageError(f"{case.id}: only ONNX and TensorFlow graphs can be cut by name")
-        if framework.name == COMPILED:
-            return compiled.facts_of(case, case.file.openable(self._lab.new_folder))
-        facts: export.ModelInfo = self._lab.ask(
-            framework,
-            "open",
-            path=str(case.file.openable(self._lab.new_folder).absolute()),
-            kind=case.file.format.kind,
-            folder=str(self._lab.new_folder()),
-            inputs=case.input_names,
-            outputs=case.output_names,
-            trusted=case.trusted,
-        )
-        if "unreadable" in facts:
-            raise UsageError(f"{Path(case.id)}: {one_line(facts['unreadable'])}")
-        if "invalid" in facts:
-            raise Invalid(f"{framework.label}: {one_line(facts['invalid'])}")
-        return facts
-
     def _consensus(self, case: FileCase, cell: Cell, trial: Trial) -> Consensus:
-        framework, toolchain = cell.framework, cell.toolchain
+        framework, toolchain = self._frameworks.get(cell.framework), cell.toolchain
         needed = "--expected" if case.inputs or case.labelled else "--inputs and --expected"
-        if toolchain.kind == framework.name and toolchain.options.get("kernels") == "reference":
-            raise Lost(f"LiteRT's reference kernels cannot vouch for themselves; give {needed}")
+        if why := framework.cannot_judge(toolchain):
+            raise Lost(f"{why}; give {needed}")
         for name, known in trial.model.random.items():
             if known is None:
                 raise Lost(f"output {name} depends on a random draw, so no reference can judge it")
         # Who may vouch depends on who is under test.
         key = (case, framework, toolchain.kind)
         if key not in self._references:
-            oracles = reference.oracles(self._lab, self._project, framework, trial)
+            oracles = [*framework.oracles(), *framework.further_oracles(trial.model)]
             try:
                 self._references[key] = Consensus(oracles, trial, toolchain)
             except Lost as error:
-                if trial.model.doubt and isinstance(error, reference.Rejected):
-                    raise Invalid(f"{framework.label}: {one_line(trial.model.doubt)}") from error
+                if trial.model.doubt and isinstance(error, Rejected):
+                    raise Invalid(
+                        f"{cell.framework.label}: {one_line(trial.model.doubt)}"
+                    ) from error
                 raise Lost(f"{error}; give {needed}") from error
         return self._references[key]
 
@@ -166,11 +137,19 @@ class UserModels:
                 for port in given.facts["inputs"]
             ]
             facts = {**given.facts, "inputs": ports}
-            made = export.exported(
-                self._lab, cell.framework, facts, cell.format, self._lab.new_folder()
+            made = self._frameworks.get(cell.framework).export(
+                facts, cell.format, self._scratch.new_folder()
             )
             self._exports[key] = Model.from_facts(made)
         return self._exports[key]
+
+
+def _runs(framework: Framework, trial: Trial) -> bool:
+    try:
+        framework.oracles()[0].outputs(replace(trial, samples=trial.samples[:1]))
+    except (Rejected, Gap):
+        return False
+    return True
 
 
 def _differ(given: _Given, outputs: Sequence[Tensors]) -> bool:

@@ -2,6 +2,7 @@
 
 The golden holds the first item's: whole, or in excerpts. Whatever it does not hold is computed by
 the two implementations that it came from, once they have given the golden again on this machine.
+One is NumPy. The other is the first oracle of the framework `builder`.
 """
 
 from itertools import pairwise
@@ -15,16 +16,15 @@ from nngate.cases import tensorfile
 from nngate.cases.built import Sample, Trial
 from nngate.cases.network import photos
 from nngate.cases.network.forward import forward, walk
-from nngate.config import tools
 from nngate.errors import Lost
-from nngate.formats.onnx import DEFAULT_OPSET
+from nngate.formats.registry import FORMATS
+from nngate.frameworks.base import Framework
 from nngate.judge import excerpts, goldens
 from nngate.judge.bounds import TABLE
 from nngate.judge.compare import compare
 from nngate.judge.goldens import Golden
 from nngate.kinds.model import model_judge
 from nngate.kinds.model.networks import Network
-from nngate.oracles import reference
 from nngate.results import Status
 
 Outputs = dict[str, Any]
@@ -32,40 +32,40 @@ NUMPY = "NumPy in float64"
 _BLOCK = 8  # Items that are cached together, so that a sweep computes each once.
 
 
-def agreed(network: Network, whole: bool) -> Golden:
-    outputs, names = _computed(network, range(1)), (NUMPY, reference.runtime_name(network.project))
+def agreed(network: Network, builder: Framework, whole: bool) -> Golden:
+    outputs, names = _computed(network, builder, range(1)), (NUMPY, builder.oracles()[0].name)
     return Golden(outputs if whole else excerpts.of(outputs), names)
 
 
-def expected(network: Network, batch: int) -> tuple[Outputs, str]:
+def expected(network: Network, builder: Framework, batch: int) -> tuple[Outputs, str]:
     """The outputs, channels first, and who vouches for them."""
     golden = goldens.load(network.project, network.case)
     if batch == 1 and list(golden.outputs) == network.case.outputs:
         return dict(golden.outputs), golden.reference
     ends = [0, 1, *range(_BLOCK, batch + _BLOCK, _BLOCK)] if batch > 1 else [0, 1]
-    first = _cached(network, range(1))
+    first = _cached(network, builder, range(1))
     kept = first if list(golden.outputs) == network.case.outputs else excerpts.of(first)
     outcome = compare(golden.outputs, list(kept.values()), TABLE["fp32"])
     if outcome.status is not Status.PASS:
         raise Lost(f"on this machine the reference does not give the golden: {outcome.detail}")
-    blocks = [first, *(_cached(network, range(*pair)) for pair in pairwise(ends[1:]))]
+    blocks = [first, *(_cached(network, builder, range(*pair)) for pair in pairwise(ends[1:]))]
     outputs = {n: np.concatenate([b[n] for b in blocks])[: batch * len(first[n])] for n in first}
-    runtime = reference.runtime_name(network.project)
+    runtime = builder.oracles()[0].name
     return outputs, f"{NUMPY} and {runtime}, held against the golden"
 
 
-def _cached(network: Network, items: range) -> Outputs:
+def _cached(network: Network, builder: Framework, items: range) -> Outputs:
     def fill(folder: Path) -> None:
-        (folder / "outputs.npz").write_bytes(tensorfile.pack(_computed(network, items)))
+        (folder / "outputs.npz").write_bytes(tensorfile.pack(_computed(network, builder, items)))
 
     name = f"{network.case.definition}-{items.start}-{items.stop}-{network.case.id}"
     return tensorfile.read(cache.folder("references", name, fill) / "outputs.npz")[0]
 
 
-def _computed(network: Network, items: range) -> Outputs:
+def _computed(network: Network, builder: Framework, items: range) -> Outputs:
     """One item at a time, so that no fault with batches can reach them."""
-    layers, onnx = network.case.layers, tools.reader("onnx", network.project.root)
-    model = network.built(onnx, "onnx", DEFAULT_OPSET, 1).model
+    layers, format = network.case.layers, FORMATS[builder.native_format]
+    model = network.built(builder, format.name, format.default_opset, 1).model
     samples = []
     for item in items:
         inputs = photos.inputs_for(layers, range(item, item + 1))
@@ -74,11 +74,13 @@ def _computed(network: Network, items: range) -> Outputs:
         )
         typed = {port.name: exact[port.name].astype(port.dtype) for port in model.outputs}
         samples.append(Sample(inputs, typed).in_order_of(model))
-    answers = reference.by_runtime(network.lab, network.project, Trial(model, tuple(samples)))
+    answers = builder.oracles()[0].outputs(Trial(model, tuple(samples)))
     for item, sample, answer in zip(items, samples, answers, strict=True):
-        outcome = model_judge.judge(network, onnx, sample, list(answer.values()), TABLE["fp32"])
+        outcome = model_judge.judge(
+            network, builder.tool, sample, list(answer.values()), TABLE["fp32"]
+        )
         if outcome.status is not Status.PASS:
-            who = f"{NUMPY} and {reference.runtime_name(network.project)}"
+            who = f"{NUMPY} and {builder.oracles()[0].name}"
             raise Lost(
                 f"{who} disagree on item {item}: {'; '.join([outcome.detail, *outcome.notes[:1]])}"
             )

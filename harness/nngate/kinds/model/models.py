@@ -4,6 +4,7 @@ from itertools import chain
 
 from nngate.cases.built import Outputs, Sample, Trial
 from nngate.cases.planned import Test
+from nngate.frameworks.pool import Frameworks
 from nngate.judge.bounds import TABLE, Bounds
 from nngate.judge.compare import Judge
 from nngate.kinds.model import model_judge, model_outputs
@@ -14,10 +15,10 @@ _CALIBRATION_VIEWS = 8
 _FEW_LAYERS = 8  # Up to here, int8 noise is a few steps, and can be bounded value by value.
 
 
-def trial(network: Network, test: Test) -> tuple[Trial, Judge]:
+def trial(network: Network, frameworks: Frameworks, test: Test) -> tuple[Trial, Judge]:
     case, framework, batch = network.case, test.cell.framework, test.batch or 1
-    outputs, reference = model_outputs.expected(network, batch)
-    build = network.built(framework, test.cell.format, test.opset, batch)
+    outputs, reference = model_outputs.expected(network, frameworks.default(network.project), batch)
+    build = network.built(frameworks.get(framework), test.cell.format, test.opset, batch)
     model, outputs = build.model, laid_out(outputs, framework)
     # Indices are int64 in ONNX, and often int32 in TensorFlow.
     typed = {port.name: outputs[port.name].astype(port.dtype) for port in model.outputs}

@@ -17,8 +17,8 @@ from nngate.cases.network.layer import Array
 from nngate.config.project import Project
 from nngate.config.tools import Tool
 from nngate.errors import Invalid
-from nngate.frameworks import building
-from nngate.resources.lab import Lab
+from nngate.frameworks.base import Framework
+from nngate.frameworks.building import Build, code_digest
 from nngate.worker import wire
 
 
@@ -32,7 +32,6 @@ def as_data(case: ModelCase, drawn: Mapping[str, Any] | None = None) -> list[dic
 
 @dataclass
 class Network:
-    lab: Lab
     project: Project
     case: ModelCase
 
@@ -45,17 +44,13 @@ class Network:
     def class_names(self) -> dict[str, str]:
         return dict(json.loads((self._folder / "classes.json").read_bytes()))
 
-    def built(self, framework: Tool, format: str, opset: int | None, batch: int) -> building.Build:
-        how = {"opset": opset, "batch": batch}
-
-        def write(folder: Path, format: str) -> dict[str, Any]:
-            files = {"network": str(self._folder / "network.bin"), "folder": str(folder)}
-            return dict(self.lab.ask(framework, "build", format=format, **files, **how))
-
+    def built(self, framework: Framework, format: str, opset: int | None, batch: int) -> Build:
         def inputs(model: Model) -> Tensors:
-            return self.inputs(framework, model, range(batch))
+            return self.inputs(framework.tool, model, range(batch))
 
-        return building.cached(self.lab, self.case, framework, format, how, write, inputs)
+        return framework.build_network(
+            self.case, lambda: self._folder / "network.bin", format, opset, batch, inputs
+        )
 
     def inputs(self, framework: Tool, model: Model, items: range) -> Tensors:
         views = laid_out(photos.inputs_for(self.case.layers, items), framework)
@@ -79,12 +74,12 @@ class Network:
             names = pretrained.class_names(source, project) if source else {}
             (folder / "classes.json").write_text(json.dumps(names))
 
-        code = building.code_digest("frameworks/for_onnx/onnx_emit.py")
+        code = code_digest("frameworks/for_onnx/onnx_emit.py")
         return cache.folder("weights", f"{case.definition}-{code}-{case.id}", fill)
 
 
 def laid_out(tensors: Mapping[str, Any], framework: Tool, back: bool = False) -> dict[str, Any]:
-    """Where layouts meet. Cases and goldens are NCHW, and a model keeps its framework's."""
+    """Tensors from NCHW, as cases and goldens have them, to the framework's layout, or back."""
     last, move = framework.facts.channels_last, (3, 1) if back else (1, 3)
     return {
         name: np.ascontiguousarray(np.moveaxis(x, *move)) if last and x.ndim == 4 else x

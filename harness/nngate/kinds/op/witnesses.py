@@ -7,25 +7,23 @@ of the case, or else TensorFlow; and the case's own NumPy, which alone can settl
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nngate.cases.built import Model, Tensors, Trial
+from nngate.cases.built import Model, Tensors
 from nngate.cases.case import OpCase
 from nngate.cases.dtypes import numpy_type
-from nngate.config.project import Project
-from nngate.config.tools import Tool
 from nngate.errors import Invalid, Lost, one_line
-from nngate.frameworks import opsets
-from nngate.frameworks.export import evaluate
+from nngate.frameworks.base import Framework
 from nngate.judge.bounds import step
 from nngate.judge.compare import compare
 from nngate.judge.goldens import Golden
 from nngate.kinds.op import op_cases
-from nngate.oracles import reference
-from nngate.resources.lab import Lab
+from nngate.oracles.oracle import Oracle
+from nngate.resources.scratch import Scratch
 from nngate.results import Status
 from nngate.worker.values import Value, as_value
 
@@ -41,23 +39,20 @@ class _Answer:
 
 
 def agreed(
-    lab: Lab, project: Project, case: OpCase, framework: Tool, scratch: Path
+    framework: Framework, scratch: Scratch, case: OpCase, folder: Path
 ) -> tuple[Golden, Model]:
     """Raises Lost, with the reason, unless the case can be trusted in every form and precision."""
-    values = case.program.draw(case.id)
+    values, format = case.program.draw(case.id), framework.native_format
     refusals: list[str] = []
-    models: dict[int | None, Model]
-    if case.framework == "onnx":
-        forms = _forms(lab, case, framework)
-        models = {n: op_cases.in_onnx(lab, case, framework, n, values, scratch) for n in forms}
-        answers = [
-            answer
-            for n in forms
-            for answer in _of_onnx(lab, project, case, framework, n, models[n], refusals)
-        ]
-    else:
-        build = op_cases.in_tensorflow(lab, case, framework, "pb")
-        models, answers = {None: build.model}, [_Answer(framework.label, None, build.own or {})]
+    models = {
+        opset: framework.build_program(case, format, opset, values, folder).model
+        for opset in framework.golden_opsets(case)
+    }
+    answers = [
+        answer
+        for opset, model in models.items()
+        for answer in _of_oracles(framework, scratch, case, opset, model, refusals)
+    ]
     model = next(iter(models.values()))
     settled = _of_numpy(case, model, values)
     if not (settled or answers):
@@ -67,48 +62,29 @@ def agreed(
     for opset, each in models.items():
         _check_shapes(each, golden.outputs)
         if opset and any(port.shape is None for port in each.outputs):
-            op_cases.in_onnx(lab, case, framework, opset, values, scratch, golden.outputs)
+            framework.build_program(case, format, opset, values, folder, golden.outputs)
     for precision in case.precisions[1:]:
         _check_meaningful(case, model, truth, values, precision)
     return golden, model
 
 
-def _forms(lab: Lab, case: OpCase, framework: Tool) -> list[int]:
-    schemas = opsets.schemas_of(lab, framework)
-    forms = opsets.each_version(case, schemas, *(step.op for step in case.program.steps))
-    if not forms:
-        raise Lost(f"it exists at no opset: {opsets.why_not(case, schemas, schemas.newest)}")
-    return forms[::-1]
-
-
-def _of_onnx(
-    lab: Lab,
-    project: Project,
+def _of_oracles(
+    framework: Framework,
+    scratch: Scratch,
     case: OpCase,
-    framework: Tool,
-    opset: int,
+    opset: int | None,
     model: Model,
     refusals: list[str],
 ) -> Iterator[_Answer]:
-    def evaluator(trial: Trial) -> Tensors:
-        return evaluate(lab, framework, trial.model, trial.samples[0].inputs)
-
-    def runtime(trial: Trial) -> Tensors:
-        return reference.by_runtime(lab, project, trial)[0]
-
-    def anew(ask: Callable[[Trial], Tensors]) -> Callable[[Tensors], Tensors]:
-        def again(values: Tensors) -> Tensors:
-            with lab.folder() as folder:
-                other = op_cases.in_onnx(lab, case, framework, opset, values, folder)
-                return ask(op_cases.bare_trial(case, other, values))
-
-        return again
+    def again(oracle: Oracle, values: Tensors) -> Tensors:
+        with scratch.folder() as folder:
+            other = framework.build_program(case, model.format, opset, values, folder).model
+            return oracle.outputs(op_cases.bare_trial(case, other, values))[0]
 
     trial = op_cases.bare_trial(case, model, case.program.draw(case.id))
-    names = (reference.evaluator_name(framework), reference.runtime_name(project))
-    for name, ask in zip(names, (evaluator, runtime), strict=True):
+    for oracle in reversed(framework.oracles()):
         try:
-            yield _Answer(name, opset, ask(trial), anew(ask))
+            yield _Answer(oracle.name, opset, oracle.outputs(trial)[0], partial(again, oracle))
         except (Lost, Invalid) as error:
             refusals.append(f"at opset {opset}, {one_line(error, 200)}")
 

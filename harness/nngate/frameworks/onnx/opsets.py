@@ -1,34 +1,14 @@
 """The opsets at which an op case or a pattern exists, and is run."""
 
-import json
 from collections.abc import Iterable
-from functools import cache as remembered
-from pathlib import Path
 
-from nngate import cache
 from nngate.cases.case import OpCase
 from nngate.cases.forms import NoForm, Schemas, form_at
-from nngate.config.tools import Tool
-from nngate.errors import Invalid, Lost
 from nngate.formats.onnx import DEFAULT_OPSET
-from nngate.frameworks.building import code_digest
-from nngate.resources.lab import Lab
-
-
-@remembered
-def schemas_of(lab: Lab, framework: Tool) -> Schemas:
-    def describe(folder: Path) -> None:
-        try:
-            (folder / "schemas.json").write_text(json.dumps(lab.ask(framework, "schemas")))
-        except Invalid as error:
-            raise Lost(f"its operator schemas cannot be read: {error}") from error
-
-    name = f"{framework.label}-schemas-{code_digest('frameworks/for_onnx/onnx_program.py')}"
-    return Schemas(json.loads((cache.folder("spec", name, describe) / "schemas.json").read_bytes()))
 
 
 def why_not(case: OpCase, schemas: Schemas, opset: int) -> str:
-    """Empty where the case exists at this opset."""
+    """Why the case does not exist at this opset. Empty if it does."""
     if not case.is_for(str(opset)):
         return f"it is not for opset {opset}"
     try:
@@ -49,7 +29,7 @@ def each_version(case: OpCase, schemas: Schemas, *ops: str) -> list[int]:
 
 
 def _first(case: OpCase, schemas: Schemas, opsets: Iterable[int]) -> list[int]:
-    """Of opsets that give one form only the first is tried, as trying costs time in every run."""
+    """The best opset at which the case exists. To save time, each form is tried only once."""
     spans = schemas.spans(*(step.op for step in case.program.steps))
     tried = set()
     for opset in sorted(opsets, key=lambda opset: (opset < DEFAULT_OPSET, opset)):

@@ -1,0 +1,24 @@
+"""Stands in for a framework where the model is a .tflite file."""
+
+from nngate.cases.built import Model
+from nngate.config.tools import Tool
+from nngate.frameworks.base import Framework
+from nngate.oracles.oracle import Oracle
+
+
+class LiteRt(Framework):
+    def oracles(self) -> list[Oracle]:
+        return [self._own_oracle(f"the reference kernels of {self.tool.label}", "reference")]
+
+    def further_oracles(self, model: Model) -> list[Oracle]:
+        return [
+            self._toolchain_oracle("litert", "the optimised kernels of ", kernels="builtin"),
+            self._toolchain_oracle("openvino"),
+        ]
+
+    def cannot_judge(self, toolchain: Tool) -> str:
+        same = toolchain.kind == "litert" and toolchain.options.get("kernels") == "reference"
+        return "LiteRT's reference kernels cannot vouch for themselves" if same else ""
+
+
+FRAMEWORK = LiteRt

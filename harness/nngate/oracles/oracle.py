@@ -1,0 +1,28 @@
+"""An oracle is an implementation that computes expected outputs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from nngate.cases.built import Tensors, Trial
+from nngate.config.tools import Tool
+from nngate.errors import Lost
+
+
+class Gap(Lost):
+    """An oracle lacks an operator or a type, which says nothing against the model."""
+
+
+class Rejected(Lost):
+    """An oracle gives an error for the model, or for its inputs."""
+
+
+@dataclass(frozen=True)
+class Oracle:
+    name: str  # Stored in goldens and results, so its text must not change.
+    code: str  # Two oracles with the same code cannot confirm each other.
+    outputs: Callable[[Trial], list[Tensors]]  # For each sample. Raises Lost or Invalid.
+    toolchain: Tool | None = None  # The toolchain that computes them, if one does.
+    leads: bool = True  # False for an oracle that may only confirm another.
+
+    def independent_of(self, toolchain: Tool) -> bool:
+        return self.toolchain is None or self.toolchain.kind != toolchain.kind
