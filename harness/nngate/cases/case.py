@@ -1,9 +1,10 @@
-"""The kinds of case."""
+"""The classes of case. They only declare: kinds/ has the code that builds and judges them."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import ClassVar
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -21,6 +22,7 @@ from nngate.config.facts import PRECISIONS
 from nngate.config.tolerance import Tolerance
 from nngate.config.tools import Tool
 from nngate.errors import UsageError, one_line
+from nngate.formats.base import Format
 from nngate.formats.model_file import ModelFile
 from nngate.formats.registry import FORMATS, FRAMEWORKS
 
@@ -29,12 +31,31 @@ CHECK = "check"  # The suite of a file that is named on the command line.
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Case:
+    kind: ClassVar[str] = ""  # Its module in kinds/. Empty for a case that is never run.
+    generates: ClassVar[bool] = False  # Whether it stands for cases that its kind lists.
+    checks_a_board: ClassVar[bool] = False  # Such a case takes minutes, and runs only if named.
+
     id: str
     suite: str
     tier: str = "smoke"
     precisions: tuple[str, ...] = PRECISIONS  # Those in which it means something.
     tolerances: tuple[Tolerance, ...] = ()
     invalid_in: tuple[Requirement, ...] = ()
+    unlisted: str = ""  # Why the cases that it generates could not be listed. Its test is lost.
+
+    @property
+    def file_format(self) -> Format | None:
+        """The format of its model file, if it has one. That format decides its matrix."""
+        return None
+
+    @property
+    def has_opsets(self) -> bool:
+        """Whether it may exist at some opsets and not at others."""
+        return False
+
+    @property
+    def downloads(self) -> bool:
+        return False
 
     def declared_invalid(self, framework: Tool) -> bool:
         return any(
@@ -48,14 +69,18 @@ class Case:
 class NodeCases(Case):
     """All of ONNX's node cases. Which those are is known once the onnx version is."""
 
+    kind = "node"
+    generates = True
+
     beyond_fp16: tuple[str, ...] = ()
     int8_ops: frozenset[str] = frozenset()
-    unlisted: str = ""  # Why they could not be listed. It then stands for them all, and is lost.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class NodeCase(Case):
-    """One of them: a frame in the pack that an onnx version's worker wrote."""
+    """One node case. Its data is a frame in the file that an onnx version's worker wrote."""
+
+    kind = "node"
 
     ops: tuple[str, ...]
     opset: int | None
@@ -91,6 +116,8 @@ class RecordedCase(Case):
 class OpCase(RecordedCase):
     """A few operators on chosen values: an op case, or a pattern."""
 
+    kind = "op"
+
     program: Program
     operator: str = ""  # The one that it is a case of. A pattern has none.
     since: str = ""  # The first and the last opset, or TensorFlow release, that it is for.
@@ -125,8 +152,14 @@ class OpCase(RecordedCase):
 class ModelCase(RecordedCase):
     """A model written with the graph builder."""
 
+    kind = "model"
+
     write: Callable[[Graph], None]
     pretrained: Pretrained | None = None
+
+    @property
+    def downloads(self) -> bool:
+        return self.pretrained is not None
 
     @property
     def layers(self) -> list[Layer]:
@@ -171,6 +204,9 @@ RUNGS = (
 class Rung(Case):
     """One step in the bring-up of a board."""
 
+    kind = "rung"
+    checks_a_board = True
+
     step: str
     cases: Mapping[str, tuple[str, ...]]  # The ids of those that each step runs.
 
@@ -181,6 +217,8 @@ class Rung(Case):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FileCase(Case):
     """A user's own model."""
+
+    kind = "file"
 
     file: ModelFile
     inputs: Path | None = None
@@ -194,6 +232,10 @@ class FileCase(Case):
     trusted: bool = False
     labelled: Labelled | None = None
     typed: str = ""  # Its path on the command line, which the id shows in readable form.
+
+    @property
+    def file_format(self) -> Format:
+        return self.file.format
 
     @property
     def data_sets(self) -> list[tuple[Path | None, Path | None]]:
@@ -210,5 +252,5 @@ class FileCase(Case):
 
     @property
     def paths(self) -> list[Path]:
-        """What it reads."""
+        """All the files and folders that the case reads."""
         return [*self.defining_paths, *(path for pair in self.more_data for path in pair if path)]

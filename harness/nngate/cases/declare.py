@@ -49,7 +49,7 @@ def model(
         raise ValueError(unknown("framework", framework, FRAMEWORKS))
 
     def declare(write: _Writer) -> _Writer:
-        _add(
+        add_case(
             ModelCase(
                 id=f"{suite}/{name}",
                 suite=suite,
@@ -94,7 +94,7 @@ def model_file(
     given |= {
         key: (value,) if isinstance(value, str) else tuple(value) for key, value in lists.items()
     }
-    _add(
+    add_case(
         FileCase(
             id=f"{suite}/{name}",
             suite=suite,
@@ -160,7 +160,7 @@ def _op_case(
     if not flat or not all(isinstance(each, Computed) for each in flat):
         raise ValueError("the outputs of a case are what operators return, and it needs one")
     program = Program.of(flat)
-    _add(
+    add_case(
         OpCase(
             id=f"{suite}/{name}",
             suite=suite,
@@ -192,12 +192,12 @@ def bringup(
         id="", suite=suite, step="", cases={**ids, "repeatable": (repeated,), "soak": (repeated,)}
     )
     for step in RUNGS:
-        _add(ladder.beside(step))
+        add_case(ladder.beside(step))
 
 
 def leave_out(case: str, reason: str) -> None:
     """Say why there is no such case. An operator's version is `ops/OPERATOR/version-N`."""
-    _add(Omission(id=case, suite=case.partition("/")[0], reason=reason))
+    add_case(Omission(id=case, suite=case.partition("/")[0], reason=reason))
 
 
 def _precisions(*limits: str) -> tuple[str, ...]:
@@ -222,7 +222,7 @@ def node_cases(
     Those whose names match a glob in `beyond_fp16` are run in fp32 alone. In int8 only those are
     run that hold nothing but `int8_ops`, on float32 data.
     """
-    _add(
+    add_case(
         NodeCases(
             id=f"{suite}/all",
             suite=suite,
@@ -233,7 +233,8 @@ def node_cases(
     )
 
 
-def _add(case: Case) -> None:
+def add_case(case: Case) -> None:
+    """Declare a case of any kind, while its fixture file is being loaded."""
     if not re.fullmatch(rf"{_PART}(/{_PART})+", case.id) or "/" in case.suite:
         raise ValueError(f"the id {case.id!r} may hold only letters, digits and _ . + - between /")
     if case.tier not in TIERS:

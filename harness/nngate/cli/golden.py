@@ -48,7 +48,7 @@ def _examine(request: Request, *, record: bool, force: bool) -> int:
     from nngate.config.project import Project
     from nngate.config.settings import MatrixRow
     from nngate.formats.registry import FRAMEWORKS
-    from nngate.frameworks.pool import Frameworks
+    from nngate.kinds.pool import Kinds
     from nngate.resources import Resources
     from nngate.run.plan import Planner
     from nngate.run.record import examine
@@ -64,7 +64,7 @@ def _examine(request: Request, *, record: bool, force: bool) -> int:
             request,
             resources,
         )
-        frameworks = Frameworks(resources.workers, resources.scratch)
+        kinds = Kinds(project, resources)
         tests: dict[str, Test] = {}
         for suite in planner.suites_with_goldens:
             for test in planner.tests(suite):
@@ -76,8 +76,7 @@ def _examine(request: Request, *, record: bool, force: bool) -> int:
         for name, test in list(tests.items())[part - 1 :: parts]:
             if isinstance(test.case, RecordedCase):
                 finding = examine(
-                    frameworks,
-                    resources.scratch,
+                    kinds,
                     project,
                     test.case,
                     test.cell.framework,

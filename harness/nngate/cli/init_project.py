@@ -13,6 +13,7 @@ from nngate.errors import Exit, Invalid, Lost, UsageError
 from nngate.files import write_atomically
 from nngate.frameworks.base import Framework
 from nngate.frameworks.pool import Frameworks
+from nngate.kinds.pool import Kinds
 from nngate.resources import Resources
 from nngate.run import record
 
@@ -82,7 +83,7 @@ def write_project(folder: Path) -> tuple[list[Path], record.Finding]:
         (case,) = [c for c in load_cases(project, name.__eq__).cases if c.id == name]
         assert isinstance(case, ModelCase)
         return paths, record.examine(
-            frameworks, resources.scratch, project, case, onnx.tool, record=True, force=False
+            Kinds(project, resources), project, case, onnx.tool, record=True, force=False
         )
 
 

@@ -36,7 +36,7 @@ def inspect(
 
     from nngate.config import matrix, tools
     from nngate.config.project import Project
-    from nngate.frameworks.pool import Frameworks
+    from nngate.kinds.pool import Kinds
     from nngate.resources import Resources
     from nngate.triage.known import advice
     from nngate.triage.outline import outline
@@ -48,10 +48,10 @@ def inspect(
             named = [tools.framework(label, project) for label in request.framework]
             usual = tools.reader(file.format.reader, project.root)
             reader = next((each for each in named if each.name == usual.name), usual)
-            frameworks = Frameworks(resources.workers, resources.scratch)
-            model = outline(frameworks.get(reader), file, trust)
+            kinds = Kinds(project, resources)
+            model = outline(kinds.frameworks.get(reader), file, trust)
             cells = matrix.resolve(project, request, file.format).cells if toolchain else ()
-            known = [advice(frameworks.get(cell.framework), project, cell, model) for cell in cells]
+            known = [advice(kinds, project, cell, model) for cell in cells]
         except (Lost, Invalid) as error:
             print(escaped(f"nngate: {subject}: {error}"), file=sys.stderr)
             return Exit.INCOMPLETE

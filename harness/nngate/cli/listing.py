@@ -33,7 +33,6 @@ def list_cases(
         from nngate.cli.coverage import show
 
         return show(request, as_json)
-    from nngate.cases.case import NodeCases
     from nngate.config.project import Project
     from nngate.resources import Resources
     from nngate.run.plan import Planner
@@ -44,7 +43,7 @@ def list_cases(
         for complaint in planner.idle_filters(planner.suites) if tests else ():
             print(f"nngate: {complaint}", file=sys.stderr)
     for test in tests:
-        if isinstance(test.case, NodeCases):
+        if test.case.unlisted:
             print(f"nngate: {test.case.unlisted}", file=sys.stderr)
             return Exit.INCOMPLETE
     cases = {test.case.id: test.case for test in tests}

@@ -1,1 +1,1 @@
-"""The kinds of case."""
+"""The kinds of case. `Case.kind` names a module here, which has a `KIND`."""

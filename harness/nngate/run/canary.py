@@ -8,7 +8,7 @@ from nngate.cases.network.graph import Graph
 from nngate.config import matrix
 from nngate.config.matrix import Cell
 from nngate.errors import Invalid, Lost
-from nngate.kinds.model.networks import Network
+from nngate.kinds.model.network import Network
 from nngate.results import Outcome, Stage, Status
 from nngate.run.executor import Executor
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from nngate.cases.case import FileCase, NodeCases, Rung
+from nngate.cases.case import FileCase
 from nngate.cases.planned import Test
 from nngate.config import matrix, tools
 from nngate.config.matrix import Matrix
@@ -47,8 +47,7 @@ def check_files(
     # An unreadable file stops the command here, while the earlier run's results are still there.
     for case, framework in dict.fromkeys((t.case, t.cell.framework) for t in tests.values()):
         with suppress(Lost, Invalid):
-            if isinstance(case, FileCase):
-                executor.user_models.given(case, framework)
+            executor.kinds.of(case).check(case, framework)
     verifier.rivals(tests.values())
     files = [path for case in cases for path in case.paths]
     session = Session(verifier, request, cells, keep=files)
@@ -103,9 +102,9 @@ def tests_of_case(
         with suppress(matrix.NothingFits):
             tests = tests or selected(replace(request, framework=(framework,)))
     for test in tests:
-        if isinstance(test.case, NodeCases):
+        if test.case.unlisted:
             raise Lost(test.case.unlisted)
-        if isinstance(test.case, Rung):
+        if test.case.checks_a_board:
             raise UsageError(f"{name} is a step of bring-up: name the case that it failed at")
     if not tests:
         others = selected(replace(request, case=(f"{suite}/*",), tier="full"))

@@ -2,11 +2,9 @@
 
 import re
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from nngate.cases.built import Trial
-from nngate.cases.case import FileCase, ModelCase, NodeCase, NodeCases, OpCase
 from nngate.cases.planned import Test
 from nngate.config.matrix import Cell
 from nngate.config.project import Project
@@ -14,14 +12,9 @@ from nngate.config.request import Request
 from nngate.config.timing import TimingSetup
 from nngate.config.tools import same_release
 from nngate.errors import Lost, one_line
-from nngate.frameworks.pool import Frameworks
 from nngate.judge.bounds import Bounds, bounds_for
-from nngate.judge.compare import Judge, compare_trial
-from nngate.kinds import node_cases
-from nngate.kinds.file.user_models import UserModels
-from nngate.kinds.model import models
-from nngate.kinds.model.networks import Network
-from nngate.kinds.op import op_cases
+from nngate.judge.compare import Judge
+from nngate.kinds.pool import Kinds
 from nngate.processes.process import Limits
 from nngate.resources import Resources
 from nngate.results import Outcome, Stage, Status
@@ -35,8 +28,8 @@ class Executor:
         self.project, self.request, self.resources = project, request, resources
         self.scratch, self.workers = resources.scratch, resources.workers
         self.boards = resources.boards
-        self.frameworks = Frameworks(self.workers, self.scratch)
-        self.user_models = UserModels(self.frameworks, self.scratch)
+        self.kinds = Kinds(project, resources)
+        self.frameworks = self.kinds.frameworks
         self.limits = Limits(request.timeout, request.memory_bytes)
         self._commands: dict[object, Runner] = {}  # Each asks for its version once.
 
@@ -72,23 +65,10 @@ class Executor:
         return AdapterRunner(self.workers, *how, cell.converter, setup)
 
     def trial(self, test: Test, folder: Path) -> tuple[Trial, Judge]:
-        match test.case:
-            case NodeCase() as case:
-                trial = node_cases.trial(case, test.cell.framework, folder)
-            case OpCase() as case:
-                trial = op_cases.trial(
-                    self.frameworks.get(test.cell.framework), self.project, case, test, folder
-                )
-            case ModelCase() as case:
-                return models.trial(Network(self.project, case), self.frameworks, test)
-            case FileCase() as case:
-                judge = self.user_models.judge(case, test.cell)
-                return judge.trial, judge
-            case NodeCases() as case:
-                raise Lost(case.unlisted)
-            case _:
-                raise TypeError(test.case)
-        return trial, partial(compare_trial, trial)
+        """Build the test's model, and find its data and its judge. Raises Lost or Invalid."""
+        if test.case.unlisted:
+            raise Lost(test.case.unlisted)
+        return self.kinds.of(test.case).trial(test.case, test, folder)
 
     def attempt(
         self, test: Test, trial: Trial, judge: Judge, runner: Runner, folder: Path

@@ -8,14 +8,7 @@ from itertools import chain
 from nngate.cache import digest
 from nngate.cases.case import (
     Case,
-    FileCase,
-    ModelCase,
-    NodeCase,
-    NodeCases,
-    Omission,
-    OpCase,
     RecordedCase,
-    Rung,
 )
 from nngate.cases.load import load_cases
 from nngate.cases.planned import Test
@@ -25,11 +18,9 @@ from nngate.config.project import Project
 from nngate.config.request import Request
 from nngate.config.tools import Tool, split_label
 from nngate.errors import Invalid, Lost, UsageError, unknown
-from nngate.frameworks.pool import Frameworks
+from nngate.formats.base import Format
 from nngate.judge.baselines.baseline import Key
-from nngate.kinds import node_cases
-from nngate.kinds.file.user_models import UserModels
-from nngate.kinds.model.networks import as_data
+from nngate.kinds.pool import Kinds
 from nngate.resources import Resources
 from nngate.run import shards
 from nngate.run.selection import Selection
@@ -39,12 +30,10 @@ class Planner:
     def __init__(
         self, project: Project, request: Request, resources: Resources, named: Iterable[str] = ()
     ) -> None:
-        frameworks, scratch = Frameworks(resources.workers, resources.scratch), resources.scratch
         self._selection = Selection(request, named)
         request = self._selection.request
         self.matrix = matrix.resolve(project, request)
-        self._request, self._frameworks = request, frameworks
-        self._project, self._files = project, UserModels(frameworks, scratch)
+        self._project, self._request, self._kinds = project, request, Kinds(project, resources)
         catalogue = load_cases(project, self._selection.may_take)
         self._declared, self._ids = catalogue.cases, {name.lower(): name for name in catalogue.ids}
         self._passed_over = catalogue.remarks
@@ -90,7 +79,7 @@ class Planner:
         return {"part": part, "parts": parts, **whole} if parts > 1 else None
 
     def exists(self, key: Key) -> bool:
-        """Whether a baseline's entry has a case. Node cases are known only where they are run."""
+        """Whether a baseline's entry has a case. Generated cases are known only once listed."""
         name, suite = key.case.lower(), key.case.partition("/")[0]
         if f"{suite}/all" not in self._ids:
             return name in self._ids or (self._project.root / key.case).exists()
@@ -120,7 +109,7 @@ class Planner:
     def _timed(self) -> Iterator[Test]:
         for suite in self._selection.timed_suites:
             for test in self._multiply(suite, timed=True):
-                if not isinstance(test.case, Rung):
+                if not test.case.checks_a_board:
                     yield replace(test, timed=True)
 
     def _multiply(self, suite: str, timed: bool = False) -> Iterator[Test]:
@@ -135,12 +124,12 @@ class Planner:
                 else:
                     self._leave_out(case, f"mean nothing in {cell.precision}")
         for case in self._declared:
-            if isinstance(case, FileCase) and case.suite == suite:
-                yield from self._tests_of_file(case, timed)
+            if case.file_format and case.suite == suite:
+                yield from self._tests_of_file(case, case.file_format, timed)
 
-    def _tests_of_file(self, case: FileCase, timed: bool) -> list[Test]:
+    def _tests_of_file(self, case: Case, source: Format, timed: bool) -> list[Test]:
         """A file has the matrix that `check` would give it, if its framework is asked for."""
-        source, asked = case.file.format, {split_label(text)[0] for text in self._request.framework}
+        asked = {split_label(text)[0] for text in self._request.framework}
         if asked and source.framework not in asked:
             return []
         try:
@@ -155,72 +144,49 @@ class Planner:
         self._unfit.setdefault(why, set()).add(case.id)
 
     def _fits(self, case: Case, cell: Cell) -> bool:
-        if isinstance(case, NodeCase):
-            return cell.opset in (None, case.opset)
-        if isinstance(case, Rung):  # It is for a board, and takes minutes, so it has to be named.
+        if case.checks_a_board:
             named = case.suite in self._selection.named
             if named and not cell.board:
                 self._leave_out(case, "are for a board: name one with --target")
             return named and cell.board is not None
-        if isinstance(case, RecordedCase):
-            return cell.framework.name in case.frameworks
-        return not isinstance(case, Omission | FileCase)
+        return bool(case.unlisted) or self._kinds.of(case).fits(case, cell)
 
     def _tests_of(self, case: Case, cell: Cell) -> list[Test]:
-        framework = cell.framework
-        if isinstance(case, ModelCase):
-            opset = cell.default_opset and (cell.opset or cell.default_opset)
-            return [Test(case, cell, opset, cell.batch or 1)]
-        if not isinstance(case, OpCase):
-            return [Test(case, cell, case.opset if isinstance(case, NodeCase) else None)]
-        opsets = self._frameworks.get(framework).opsets(case, cell.opset, self._request.tier)
-        tests = [Test(case, cell, opset) for opset in opsets]
-        if not tests:
+        if case.unlisted:
+            return [Test(case, cell)]
+        if not (tests := self._kinds.of(case).tests(case, cell, self._request.tier)):
             at = f" at opset {cell.opset}" if cell.opset and case.has_opsets else ""
-            self._leave_out(case, f"do not exist in {framework.label}{at}")
+            self._leave_out(case, f"do not exist in {cell.framework.label}{at}")
         return tests
 
     def _cases_of(self, suite: str, framework: Tool) -> list[Case]:
+        """The suite's cases that take the run's matrix."""
         if (suite, framework) not in self._cases:
-            cases: list[Case] = []
-            for case in self._declared:
-                if case.suite == suite:
-                    cases += (
-                        self._expand(case, framework) if isinstance(case, NodeCases) else [case]
-                    )
-            self._cases[suite, framework] = cases
+            self._cases[suite, framework] = [
+                each
+                for case in self._declared
+                if case.suite == suite and case.kind and not case.file_format
+                for each in (self._generated(case, framework) if case.generates else [case])
+            ]
         return self._cases[suite, framework]
 
-    def _expand(self, declared: NodeCases, framework: Tool) -> list[Case]:
-        if not self._frameworks.get(framework).has_node_cases or not self._selection.may_reach(
-            declared.suite
-        ):
+    def _generated(self, declared: Case, framework: Tool) -> Sequence[Case]:
+        if not self._selection.may_reach(declared.suite):
             return []
         try:
-            cases: list[Case] = list(node_cases.listed(declared, self._frameworks.get(framework)))
+            cases = self._kinds.of(declared).generated(declared, framework)
         except Lost as error:
             return [replace(declared, unlisted=str(error))]
-        self._listed[declared.suite, framework.label] = {case.id.lower() for case in cases}
+        if cases:
+            self._listed[declared.suite, framework.label] = {case.id.lower() for case in cases}
         return cases
 
     def _selected(self, case: Case, cell: Cell, timed: bool) -> bool:
-        return self._selection.takes(case, timed, partial(self._ops, case, cell))
+        return self._selection.takes(case, timed, partial(self._operators, case, cell))
 
-    def _ops(self, case: Case, cell: Cell) -> Iterable[str] | None:
-        framework = cell.framework
-        if isinstance(case, NodeCase):
-            return case.ops
+    def _operators(self, case: Case, cell: Cell) -> Iterable[str] | None:
+        """None if they cannot be found."""
         try:
-            host = self._frameworks.get(framework)
-            if isinstance(case, ModelCase):
-                return host.network_operators(as_data(case), cell.opset or cell.default_opset)
-            if isinstance(case, FileCase):
-                return self._files.given(case, framework).trial.model.ops
-            if not isinstance(case, OpCase):
-                return () if isinstance(case, Rung) else None
-            named = [step.op for step in case.program.steps]
-            if not (host.steps_are_operators or case.is_for(framework.version or "0")):
-                return named
-            return [*named, *host.program_operators(case)]
+            return None if case.unlisted else self._kinds.of(case).operators(case, cell)
         except (Lost, Invalid, UsageError):
             return None

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from nngate.cases.case import CHECK, FileCase, NodeCases, RecordedCase
 from nngate.cases.planned import Test
 from nngate.config.matrix import default_framework, default_precision
 from nngate.config.request import DEFAULT_TIMEOUT, Request
 from nngate.config.tools import reader
 from nngate.errors import shell_word
+from nngate.kinds.pool import kind_class
 
 _EARLIER_CASES = 20
 
@@ -15,18 +15,11 @@ _EARLIER_CASES = 20
 def repro(test: Test, request: Request, preceded_by: Sequence[str] = ()) -> str:
     case, cell = test.case, test.cell
     cases = [*dict.fromkeys([*preceded_by[-_EARLIER_CASES:], case.id])]
-    options: list[tuple[str, object]]
-    if isinstance(case, FileCase) and case.suite == CHECK:
-        paths = [case.typed or name if name == case.id else name for name in cases]
-        words = ["check", *(f"./{path}" if path.startswith("-") else path for path in paths)]
-        options = [*_file_options(case), ("latency", test.timed)]
-    elif isinstance(case, NodeCases):
-        words, options = ["run", case.suite], []
-    else:
-        words, options = ["run", *[test.suite] * test.timed], [("case", name) for name in cases]
+    kind = kind_class(case)
+    words, options = (["run", case.suite], []) if case.unlisted else kind.command(case, test, cases)
     usual = (
         reader(cell.framework.name, cell.framework.root)
-        if isinstance(case, FileCase)
+        if case.file_format
         else default_framework(cell.toolchain)
     )
     if cell.framework != usual:
@@ -37,11 +30,7 @@ def repro(test: Test, request: Request, preceded_by: Sequence[str] = ()) -> str:
     options.append(("target", cell.board and cell.target))
     if cell.precision != default_precision(cell.toolchain):
         options.append(("precision", cell.precision))
-    if isinstance(case, RecordedCase):
-        options += [
-            ("opset", test.opset != cell.default_opset and test.opset),
-            ("batch", test.batch != 1 and test.batch),
-        ]
+    options += kind.variant(test)
     options += [
         ("timeout", request.timeout != DEFAULT_TIMEOUT and f"{request.timeout:g}"),
         ("memory", request.memory),
@@ -59,23 +48,3 @@ def repro(test: Test, request: Request, preceded_by: Sequence[str] = ()) -> str:
                 else [flag, str(value)]
             )
     return " ".join(map(shell_word, ["nngate", *words]))
-
-
-def _file_options(case: FileCase) -> list[tuple[str, object]]:
-    how, labelled = case.preprocessing, case.labelled
-    return [
-        *(("inputs", inputs) for inputs, _ in case.data_sets),
-        ("labelled", labelled and labelled.folder),
-        ("labels", labelled and labelled.names),
-        ("max-accuracy-loss", labelled and f"{labelled.max_loss:g}"),
-        *(("expected", expected) for _, expected in case.data_sets),
-        *(("calibration", path) for path in case.calibration),
-        *(("shape", shape) for shape in case.shapes),
-        ("input-names", ",".join(case.input_names)),
-        ("output-names", ",".join(case.output_names)),
-        ("mean", ",".join(map(str, how.mean))),
-        ("scale", ",".join(map(str, how.scale))),
-        ("channel-order", how.bgr and "bgr"),
-        ("preprocess", how.by_converter and "converter"),
-        ("trust", case.trusted),
-    ]

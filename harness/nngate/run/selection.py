@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
-from nngate.cases.case import Case, ModelCase, NodeCases
+from nngate.cases.case import Case
 from nngate.config import timing
 from nngate.config.globs import matches
 from nngate.config.request import Request
@@ -39,7 +39,7 @@ class Selection:
         suite, request = case.partition("/")[0], self.request
         if request.suite and suite not in request.suite and suite not in self.timed_suites:
             return False
-        # The node cases have no ids yet.
+        # Generated cases have no ids yet.
         return (
             not request.case
             or case == f"{suite}/all"
@@ -53,9 +53,9 @@ class Selection:
     def takes(self, case: Case, timed: bool, ops_of: Callable[[], Iterable[str] | None]) -> bool:
         """`ops_of` gives None where it cannot tell: the test is then kept, to be reported."""
         request = self.request
-        globs = list(request.case) if isinstance(case, NodeCases) else self._globs(case.id, timed)
+        globs = list(request.case) if case.unlisted else self._globs(case.id, timed)
         # What has to be downloaded is left out of a bare smoke run, and not out of its own suite.
-        fetched = isinstance(case, ModelCase) and case.pretrained and case.suite in request.suite
+        fetched = case.downloads and case.suite in request.suite
         exactly = any(not _WILD & set(glob) for glob in globs)
         if case.tier not in ("smoke", request.tier) and not (fetched or exactly):
             return False

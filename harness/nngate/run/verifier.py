@@ -10,14 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nngate.cases.built import Trial
-from nngate.cases.case import FileCase, Rung
 from nngate.cases.planned import Test
 from nngate.config.matrix import Cell
 from nngate.errors import Invalid, Lost, UsageError, one_line
 from nngate.judge.baselines.baseline import Entry, Key
 from nngate.judge.compare import Judge
 from nngate.judge.verdict import settle, unexpected, verdict_of
-from nngate.kinds.file.file_judge import FileJudge
 from nngate.processes import backtrace
 from nngate.results import UNWORDED, Outcome, Result, Stage, Status, Verdict
 from nngate.run import canary, evidence, secrets, sim_vs_board
@@ -44,7 +42,7 @@ class Verifier:
         self._on_sim_and_board = len({cell.board is None for cell in cells}) > 1
 
     def verify(self, test: Test) -> Result:
-        if isinstance(test.case, Rung):
+        if test.case.checks_a_board:
             assert self._board_check
             result = self._board_check(self, test)
         else:
@@ -64,11 +62,8 @@ class Verifier:
                     return folders.enter_context(self._scratch.folder())
 
                 trial, judge = self.executor.trial(test, scratch())
-                if isinstance(test.case, FileCase):
-                    definition = self.executor.user_models.definition(
-                        test.case, test.cell.framework
-                    )
-                    trial = replace(trial, definition=definition)
+                definition = self.executor.kinds.of(test.case).definition(test.case, test, trial)
+                trial = replace(trial, definition=definition)
                 stage = Stage.CONVERT
                 result = self._judge(test, trial, judge, scratch, found)
         except Invalid as error:
@@ -172,8 +167,8 @@ class Verifier:
                 notes += _baseline_notes(entry, key in baseline.entries, baseline.subject.toolchain)
         if verdict is Verdict.KNOWN and entry and entry.lacks_words(outcome):
             notes.append(UNWORDED)
-        if isinstance(judge, FileJudge):  # A mismatch has it ask more references.
-            trial, found["reference"] = judge.trial, judge.trial.reference
+        trial = self.executor.kinds.of(test.case).as_judged(trial, judge)
+        found["reference"] = trial.reference
         folder = None
         try:
             if self._on_sim_and_board and attempt.outputs:

@@ -2,24 +2,20 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 
-from nngate.cases.case import Case, NodeCase, NodeCases, OpCase
+from nngate.cases.case import Case
 from nngate.cases.load import load_cases
 from nngate.config.matrix import Cell
 from nngate.config.project import Project
-from nngate.config.tools import split_label
-from nngate.errors import Invalid
+from nngate.config.tools import Tool, split_label
 from nngate.formats.registry import FORMATS, FRAMEWORKS
-from nngate.frameworks.base import Framework
 from nngate.judge.baselines.baseline import Baseline, Entry, Key, Subject
 from nngate.judge.baselines.store import BaselineStore
-from nngate.kinds import node_cases
+from nngate.kinds.pool import Kinds
 from nngate.results import Status
 from nngate.triage.outline import Outline
 
-_EVERYWHERE = {"int32", "int64", "bool"}  # Of shapes and masks, whatever a model computes in.
 _GLUE = {"Identity", "Const", "Constant", "Placeholder"}
 
 
@@ -42,7 +38,7 @@ class Advice:
     comparable: bool  # Whether the file has operators of the kind that baselines list.
 
 
-def advice(framework: Framework, project: Project, cell: Cell, model: Outline) -> Advice:
+def advice(kinds: Kinds, project: Project, cell: Cell, model: Outline) -> Advice:
     tool, store = cell.toolchain, BaselineStore(project)
     label = tool.table.baseline or tool.label
     subject = Subject(label, cell.precision, cell.target, tool.changed_options)
@@ -53,21 +49,22 @@ def advice(framework: Framework, project: Project, cell: Cell, model: Outline) -
     if own and not any(_is_small(key) for key, _ in _nearest(own, cell, model.opset)):
         own = None  # It would know of no trouble, for want of having tried.
     troubles = (
-        list(_troubles(framework, project, cell, model, own, others)) if own and comparable else []
+        list(_troubles(kinds, project, cell, model, own, others)) if own and comparable else []
     )
     names = [each.subject.toolchain for each in others]
     return Advice(str(subject), own.subject.toolchain if own else None, names, troubles, comparable)
 
 
 def _troubles(
-    framework: Framework,
+    kinds: Kinds,
     project: Project,
     cell: Cell,
     model: Outline,
     own: Baseline,
     others: list[Baseline],
 ) -> Iterator[Trouble]:
-    cases, held = _cases(framework, project), set(model.ops) | _GLUE
+    framework = kinds.frameworks.get(cell.framework)
+    cases, held = _small_cases(kinds, project, cell.framework), set(model.ops) | _GLUE
     failing: dict[tuple[tuple[str, ...], Status], list[tuple[Key, Entry]]] = defaultdict(list)
     totals: Counter[tuple[str, ...]] = Counter()
     for key, entry in _nearest(own, cell, model.opset):
@@ -76,7 +73,8 @@ def _troubles(
         if failed and entry.status is Status.UNSUPPORTED and refused in model.ops and not case:
             ops: tuple[str, ...] = (refused,)
         elif case and (failed or framework.steps_are_operators):
-            ops = _operators(framework, case, model)
+            tested = kinds.of(case).operators_tested(case, cell.framework, model.ops, model.types)
+            ops = tuple(sorted(set(tested) - _GLUE))
         else:
             continue
         if ops and held.issuperset(ops):
@@ -121,26 +119,8 @@ def _nearest(baseline: Baseline, cell: Cell, opset: int | None) -> list[tuple[Ke
     return list(chosen.values())
 
 
-def _cases(framework: Framework, project: Project) -> dict[str, Case]:
+def _small_cases(kinds: Kinds, project: Project, framework: Tool) -> dict[str, Case]:
     found: list[Case] = []
-    for case in load_cases(project).cases:
-        if isinstance(case, NodeCases) and framework.has_node_cases:
-            found += (c for c in node_cases.listed(case, framework) if len(c.ops) == 1)
-        elif isinstance(case, OpCase):
-            found.append(case)
-    return {case.id: case for case in found}
-
-
-def _operators(framework: Framework, case: Case, model: Outline) -> tuple[str, ...]:
-    """Nothing for a case in a type that the model does not have."""
-    usual = {*model.types, *_EVERYWHERE}
-    if isinstance(case, NodeCase):
-        fits = case.ops[0] in model.ops and usual.issuperset(node_cases.types_of(case))
-        return case.ops * fits
-    assert isinstance(case, OpCase)
-    if model.types and not usual.issuperset(data.dtype for data in case.program.data.values()):
-        return ()
-    ops = []
-    with suppress(Invalid):
-        ops = framework.program_operators(case)
-    return tuple(sorted(set(ops) - _GLUE))
+    for case in (case for case in load_cases(project).cases if case.kind):
+        found += kinds.of(case).generated(case, framework) if case.generates else [case]
+    return {case.id: case for case in found if kinds.of(case).is_small(case)}

@@ -12,7 +12,7 @@ from nngate.cases.forms import OLDEST_OPSET
 from nngate.cases.program import Program
 from nngate.data import normal
 from nngate.frameworks.base import Framework
-from nngate.kinds.op import op_cases
+from nngate.kinds.op.trials import bare_trial
 from nngate.resources.scratch import Scratch
 
 _MEANINGS: tuple[Callable[..., Any], ...] = (lambda x: np.maximum(x, 0), np.tanh)
@@ -29,4 +29,4 @@ def trials(
         values = program.draw(case.id)
         model = framework.build_program(case, format, opset, values, scratch.new_folder()).model
         expected = {program.outputs[0]: _MEANINGS[number](*values.values())}
-        yield replace(op_cases.bare_trial(case, model, values, expected), deep=True)
+        yield replace(bare_trial(case, model, values, expected), deep=True)

@@ -14,7 +14,7 @@ from nngate.config.tools import Tool
 from nngate.judge import tasks
 from nngate.judge.bounds import Bounds
 from nngate.judge.compare import compare
-from nngate.kinds.model.networks import Network, laid_out
+from nngate.kinds.model.network import Network, laid_out
 from nngate.results import Outcome, Stage, Status, WrongOutput
 from nngate.worker.values import Value
 

@@ -24,7 +24,7 @@ from nngate.judge.bounds import TABLE
 from nngate.judge.compare import compare
 from nngate.judge.goldens import Golden
 from nngate.kinds.model import model_judge
-from nngate.kinds.model.networks import Network
+from nngate.kinds.model.network import Network
 from nngate.results import Status
 
 Outputs = dict[str, Any]

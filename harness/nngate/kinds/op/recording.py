@@ -21,7 +21,7 @@ from nngate.frameworks.base import Framework
 from nngate.judge.bounds import step
 from nngate.judge.compare import compare
 from nngate.judge.goldens import Golden
-from nngate.kinds.op import op_cases
+from nngate.kinds.op import trials
 from nngate.oracles.oracle import Oracle
 from nngate.resources.scratch import Scratch
 from nngate.results import Status
@@ -79,9 +79,9 @@ def _of_oracles(
     def again(oracle: Oracle, values: Tensors) -> Tensors:
         with scratch.folder() as folder:
             other = framework.build_program(case, model.format, opset, values, folder).model
-            return oracle.outputs(op_cases.bare_trial(case, other, values))[0]
+            return oracle.outputs(trials.bare_trial(case, other, values))[0]
 
-    trial = op_cases.bare_trial(case, model, case.program.draw(case.id))
+    trial = trials.bare_trial(case, model, case.program.draw(case.id))
     for oracle in reversed(framework.oracles()):
         try:
             yield _Answer(oracle.name, opset, oracle.outputs(trial)[0], partial(again, oracle))
@@ -123,7 +123,7 @@ def _weighed(
     for answer in answers:
         model = models[answer.opset]
         found = [answer.outputs[name] for name in truth.outputs]
-        outcome = compare(truth.outputs, found, op_cases.bounds(case, model), model.random)
+        outcome = compare(truth.outputs, found, trials.bounds(case, model), model.random)
         if outcome.status is Status.PASS:
             agreeing.append(answer)
             continue
@@ -185,8 +185,6 @@ def _check_meaningful(
             else x
             for x in (found[name] for name in truth.outputs)
         ]
-    outcome = compare(
-        truth.outputs, narrowed, op_cases.bounds(case, model, precision), model.random
-    )
+    outcome = compare(truth.outputs, narrowed, trials.bounds(case, model, precision), model.random)
     if outcome.status is not Status.PASS:
         raise Lost(f"it means nothing in {precision}, so set down_to: rounded, {outcome.detail}")
