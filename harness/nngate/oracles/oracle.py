@@ -19,10 +19,13 @@ class Rejected(Lost):
 @dataclass(frozen=True)
 class Oracle:
     name: str  # Stored in goldens and results, so its text must not change.
-    code: str  # Two oracles with the same code cannot confirm each other.
+    code: str  # Names the implementation behind it.
     outputs: Callable[[Trial], list[Tensors]]  # For each sample. Raises Lost or Invalid.
     toolchain: Tool | None = None  # The toolchain that computes them, if one does.
     leads: bool = True  # False for an oracle that may only confirm another.
+
+    def can_confirm(self, other: "Oracle") -> bool:
+        return self.code != other.code
 
     def independent_of(self, toolchain: Tool) -> bool:
         return self.toolchain is None or self.toolchain.kind != toolchain.kind

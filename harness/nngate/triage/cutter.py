@@ -1,9 +1,9 @@
 """A model that is opened up: its real intermediate values, and any part of it as a trial."""
 
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +15,11 @@ from nngate.formats.base import ModelInfo
 from nngate.frameworks.pool import framework_class
 from nngate.judge import emptiness
 from nngate.judge.bounds import bounds_for
-from nngate.judge.compare import compare
+from nngate.oracles.agreement import Answer, ask, within
 from nngate.oracles.oracle import Oracle
-from nngate.results import Status
 from nngate.run.executor import Executor
 from nngate.triage.graph import Ends, Node, Wiring
 from nngate.worker.values import Value, type_name
-
-_Compute = Callable[[Model, Tensors], Tensors]
 
 
 class NoSuchPart(Exception):
@@ -44,6 +41,15 @@ class Part:
 
     def discard(self) -> None:
         shutil.rmtree(Path(self.facts["path"]).parent, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class InnerValues:
+    """The tensors inside a model, as one oracle computes them."""
+
+    oracle: Oracle
+    values: Tensors
+    agrees: bool  # Whether the model's outputs among them are the expected ones.
 
 
 def check_cuttable(test: Test) -> None:
@@ -70,42 +76,41 @@ class ModelCutter:
         self.wiring = Wiring(nodes, list(self._inputs), ends)
 
     @cached_property
-    def witness(self) -> tuple[str, _Compute, Tensors, bool]:
-        """Who computes the values inside; how; those values; whether it gives the outputs."""
-        found, faults = [], []
-        for name, compute in self._witnesses():
+    def inside(self) -> InnerValues:
+        """From the first oracle that gives the expected outputs, or else the first that answers."""
+        judge = within(bounds_for("fp32", self.whole), self.whole.model.random)
+        found, refusals = [], []
+        for oracle in self._framework.oracles():
             try:
-                values = self._inside(compute, self._inputs, self.wiring.tensors)
+                values = self._inner_values(oracle, self._inputs, self.wiring.tensors)
             except (Lost, Invalid) as error:
-                faults.append(str(error))
+                refusals.append(str(error))
                 continue
-            outputs = [values.get(name) for name in self._expected]
-            bounds = bounds_for("fp32", self.whole)
-            outcome = compare(self._expected, outputs, bounds, self.whole.model.random)
-            found.append((name, compute, values, outcome.status is Status.PASS))
-            if found[-1][3]:
+            differs = Answer(oracle, [values]).disagreement([Sample({}, self._expected)], judge)
+            found.append(InnerValues(oracle, values, agrees=not differs))
+            if not differs:
                 return found[-1]
         if not found:
-            raise Lost(f"no reference computes the values inside the model: {faults[0]}")
+            raise Lost(f"no reference computes the values inside the model: {refusals[0]}")
         return found[0]
 
     def values_for(self, inputs: Tensors, names: Sequence[str]) -> Tensors:
-        """The same values for another sample of the whole model."""
-        return self._inside(self.witness[1], self._by_tensor(inputs), names)
+        """The inner values for another sample of the whole model."""
+        return self._inner_values(self.inside.oracle, self._by_tensor(inputs), names)
 
     def part(self, nodes: Sequence[Node], ends: Ends) -> Part:
         """Fed what the whole model feeds it, and expected to give what it gives there."""
-        values = self.witness[2]
+        values = self.inside.values
         if not ends.outputs or not {*ends.inputs, *ends.constants, *ends.outputs} <= set(values):
             raise NoSuchPart
         feeds, expected = ({n: values[n] for n in names} for names in (ends.inputs, ends.outputs))
         return self._written(nodes, ends, feeds, expected, None)
 
     def varied(self, part: Part, feeds: Tensors, seed: int | None) -> Part:
-        """With other data or weights, for which the witness computes the outputs anew."""
+        """With other data or weights, for which the oracle computes the outputs anew."""
         draft = self._written(part.nodes, part.ends, feeds, dict.fromkeys(part.ends.outputs), seed)
         try:
-            expected = self.witness[1](draft.model, draft.sample.inputs)
+            expected = _outputs(self.inside.oracle, draft.model, draft.sample.inputs)
         except (Lost, Invalid) as error:
             raise NoSuchPart from error
         finally:
@@ -118,17 +123,14 @@ class ModelCutter:
         return self._written(part.nodes, part.ends, feeds, expected, seed)
 
     def dissent(self, part: Part) -> str:
-        """What another witness holds against the part's expected outputs."""
+        """Why another oracle does not confirm the part's expected outputs. Empty if all do."""
         trial = Trial(part.model, (part.sample,))
-        for name, compute in self._witnesses():
-            if name != self.witness[0]:
-                try:
-                    outputs = list(compute(part.model, part.sample.inputs).values())
-                except (Lost, Invalid):
-                    return f"{name} cannot run it, so one reference alone vouches for the outputs"
-                outcome = compare(part.sample.expected, outputs, bounds_for("fp32", trial))
-                if outcome.status is not Status.PASS:
-                    return f"{name} disagrees with the expected outputs: {outcome.detail}"
+        for oracle in filter(self.inside.oracle.can_confirm, self._framework.oracles()):
+            answer, name = ask(oracle, trial), oracle.name
+            if answer.refusal:
+                return f"{name} cannot run it, so one reference alone vouches for the outputs"
+            if found := answer.disagreement(trial.samples, within(bounds_for("fp32", trial))):
+                return f"{name} disagrees with the expected outputs: {found.outcome.detail}"
         return ""
 
     def trial(self, part: Part, format: str, calibration: Sequence[Tensors] = ()) -> Trial:
@@ -157,7 +159,7 @@ class ModelCutter:
     def _written(
         self, nodes: Sequence[Node], ends: Ends, feeds: Tensors, expected: Tensors, seed: int | None
     ) -> Part:
-        constants = {name: self.witness[2][name] for name in ends.constants}
+        constants = {name: self.inside.values[name] for name in ends.constants}
         try:
             facts = self._cut(nodes, feeds, constants, expected, seed)
         except Invalid as error:
@@ -185,7 +187,7 @@ class ModelCutter:
         keys, folder = [node.key for node in nodes], str(self._scratch.new_folder())
         return dict(self._ask("cut", folder=folder, keys=keys, seed=seed, **tensors))
 
-    def _inside(self, compute: _Compute, inputs: Tensors, names: Sequence[str]) -> Tensors:
+    def _inner_values(self, oracle: Oracle, inputs: Tensors, names: Sequence[str]) -> Tensors:
         inner = [name for name in names if name not in inputs]
         if not inner:
             return inputs
@@ -193,15 +195,9 @@ class ModelCutter:
             return {**inputs, **self._ask("values", inputs=dict(inputs), names=inner)}
         opened = Model.from_facts(self._cut(self.wiring.nodes, inputs, {}, dict.fromkeys(inner)))
         try:
-            return {**inputs, **compute(opened, inputs)}
+            return {**inputs, **_outputs(oracle, opened, inputs)}
         finally:
             opened.path.unlink()
-
-    def _witnesses(self) -> list[tuple[str, _Compute]]:
-        def compute(oracle: Oracle, model: Model, inputs: Tensors) -> Tensors:
-            return oracle.outputs(Trial(model, (Sample(inputs),)))[0]
-
-        return [(oracle.name, partial(compute, oracle)) for oracle in self._framework.oracles()]
 
     def _by_tensor(self, inputs: Tensors) -> Tensors:
         ports = self.whole.model.inputs
@@ -212,6 +208,10 @@ class ModelCutter:
 
     def _ask(self, method: str, **arguments: Any) -> Any:
         return self._framework.ask(method, model=str(self.whole.model.path), **arguments)
+
+
+def _outputs(oracle: Oracle, model: Model, inputs: Tensors) -> Tensors:
+    return oracle.outputs(Trial(model, (Sample(inputs),)))[0]
 
 
 def _forms(values: Tensors) -> dict[str, Any]:

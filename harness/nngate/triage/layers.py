@@ -28,7 +28,7 @@ _NOISELESS_DB = 150.0
 def examine(executor: Executor, test: Test, tell: Callable[[str], None]) -> list[LayerError]:
     """On the first sample. Raises Lost or Invalid."""
     cutter = ModelCutter(executor, test)
-    wiring, whole, exact = cutter.wiring, cutter.whole, cutter.witness[2]
+    wiring, whole, exact = cutter.wiring, cutter.whole, cutter.inside.values
     layers = [
         (nodes, ends)
         for nodes in _grouped(wiring)

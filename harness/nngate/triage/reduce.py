@@ -57,7 +57,7 @@ class _Opening(threading.Thread):
         began = time.monotonic()
         try:
             self._found = self._open()
-            _ = self._found.witness
+            _ = self._found.inside
         except Exception as error:
             self._found = error
         self.seconds = time.monotonic() - began
@@ -103,8 +103,8 @@ class Reduction:
         self._check_setup(controls)
         for_one_node = time.monotonic() - began
         cutter = self._cutter = opening.cutter()
-        self.reference, _, _, agrees = cutter.witness
-        if not agrees and self._original.status is Status.MISMATCH:
+        self.reference = cutter.inside.oracle.name
+        if not cutter.inside.agrees and self._original.status is Status.MISMATCH:
             raise Lost(
                 f"{self.reference} does not give the expected outputs either, so they or the "
                 "model are at fault, and no node of the toolchain's"

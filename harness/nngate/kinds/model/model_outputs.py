@@ -13,7 +13,7 @@ import numpy as np
 
 from nngate import cache
 from nngate.cases import tensorfile
-from nngate.cases.built import Sample, Trial
+from nngate.cases.built import Sample, Tensors, Trial
 from nngate.cases.network import photos
 from nngate.cases.network.forward import forward, walk
 from nngate.errors import Lost
@@ -25,7 +25,8 @@ from nngate.judge.compare import compare
 from nngate.judge.goldens import Golden
 from nngate.kinds.model import model_judge
 from nngate.kinds.model.network import Network
-from nngate.results import Status
+from nngate.oracles.agreement import ask
+from nngate.results import Outcome, Status
 
 Outputs = dict[str, Any]
 NUMPY = "NumPy in float64"
@@ -38,7 +39,7 @@ def agreed(network: Network, builder: Framework, whole: bool) -> Golden:
 
 
 def expected(network: Network, builder: Framework, batch: int) -> tuple[Outputs, str]:
-    """The outputs, channels first, and who vouches for them."""
+    """The outputs, channels first, and the oracles that agree on them."""
     golden = goldens.load(network.project, network.case)
     if batch == 1 and list(golden.outputs) == network.case.outputs:
         return dict(golden.outputs), golden.reference
@@ -63,7 +64,7 @@ def _cached(network: Network, builder: Framework, items: range) -> Outputs:
 
 
 def _computed(network: Network, builder: Framework, items: range) -> Outputs:
-    """One item at a time, so that no fault with batches can reach them."""
+    """The outputs, computed one item at a time, so that a fault with batches cannot affect them."""
     layers, format = network.case.layers, FORMATS[builder.native_format]
     model = network.built(builder, format.name, format.default_opset, 1).model
     samples = []
@@ -74,15 +75,14 @@ def _computed(network: Network, builder: Framework, items: range) -> Outputs:
         )
         typed = {port.name: exact[port.name].astype(port.dtype) for port in model.outputs}
         samples.append(Sample(inputs, typed).in_order_of(model))
-    answers = builder.oracles()[0].outputs(Trial(model, tuple(samples)))
-    for item, sample, answer in zip(items, samples, answers, strict=True):
-        outcome = model_judge.judge(
-            network, builder.tool, sample, list(answer.values()), TABLE["fp32"]
-        )
-        if outcome.status is not Status.PASS:
-            who = f"{NUMPY} and {builder.oracles()[0].name}"
-            raise Lost(
-                f"{who} disagree on item {item}: {'; '.join([outcome.detail, *outcome.notes[:1]])}"
-            )
+
+    def judge(sample: Sample, outputs: Tensors) -> Outcome:
+        values = list(outputs.values())
+        return model_judge.judge(network, builder.tool, sample, values, TABLE["fp32"])
+
+    answer = ask(builder.oracles()[0], Trial(model, tuple(samples)))
+    if found := answer.disagreement(samples, judge):
+        who = f"{NUMPY} and {answer.oracle.name}"
+        raise Lost(f"{who} disagree on item {items[found.sample]}: {found.words}")
     stacks: Any = [sample.expected for sample in samples]
     return {name: np.concatenate([each[name] for each in stacks]) for name in stacks[0]}

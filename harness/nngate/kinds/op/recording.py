@@ -1,7 +1,7 @@
 """Finds the outputs of an op case or a pattern that independent implementations agree on.
 
-The witnesses are ONNX's reference evaluator and onnxruntime with optimisations off, at every form
-of the case, or else TensorFlow; and the case's own NumPy, which alone can settle a dispute.
+The oracles are the framework's, at every form of the case, and the case's own NumPy. Only NumPy can
+settle a dispute.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from nngate.cases.built import Model, Tensors
+from nngate.cases.built import Model, Sample, Tensors
 from nngate.cases.case import OpCase
 from nngate.cases.dtypes import numpy_type
 from nngate.errors import Invalid, Lost, one_line
@@ -22,6 +22,7 @@ from nngate.judge.bounds import step
 from nngate.judge.compare import compare
 from nngate.judge.goldens import Golden
 from nngate.kinds.op import trials
+from nngate.oracles.agreement import Answer, ask, within
 from nngate.oracles.oracle import Oracle
 from nngate.resources.scratch import Scratch
 from nngate.results import Status
@@ -31,11 +32,20 @@ NUMPY = "NumPy, from the specification"
 
 
 @dataclass(frozen=True)
-class _Answer:
-    witness: str
+class _Vote:
+    """An oracle's answer to one form of the case."""
+
+    answer: Answer
     opset: int | None
-    outputs: Tensors
-    again: Callable[[Tensors], Tensors] | None = None  # What it says to other values.
+    again: Callable[[Tensors], Tensors]  # Its outputs for other values.
+
+    @property
+    def name(self) -> str:
+        return self.answer.oracle.name
+
+    @property
+    def outputs(self) -> Tensors:
+        return self.answer.outputs[0]
 
 
 def agreed(
@@ -48,17 +58,17 @@ def agreed(
         opset: framework.build_program(case, format, opset, values, folder).model
         for opset in framework.golden_opsets(case)
     }
-    answers = [
-        answer
+    votes = [
+        vote
         for opset, model in models.items()
-        for answer in _of_oracles(framework, scratch, case, opset, model, refusals)
+        for vote in _of_oracles(framework, scratch, case, opset, model, refusals)
     ]
     model = next(iter(models.values()))
     settled = _of_numpy(case, model, values)
-    if not (settled or answers):
+    if not (settled or votes):
         raise Lost(f"no implementation runs it: {refusals[0]}")
-    truth = settled or answers[0]
-    golden = _weighed(case, truth, answers, models, refusals)
+    truth = settled or votes[0]
+    golden = _weighed(case, truth, votes, models, refusals)
     for opset, each in models.items():
         _check_shapes(each, golden.outputs)
         if opset and any(port.shape is None for port in each.outputs):
@@ -75,7 +85,7 @@ def _of_oracles(
     opset: int | None,
     model: Model,
     refusals: list[str],
-) -> Iterator[_Answer]:
+) -> Iterator[_Vote]:
     def again(oracle: Oracle, values: Tensors) -> Tensors:
         with scratch.folder() as folder:
             other = framework.build_program(case, model.format, opset, values, folder).model
@@ -83,13 +93,14 @@ def _of_oracles(
 
     trial = trials.bare_trial(case, model, case.program.draw(case.id))
     for oracle in reversed(framework.oracles()):
-        try:
-            yield _Answer(oracle.name, opset, oracle.outputs(trial)[0], partial(again, oracle))
-        except (Lost, Invalid) as error:
-            refusals.append(f"at opset {opset}, {one_line(error, 200)}")
+        answer = ask(oracle, trial)
+        if answer.refusal:
+            refusals.append(f"at opset {opset}, {one_line(answer.refusal, 200)}")
+        else:
+            yield _Vote(answer, opset, partial(again, oracle))
 
 
-def _of_numpy(case: OpCase, model: Model, values: Tensors) -> _Answer | None:
+def _of_numpy(case: OpCase, model: Model, values: Tensors) -> _Vote | None:
     types = {port.name: numpy_type(port.dtype) for port in model.outputs}
 
     def typed(result: Any, name: str) -> Value:
@@ -109,43 +120,42 @@ def _of_numpy(case: OpCase, model: Model, values: Tensors) -> _Answer | None:
         return {n: typed(r, n) for n, r in zip(case.program.outputs, results, strict=False)}
 
     outputs = compute(values)
-    return _Answer(NUMPY, None, outputs, compute) if outputs else None
+    oracle = Oracle(NUMPY, "numpy", lambda _: [outputs])
+    return _Vote(Answer(oracle, [outputs]), None, compute) if outputs else None
 
 
 def _weighed(
     case: OpCase,
-    truth: _Answer,
-    answers: Sequence[_Answer],
+    truth: _Vote,
+    votes: Sequence[_Vote],
     models: Mapping[int | None, Model],
     refusals: Sequence[str],
 ) -> Golden:
     agreeing, disputes = [truth], []
-    for answer in answers:
-        model = models[answer.opset]
-        found = [answer.outputs[name] for name in truth.outputs]
-        outcome = compare(truth.outputs, found, trials.bounds(case, model), model.random)
-        if outcome.status is Status.PASS:
-            agreeing.append(answer)
-            continue
-        where = f" at opset {answer.opset}" if answer.opset else ""
-        words = "; ".join([outcome.detail, *outcome.notes[:1]])
-        disputes.append((answer, f"{answer.witness}{where} differs from {truth.witness}: {words}"))
-    confirmed = {answer.opset for answer in agreeing if answer.witness != NUMPY}
-    for answer, words in disputes:
-        if truth.witness != NUMPY:
+    for vote in votes:
+        model = models[vote.opset]
+        judge = within(trials.bounds(case, model), model.random)
+        if found := vote.answer.disagreement([Sample({}, truth.outputs)], judge):
+            where = f" at opset {vote.opset}" if vote.opset else ""
+            disputes.append((vote, f"{vote.name}{where} differs from {truth.name}: {found.words}"))
+        else:
+            agreeing.append(vote)
+    confirmed = {vote.opset for vote in agreeing if vote.name != NUMPY}
+    for vote, words in disputes:
+        if truth.name != NUMPY:
             raise Lost(f"{words}. Settle it in NumPy, or leave it out")
-        if answer.opset not in confirmed:
+        if vote.opset not in confirmed:
             raise Lost(f"{words}, and nothing else confirms that form")
-    names = tuple(dict.fromkeys(answer.witness for answer in agreeing))
-    if len(names) < 2:
+    names = tuple(dict.fromkeys(vote.name for vote in agreeing))
+    if not any(vote.answer.oracle.can_confirm(truth.answer.oracle) for vote in agreeing):
         raise Lost(f"only {names[0]} answers: {refusals[0] if refusals else 'give it a meaning'}")
-    if truth.witness != NUMPY and (unrun := [n for n in models if n not in confirmed]):
+    if truth.name != NUMPY and (unrun := [n for n in models if n not in confirmed]):
         why = next(words for words in refusals if words.startswith(f"at opset {unrun[0]},"))
         raise Lost(f"nothing runs it {why}")
     random = next(iter(models.values())).random
     # Of a random output, only the shape and the type are kept.
     outputs = {n: np.zeros_like(x) if n in random else x for n, x in truth.outputs.items()}
-    return Golden(outputs, names, tuple(dict.fromkeys(answer.witness for answer, _ in disputes)))
+    return Golden(outputs, names, tuple(dict.fromkeys(vote.name for vote, _ in disputes)))
 
 
 def _check_shapes(model: Model, outputs: Tensors) -> None:
@@ -159,9 +169,9 @@ def _check_shapes(model: Model, outputs: Tensors) -> None:
 
 
 def _check_meaningful(
-    case: OpCase, model: Model, truth: _Answer, values: Tensors, precision: str
+    case: OpCase, model: Model, truth: _Vote, values: Tensors, precision: str
 ) -> None:
-    """Where rounding the data alone fails the case, a toolchain would be blamed for the case."""
+    """Raise Lost if rounding the data alone fails the case: any toolchain would fail it."""
 
     def rounded(name: str, value: Any) -> Value:
         if case.program.data[name].dtype != "float32":
@@ -172,7 +182,6 @@ def _check_meaningful(
         constant = name not in case.program.inputs
         return np.asarray(value if constant else np.round(value / size) * size, np.float32)
 
-    assert truth.again
     found = None
     with suppress(Lost, Invalid), np.errstate(over="ignore"):
         found = truth.again({name: rounded(name, value) for name, value in values.items()})
