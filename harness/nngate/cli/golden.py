@@ -47,7 +47,7 @@ def _examine(request: Request, *, record: bool, force: bool) -> int:
     from nngate.cases.planned import Test
     from nngate.config.project import Project
     from nngate.config.settings import MatrixRow
-    from nngate.formats.registry import FRAMEWORKS
+    from nngate.formats.registry import FORMATS, FRAMEWORKS
     from nngate.kinds.pool import Kinds
     from nngate.resources import Resources
     from nngate.run.plan import Planner
@@ -58,9 +58,10 @@ def _examine(request: Request, *, record: bool, force: bool) -> int:
     with Resources() as resources:
         # A golden is the same for every framework, so the first that builds its case will do.
         shard, request = request.shard, replace(request, shard=None)
-        row = MatrixRow(framework=FRAMEWORKS, toolchain=("onnxruntime",))
+        usual = {each.reader: each.default_toolchain for each in FORMATS.values()}
+        rows = [MatrixRow(framework=(name,), toolchain=(usual[name],)) for name in FRAMEWORKS]
         planner = Planner(
-            Project(project.root, project.settings.model_copy(update={"matrix": (row,)})),
+            Project(project.root, project.settings.model_copy(update={"matrix": rows})),
             request,
             resources,
         )

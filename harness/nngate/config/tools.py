@@ -8,6 +8,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from packaging.version import InvalidVersion, Version
+from pydantic import TypeAdapter, ValidationError
 
 from nngate.cache import digest
 from nngate.config import facts as adapters
@@ -22,6 +23,7 @@ from nngate.formats.registry import FORMATS, FRAMEWORKS
 COMMAND = "command"
 # The options that every toolchain has, and that the host acts on.
 _COMMON: dict[str, Any] = {"env": {}, "format": "", "converter": "", "cpu_fallback": "allow"}
+_TYPE_NAMES = {dict: "a table", list: "a list", str: "a string", bool: "true or false"}
 
 
 @dataclass(frozen=True)
@@ -195,9 +197,11 @@ def _changed_options(given: dict[str, Any], facts: Facts, where: str) -> dict[st
         default = defaults[key]
         if isinstance(default, list) and isinstance(value, str):
             value = [value]
-        if type(value) is not type(default) and (type(value), type(default)) != (int, float):
-            names = {dict: "a table", list: "a list", str: "a string", bool: "true or false"}
-            raise UsageError(f"{where}: {key} must be {names.get(type(default), 'a number')}")
+        try:
+            TypeAdapter(type(default)).validate_python(value, strict=True)
+        except ValidationError as error:
+            wanted = _TYPE_NAMES.get(type(default), "a number")
+            raise UsageError(f"{where}: {key} must be {wanted}") from error
         if key in choices:
             value = value.lower()
             if value not in choices[key]:

@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from rich.cells import cell_len
+
 from nngate.errors import escaped, one_line
 from nngate.report import causes, compatibility, layers, timings
 from nngate.report.summary import (
@@ -69,10 +71,11 @@ def ending(summary: Summary) -> str:
 
 def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     """The first column to the left, and the figures to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for first, *rest in rows:
-        cells = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))
-        yield "  ".join([first.ljust(widths[0]), *cells]).rstrip()
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        figures = (gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True))
+        yield "  ".join([row[0] + gaps[0], *figures]).rstrip()
 
 
 def by_toolchain(results: Sequence[Result]) -> list[list[str]]:

@@ -19,7 +19,7 @@ from nngate.config.facts import WORKER
 from nngate.errors import UsageError, one_line, shell_word
 from nngate.files import write_atomically
 from nngate.formats.model_file import ModelFile
-from nngate.formats.registry import FORMATS
+from nngate.formats.registry import FORMATS, FRAMEWORKS
 from nngate.judge import parts
 from nngate.processes.log import decoded
 from nngate.report import templates
@@ -34,7 +34,12 @@ from nngate.worker.ort_config import session_entries
 
 FORMAT = 1
 _RECORD, _ADAPTER, _PARTS = "reduced.json", "adapter.zip", "_parts.py"
-_CUT_FORMATS = ("onnx", "pb")
+# The formats in which a framework writes a part of a model, as one file.
+_CUT_FORMATS = [
+    each.name
+    for each in FORMATS.values()
+    if each.reader in FRAMEWORKS and each.suffixes and each.exports[0] == each.name
+]
 _NAMES = (
     *(f"model.{name}" for name in _CUT_FORMATS),
     "inputs.npz",
