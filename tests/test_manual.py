@@ -22,7 +22,8 @@ from nngate.cli import app
 
 pytestmark = pytest.mark.slow
 PAGES = {
-    page.name: page.read_text() for page in [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")]
+    page.name: page.read_text(encoding="utf-8")
+    for page in [*CHECKOUT.glob("README*.md"), *CHECKOUT.glob("docs/*.md")]
 }
 EXAMPLES = CHECKOUT / "examples"
 
@@ -57,7 +58,7 @@ def test_every_other_command_has_only_real_options_and_every_name_and_link_is_th
             while hasattr(command, "commands"):
                 command = command.commands[words.pop(0)]
             command.make_context("nngate", words)
-        home = CHECKOUT / ("" if page == "README.md" else "docs")
+        home = CHECKOUT / ("" if page.startswith("README") else "docs")
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
             target = home / (file or page)
             assert target.exists(), f"{page}: {file}"
