@@ -76,6 +76,12 @@ def wait_until(condition, seconds=120):
         time.sleep(0.05)
 
 
+def heed_signals():
+    """A shell's background job ignores Ctrl-C, and nohup a hangup. Their children would too."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 @dataclass
 class Run:
     code: int
@@ -176,8 +182,7 @@ class Workspace:
             stderr=subprocess.PIPE,
             text=True,
             start_new_session=True,
-            # A shell's background job ignores Ctrl-C, and its children would too.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            preexec_fn=heed_signals,
         )
         self._started[process.pid] = began
         return process
