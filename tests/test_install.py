@@ -27,6 +27,7 @@ def call(*command, cwd):
     subprocess.run(command, cwd=cwd, check=True, env={**os.environ, **uv_settings()[1]})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_nngate_runs_its_own_project(project, tmp_path, source):
     uv, clone, venv = find_uv_bin(), tmp_path / "clone", tmp_path / "an env"

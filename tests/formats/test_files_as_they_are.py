@@ -23,6 +23,7 @@ RAMP = np.arange(256).reshape(16, 16)
 GBK = os.fsdecode("模型".encode("gbk"))
 
 
+@pytest.mark.slow
 def test_deep_and_float_pictures_are_read_as_they_look(project, wrong):
     stored = {
         "float.tiff": np.float32(RAMP / 255),
@@ -67,6 +68,7 @@ def test_a_picture_that_cannot_be_read_as_it_looks_is_refused(project):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("link", [os.symlink, os.link], ids=["symbolic", "hard"])
 def test_external_data_may_be_a_link_as_in_hugging_faces_cache(project, wrong, link):
     blobs, snapshot = project.root / "blobs", project.root / "snapshot"
@@ -97,6 +99,7 @@ def test_its_name_may_be_spelt_as_macos_does(project, wrong):
     assert project.nngate("check", path).code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["模型 [v2]", "a::b", GBK], ids=["brackets", "colons", "gbk"])
 def test_a_project_may_lie_in_a_folder_of_any_name(project, name):
     project.root = project.root / name
@@ -115,6 +118,7 @@ def test_a_project_may_lie_in_a_folder_of_any_name(project, name):
     assert project.nngate("run", "--case=models/m", "-n", "1").code == (4 if name == GBK else 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", [GBK, "two  spaces\u3000wide", "it's\x1b[2J\n\\x41"], ids=["gbk", "spaces", "controls"]
 )

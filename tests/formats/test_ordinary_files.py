@@ -199,6 +199,7 @@ def test_units_and_letter_case(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_operators_and_toolchains_in_any_letter_case(project):
     refused = {"faults": {"*": "refuse"}}
     assert project.faulty("--case=ops/conv/3x3", **refused).only["case"] == "ops/Conv/3x3"

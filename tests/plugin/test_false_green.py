@@ -74,7 +74,12 @@ def test_an_empty_selection_under_plain_pytest_is_not_saved_by_other_tests(proje
     ("instead", "why", "more"),
     [
         ("pytest.skip('no licence')", "pytest skipped it: no licence", []),
-        ("pytest.skip('no licence')", "pytest skipped it: no licence", ["-n", "2"]),
+        pytest.param(
+            "pytest.skip('no licence')",
+            "pytest skipped it: no licence",
+            ["-n", "2"],
+            marks=pytest.mark.slow,
+        ),
         ("pytest.xfail('later')", "pytest skipped it", []),
         ("pass", "did not call gate.verify", []),
         ("os._exit(0)", "crashed while running", ["-n", "1"]),

@@ -134,7 +134,7 @@ def test_a_flaky_error_fails_only_a_strict_run_and_is_never_accepted(project):
         (signal.SIGINT, []),
         (signal.SIGTERM, []),
         (signal.SIGKILL, []),
-        (signal.SIGKILL, ["-n", "1"]),
+        pytest.param(signal.SIGKILL, ["-n", "1"], marks=pytest.mark.slow),
     ],
     ids=["ctrl-c", "sigterm", "sigkill", "sigkill-xdist"],
 )

@@ -1,9 +1,12 @@
 import time
 
+import pytest
+
 from kit import wait_until
 from scripts import SCRIPTED, WAITS, scripted, suspended
 
 
+@pytest.mark.slow
 def test_the_time_for_which_a_run_is_suspended_is_not_the_toolchains(project):
     scripted(project, f"{WAITS}; sleep 0.3")
     started = project.start("check", project.model("m"), *project.data(), SCRIPTED, "--timeout=3")

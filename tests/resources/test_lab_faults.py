@@ -36,6 +36,7 @@ def peak_mib(project, *arguments):
     return run, int(run.stderr.split()[-1])
 
 
+@pytest.mark.slow
 def test_many_pictures_take_no_more_memory_than_a_few(project):
     for number in range(120):  # 3 MiB each, as the model takes them.
         folder = project.root / f"set/{number % 3}"
@@ -49,6 +50,7 @@ def test_many_pictures_take_no_more_memory_than_a_few(project):
     assert peak < 250
 
 
+@pytest.mark.slow
 def test_a_large_mismatch_takes_a_few_times_its_size(project, wrong):
     text = "(float[32,1024,1024] x) => (float[32,1024,1024] y) { y = Neg(x) }"
     x = np.random.RandomState(0).random_sample((32, 1024, 1024)).astype(np.float32)
@@ -68,6 +70,7 @@ def test_a_limit_that_our_own_tensors_fill_is_not_the_toolchains_oom(project, wr
     assert (run.only["status"], "--memory" in run.only["detail"]) == ("lost", True)
 
 
+@pytest.mark.slow
 def test_the_timeout_is_for_each_sample(project, wrong):
     (project.root / "set").mkdir()
     for number in range(8):

@@ -3,6 +3,8 @@
 import json
 from xml.etree import ElementTree
 
+import pytest
+
 from kit import CHECKOUT, cases, wait_until
 
 CONTRACT = """format id suite case ops framework toolchain opset batch precision target options
@@ -70,6 +72,7 @@ def test_accept_refuses_results_with_lines_missing(project):
     assert "1 of the run's 2 results" in project.nngate("accept", "nngate-results").refusal()
 
 
+@pytest.mark.slow
 def test_plain_pytest_takes_the_same_options_and_groups_failures(project):
     project.write("conftest.py", (CHECKOUT / "conftest.py").read_text())
     project.write("suites/test_spec.py", (CHECKOUT / "suites/test_spec.py").read_text())

@@ -77,6 +77,7 @@ def test_a_shard_that_pytest_narrowed_does_not_stand_for_a_whole_one(project):
     assert project.nngate("report", "1", "2").code == 6
 
 
+@pytest.mark.slow
 def test_whether_anything_passed_is_asked_of_the_whole(project):
     for faults, merged in (({"neg": "error"}, 0), ({"*": "error"}, 1)):
         project.faulty(*TWO, faults=faults)
@@ -119,6 +120,19 @@ def test_a_typed_selection_runs_its_part_and_says_so(project):
     assert (again.column("case"), again.code) == (["spec/test_neg"], 0)
 
 
+@pytest.fixture(scope="module")
+def passed(new_workspace):
+    run = new_workspace().nngate("run", *TWO)
+    assert run.code == 0, run.text
+    return run.folder
+
+
+@pytest.fixture
+def earlier_green(project, passed):
+    shutil.copytree(passed, project.root / "nngate-results")
+    assert is_green(project)
+
+
 def is_green(project):
     folder = project.root / "nngate-results"
     published = [
@@ -133,8 +147,7 @@ def is_green(project):
     [["run", "--toolchain=nonesuch"], ["run", "--tolchain=x"], ["check", "nowhere.onnx"]],
     ids=" ".join,
 )
-def test_a_refused_run_leaves_no_earlier_green_and_loses_nothing(project, refused):
-    project.nngate("run", *TWO)
+def test_a_refused_run_leaves_no_earlier_green_and_loses_nothing(project, earlier_green, refused):
     assert project.nngate(*refused).code == 4
     assert not is_green(project)
 
@@ -144,8 +157,7 @@ def test_a_refused_run_leaves_no_earlier_green_and_loses_nothing(project, refuse
     assert "2 " in project.nngate("accept", "nngate-results").stdout
 
 
-def test_help_and_a_listing_leave_the_earlier_run_alone(project):
-    project.nngate("run", *TWO)
+def test_help_and_a_listing_leave_the_earlier_run_alone(project, earlier_green):
     assert (
         project.nngate("run", "--help").code == project.nngate("run", *TWO, "--", "--co").code == 0
     )
@@ -153,8 +165,7 @@ def test_help_and_a_listing_leave_the_earlier_run_alone(project):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP], ids=lambda each: each.name)
-def test_a_check_that_is_cancelled_early_leaves_no_earlier_green(project, number):
-    project.nngate("run", *TWO)
+def test_a_check_that_is_cancelled_early_leaves_no_earlier_green(project, earlier_green, number):
     os.mkfifo(pipe := project.root / "in.npz")
     check = project.start("check", project.model("m"), "--inputs", pipe)
     with pipe.open("wb"):  # It opens once the command has come to read its inputs.

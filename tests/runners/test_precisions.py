@@ -92,6 +92,7 @@ def test_a_fallback_to_the_cpu_is_recorded_and_can_be_made_a_failure(project):
     assert run.column("cpu_ops") == [["Negative"], ["Negative"], None]
 
 
+@pytest.mark.slow
 def test_a_compiled_openvino_model_is_checked_against_expected(project):
     project.settings(
         "[[tolerance]]\ncase = '*.onnx'\nrtol = 0\natol = 0\nreason = 'to keep the evidence'"

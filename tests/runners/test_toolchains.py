@@ -1,6 +1,7 @@
 """The built-in adapters against the real packages, with bugs that those really have."""
 
 import numpy as np
+import pytest
 
 from kit import FAULTY, cases
 
@@ -38,6 +39,7 @@ def test_openvino_crashes_are_recorded_and_the_run_goes_on(project):
     assert run.column("signal")[1] == "SIGFPE"
 
 
+@pytest.mark.slow
 def test_openvino_computes_resnet50_in_real_fp32(project):
     run = project.nngate("run", "--case=models/resnet50/64", "--toolchain=openvino", "--strict")
     assert run.code == 0

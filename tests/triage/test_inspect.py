@@ -1,6 +1,7 @@
 import json
 
 import openvino
+import pytest
 
 NETWORK = """(float[N,3,8,8] x) => (float[N,3,8,8] y) {
     a = Relu(x) b = Dropout(a) y = Relu(b)
@@ -38,6 +39,7 @@ def test_an_invalid_model_is_still_shown_and_junk_is_refused(project):
     assert "not an ONNX model" in project.nngate("inspect", "junk.onnx").refusal()
 
 
+@pytest.mark.slow
 def test_baselines_tell_what_fails_and_which_release_is_free_of_it(project):
     for version, faults in (("1.0", {}), ("2.0", {"relu": "segv"})):
         how = {"faults": faults, "env": {"FAULTY_VERSION": version}}
