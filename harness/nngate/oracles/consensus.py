@@ -83,7 +83,8 @@ class Consensus:
         if ally:
             note = f"{first.name} differs from both the toolchain and {ally.name}"
             return Expected(self._outputs(ally, self._every), (ally.name,), note)
-        raise Lost(f"no second implementation confirms {first.name}: {faults[0]}")
+        why = faults[0] if faults else "there is no other"
+        raise Lost(f"no second implementation confirms {first.name}: {why}")
 
     def _sides_with(self, oracle: Oracle, passes: Callable[[Sequence[Tensors]], bool]) -> bool:
         outputs = (
