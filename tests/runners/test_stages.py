@@ -11,7 +11,7 @@ from nngate.judge.compare import compare_trial
 COMPILER = """
     from nngate.worker.adapter import Toolchain, Unsupported
 
-    FACTS = {"formats": ["onnx"], "converts_only": True}
+    FACTS = {"formats": ["onnx"], "runs": False}
 
     class Adapter(Toolchain):
         def describe(self):
@@ -19,7 +19,7 @@ COMPILER = """
 
         def convert(self, job):
             if "refused" in job.model:
-                raise Unsupported("Neg", "no Neg")
+                raise Unsupported("no Neg", "Neg")
             return job.model
 """
 

@@ -70,7 +70,7 @@ class Facts(Table):
     precisions: Annotated[OneOrMore[Precision], Field(min_length=1)] = ("fp32",)
     converters: dict[str, _Converter] = Field(default_factory=dict)
     runtime: _Runtime | None = None
-    converts_only: bool = False
+    runs: bool = True
     channels_last: bool = False
     normalises: bool = False
     preload: bool = False

@@ -101,7 +101,7 @@ class AdapterRunner:
 
     @property
     def stages(self) -> tuple[Stage, ...]:
-        return (Stage.CONVERT,) if self._tool.facts.converts_only else ALL_STAGES
+        return ALL_STAGES if self._tool.facts.runs else (Stage.CONVERT,)
 
     def versions(self) -> dict[str, str]:
         found = self._worker().start()
