@@ -1,4 +1,4 @@
-"""The ladder that a new board climbs. A rung is tried only once all below it hold."""
+"""The steps (rungs) of a board's bring-up. A step runs only if all earlier ones pass."""
 
 import itertools
 import time
@@ -43,7 +43,7 @@ _HOST_ADVICE = "this failed on the host, and says nothing of the board: run the 
 
 @dataclass
 class _Round:
-    """One attempt at the repeated model, and what its answers came to."""
+    """One attempt at the repeated model, with its outputs and its failure, if any."""
 
     attempt: Attempt
     failure: Outcome | None
@@ -56,7 +56,7 @@ class Ladder:
         self._verifier, self._executor = verifier, verifier.executor
 
     def climb(self, test: Test, rung: Rung) -> Result:
-        """The rung's result. Each is climbed once in a run, by whichever process needs it first."""
+        """The rung's result. Each rung runs once per run, in the first process to need it."""
         for step in RUNGS[: RUNGS.index(rung.step) + 1]:
             own = replace(test, case=rung.beside(step))
             file = self._executor.scratch.shared / f"rung-{digest(own.id)}.json"
@@ -119,7 +119,7 @@ class Ladder:
         cases = [known[name] for name in ids]
         opset = cell.default_opset
         tests = [
-            # Once each: an answer that changes from run to run is for a higher rung to find.
+            # One run each: a later rung looks for outputs that change between runs.
             Test(case, cell, opset, 1 if isinstance(case, ModelCase) else None, runs=1)
             for case in cases
             if cell.framework.name in case.frameworks and cell.precision in case.precisions
@@ -129,7 +129,7 @@ class Ladder:
         return tests
 
     def _cases(self, test: Test, ids: Sequence[str]) -> Result:
-        """What the toolchain refuses on the host, or is known to get wrong, is not the board's."""
+        """Run the rung's cases. Known failures and refusals on the host are not counted."""
         passed, skipped = [], []
         for each in self._tests(test, ids):
             found = self._verifier.verify(each)
@@ -161,7 +161,7 @@ class Ladder:
         return self._verifier.result(test, outcome, Verdict.OK)
 
     def _rounds(self, test: Test, rung: Rung, repeats: int) -> Iterator[_Round]:
-        """Without end, each of the same input so many times, with every answer judged."""
+        """Yield attempts forever. Each runs one input `repeats` times and judges the outputs."""
         own, executor = self._tests(test, rung.cases["soak"])[0], self._executor
         with executor.scratch.folder() as scratch:
             once, judge = executor.trial(own, scratch)
@@ -191,7 +191,7 @@ class Ladder:
                 yield found
 
     def _listed_mismatch(self, test: Test, trial: Trial) -> Entry | None:
-        """The baseline's entry, if it says how wrong the case is. An unstable one does not."""
+        """The baseline's entry, if it records a mismatch. An unstable entry gives None."""
         label = self._executor.identify(test.cell)[0]
         baseline, _ = self._verifier.baselines.choose(test.cell, label)
         key = Key(test.case.id, test.cell.framework.label, trial.model.opset, test.batch)

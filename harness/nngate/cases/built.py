@@ -18,7 +18,7 @@ from nngate.worker.values import Value
 
 Tensors = Mapping[str, Value]
 Outputs = Sequence[Sequence[Value]]  # For each sample, its outputs in the model's order.
-# Of TensorFlow and OpenVINO, and then of TFLite. ONNX has none.
+# Stateful operators of TensorFlow and OpenVINO, then of TFLite. ONNX has none.
 _KEEPS_STATE = re.compile(
     r"Assign\w*|ResourceScatter\w+|ReadValue"
     r"|ASSIGN_VARIABLE|SVDF|(UNI|BI)DIRECTIONAL_SEQUENCE_\w+"
@@ -49,7 +49,7 @@ class Declared:
 
 @dataclass(frozen=True)
 class Range:
-    """Where the values of a random output may lie: `any`where between, or only at the `ends`."""
+    """The range of a random output: its values lie `any`where in it, or only at its `ends`."""
 
     low: NDArray[Any]
     high: NDArray[Any]
@@ -68,11 +68,11 @@ class Model:
     quantised: bool
     random: Mapping[str, Range | None]  # None where the range is unknown.
     sidecars: tuple[str, ...]  # Files that belong to it, relative to its folder.
-    doubt: str | None  # A complaint of the framework that counts only if the reference refuses too.
+    doubt: str | None  # A framework's complaint, which counts only if the oracle refuses too.
 
     @classmethod
     def from_facts(cls, facts: Mapping[str, Any]) -> "Model":
-        """From what a framework's worker says of it."""
+        """Make a Model from the description that a framework's worker returns."""
         return cls(
             path=Path(facts["path"]),
             format=facts["format"],
@@ -94,7 +94,7 @@ class Model:
         return named_alike or any(map(_KEEPS_STATE.fullmatch, self.ops))
 
     def copy_to(self, folder: Path) -> Path:
-        """Copy it, with the files that belong to it, and return the copy."""
+        """Copy the model and its sidecar files to `folder`, and return the copy's path."""
         if self.path.is_dir():
             return Path(shutil.copytree(self.path, folder / "model", copy_function=shutil.copyfile))
         own_name = FORMATS[self.format].keeps_file_name
@@ -133,7 +133,7 @@ def _reordered(tensors: Tensors, ports: Sequence[Declared]) -> Tensors:
 
 @dataclass(frozen=True)
 class Trial:
-    """All that an attempt needs."""
+    """A built case: the model, its inputs and its expected outputs."""
 
     model: Model
     samples: tuple[Sample, ...]
@@ -151,7 +151,7 @@ class Trial:
     stored_as: str = ""  # The coarser type in which the expected values were saved.
 
     def expecting(self, outputs: Sequence[Tensors]) -> "Trial":
-        """The same, with these expected outputs for each sample."""
+        """A copy of the trial, with these expected outputs for each sample."""
         pairs = zip(self.samples, outputs, strict=True)
         samples = (Sample(s.inputs, each, s.name).in_order_of(self.model) for s, each in pairs)
         return replace(self, samples=tuple(samples))

@@ -38,7 +38,7 @@ class Case:
     id: str
     suite: str
     tier: str = "smoke"
-    precisions: tuple[str, ...] = PRECISIONS  # Those in which it means something.
+    precisions: tuple[str, ...] = PRECISIONS  # The precisions in which the case is meaningful.
     tolerances: tuple[Tolerance, ...] = ()
     invalid_in: tuple[Requirement, ...] = ()
     unlisted: str = ""  # Why the cases that it generates could not be listed. Its test is lost.
@@ -50,7 +50,7 @@ class Case:
 
     @property
     def has_opsets(self) -> bool:
-        """Whether it may exist at some opsets and not at others."""
+        """Whether the case may exist at some opsets and not at others."""
         return False
 
     @property
@@ -67,7 +67,7 @@ class Case:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class NodeCases(Case):
-    """All of ONNX's node cases. Which those are is known once the onnx version is."""
+    """All of ONNX's node cases. They can be listed once the onnx version is known."""
 
     kind = "node"
     generates = True
@@ -104,7 +104,7 @@ class RecordedCase(Case):
 
     @cached_property
     def definition(self) -> str:
-        """Changes when what the case computes does, and never with the CPU."""
+        """A digest of what the case computes. It is the same on every CPU."""
         raise NotImplementedError
 
     @property
@@ -119,7 +119,7 @@ class OpCase(RecordedCase):
     kind = "op"
 
     program: Program
-    operator: str = ""  # The one that it is a case of. A pattern has none.
+    operator: str = ""  # The operator under test. Empty for a pattern.
     since: str = ""  # The first and the last opset, or TensorFlow release, that it is for.
     until: str = ""
 
@@ -208,7 +208,7 @@ class Rung(Case):
     checks_a_board = True
 
     step: str
-    cases: Mapping[str, tuple[str, ...]]  # The ids of those that each step runs.
+    cases: Mapping[str, tuple[str, ...]]  # The ids of the cases that each step runs.
 
     def beside(self, step: str) -> "Rung":
         return replace(self, id=f"{self.suite}/{RUNGS.index(step) + 1}-{step}", step=step)
@@ -243,7 +243,7 @@ class FileCase(Case):
 
     @property
     def defining_paths(self) -> list[Path]:
-        """Without the further data sets: adding one does not void a baseline's entry."""
+        """The paths in the definition. Extra data sets are not, so adding one voids no entry."""
         labels = [self.labelled.folder, self.labelled.names] if self.labelled else []
         return [
             self.file.path,

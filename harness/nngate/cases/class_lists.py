@@ -18,7 +18,7 @@ _HEADER = re.compile(
 
 
 def read(path: Path, count: int | None, notes: list[str]) -> dict[int, str]:
-    """Each class's line, by its number. `count` is how many the model has, if that is known."""
+    """Each class's line, by its number. `count` is the model's number of classes, if known."""
     stripped = (line.strip() for line in read_text(path).split("\n"))
     lines = [line for line in stripped if not line.startswith(("#", "```"))]
     if re.match(r'\s*(\[\s*["\[\d]|\{\s*")', text := "\n".join(lines)):
@@ -60,7 +60,7 @@ def _numbered(lines: list[str]) -> list[tuple[int, str]]:
 
 
 def _of_json(path: Path, text: str) -> list[tuple[int, str]]:
-    """A list, a table by number or by name, or a config.json of Hugging Face."""
+    """Parse a JSON list, a table by number or by name, or a Hugging Face config.json."""
 
     def line(entry: Any) -> str:
         return ",".join(map(str, entry)) if isinstance(entry, list) else str(entry)

@@ -1,4 +1,4 @@
-"""What fixtures declare cases with."""
+"""The functions that fixture files call to declare cases."""
 
 import re
 import sys
@@ -185,7 +185,7 @@ def bringup(
     models: Sequence[str],
     repeated: str,
 ) -> None:
-    """Declare the ladder for a new board, by the ids of the cases that its upper rungs run."""
+    """Declare a board's bring-up steps, with the ids of the cases that the later steps run."""
     cases = {"one-op": one_op, "op-families": op_families, "models": models}
     ids = {step: (each,) if isinstance(each, str) else tuple(each) for step, each in cases.items()}
     ladder = Rung(

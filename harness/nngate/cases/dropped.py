@@ -22,7 +22,7 @@ _TEST_DATA = "test_data_set"
 def cases_in(
     root: Path, declared: Collection[Path], remarks: list[str], folder: Path | None = None
 ) -> Iterator[tuple[Path, FileCase]]:
-    """Those that no fixture has `declared` itself. Data that no case reads gets a remark."""
+    """Cases for the model files that are not `declared`. Unused data files get a remark."""
     folder = folder or root
     paths = [path for path in entries(folder) if path.name[0] != "_"] if folder.is_dir() else []
     for path in paths:

@@ -9,7 +9,7 @@ from nngate.worker.values import NARROW_BITS
 
 
 def numpy_type(name: str) -> Any:
-    """None where the name is not that of a real number's type."""
+    """The NumPy type of this name. None if it names no boolean, integer or float type."""
     if name in NARROW_BITS:
         import ml_dtypes  # Only now: 0.7.0 takes two seconds to import.
 

@@ -1,4 +1,4 @@
-"""What op cases and patterns are written with: data, and operators applied to it."""
+"""The expressions that op cases and patterns are written in: data, and operators on it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -30,7 +30,7 @@ class Operand:
     def __rmul__(self, other: object) -> "Operand":
         return _arithmetic("Mul", lambda a, b: a * b, other, self)
 
-    # With no meaning in NumPy, whose / does not truncate integers.
+    # Div has no NumPy implementation, as NumPy's / does not truncate integers.
     def __truediv__(self, other: object) -> "Operand":
         return _arithmetic("Div", None, self, other)
 
@@ -42,7 +42,7 @@ class Operand:
 class Data(Operand):
     """A tensor that is drawn only when a test needs it. Use one twice, and it is one tensor."""
 
-    recipe: tuple[Any, ...]  # Says what `draw` does, in the case's definition.
+    recipe: tuple[Any, ...]  # Describes what `draw` does. Part of the case's definition.
     draw: Callable[[RandomState], Any]
     shape: tuple[int, ...]
     dtype: str
@@ -67,7 +67,7 @@ class Computed(Operand):
 
 @dataclass(frozen=True)
 class Operator:
-    """An ONNX operator, a TensorFlow function or a Keras layer, or else the way to one."""
+    """An ONNX operator, TensorFlow function or Keras layer, or a namespace that holds them."""
 
     _framework: str
     _path: str = ""
@@ -82,11 +82,11 @@ class Operator:
         return self._path
 
     def meaning(self, numpy: Meaning) -> "Operator":
-        """The same, with what its specification says in NumPy, which gets the same arguments."""
+        """A copy of the operator with a NumPy implementation, which gets the same arguments."""
         return replace(self, _meaning=numpy)
 
     def __call__(self, *operands: Any, outputs: int = 1, **keywords: Any) -> Any:
-        """One operand or, for several `outputs`, a tuple of them. None leaves a keyword out."""
+        """Apply the operator. Several `outputs` give a tuple. A None keyword is left out."""
         given = {name: value for name, value in keywords.items() if value is not None}
         call = Call(self, operands, given, outputs)
         results = tuple(Computed(call, index) for index in range(outputs))

@@ -37,7 +37,7 @@ class Schema:
 
 
 class Schemas:
-    """The default domain of one onnx release."""
+    """The operator schemas of the default domain, in one onnx release."""
 
     def __init__(self, described: Mapping[str, Any]) -> None:
         self.newest: int = described["opset"]
@@ -54,7 +54,7 @@ class Schemas:
         return found[-1]
 
     def spans(self, *ops: str) -> list[range]:
-        """The runs of opsets over which none of these operators changes."""
+        """The ranges of opsets within which none of these operators changes."""
         changes = {max(s.since, OLDEST_OPSET) for op in ops for s in self.history.get(op, ())}
         starts = sorted(changes | {OLDEST_OPSET})
         return list(map(range, starts, [*starts[1:], self.newest + 1]))

@@ -57,7 +57,7 @@ class ImageInput:
         return Normalise(mean, scale, self._axis)
 
     def read(self, path: Path, *, raw: bool = False, survey: pictures.Survey | None = None) -> Any:
-        """The picture as the model takes it or, if `raw`, before mean and scale."""
+        """Read a picture as the model's input or, if `raw`, without mean and scale applied."""
         pixels = self._pixels(path, survey or pictures.survey([path], []))
         values = pixels[:, :, :: -1 if self._how.bgr else 1].astype(np.float64)
         if not raw:
@@ -91,7 +91,7 @@ class ImageInput:
 
 @dataclass(frozen=True)
 class Album(Sequence[Any]):
-    """Pictures as a model takes them. Each is read when it is asked for, and is not kept."""
+    """A sequence of pictures as model inputs. Each is read on access, and is not kept."""
 
     reader: ImageInput
     paths: Sequence[Path]

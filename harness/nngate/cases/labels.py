@@ -21,7 +21,7 @@ class Labelled:
     max_loss: float = DEFAULT_LOSS  # In points of top-1 accuracy.
 
     def pictures(self, count: int | None = None, notes: list[str] | None = None) -> dict[Path, int]:
-        """Each picture's class. `count` is how many classes the model has, if that is known."""
+        """Each picture's class. `count` is the model's number of classes, if known."""
         notes = [] if notes is None else notes
         check_link(self.folder)
         if not self.folder.is_dir():
@@ -64,7 +64,7 @@ class Labelled:
 
 
 def _matching(name: str, classes: dict[int, str]) -> list[int]:
-    """A line may be a name, or `n01440764 tench, Tinca tinca`. The fullest match wins."""
+    """The classes that match a folder name, by whole line or else by a part, such as `tench`."""
     plain = _plain(name)
     found = [number for number, line in classes.items() if plain == _plain(line)]
     return found or [number for number, line in classes.items() if plain in _parts(line)]
@@ -80,6 +80,6 @@ def _parts(line: str) -> set[str]:
 
 @cache
 def _plain(name: str) -> str:
-    """macOS writes the ü of a folder's name as two characters, and a text editor as one."""
+    """Normalise a class name. macOS stores ü as two characters, and text editors as one."""
     composed = unicodedata.normalize("NFKC", name)
     return " ".join(composed.replace("_", " ").strip("\"' ").casefold().split())

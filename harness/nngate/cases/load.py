@@ -27,7 +27,7 @@ from nngate.files import files_under
 class Catalogue:
     cases: list[Case]
     ids: Collection[str]  # Of every case, loaded or not.
-    remarks: Sequence[str] = ()  # On files that are passed over.
+    remarks: Sequence[str] = ()  # About the files that are ignored.
 
     @property
     def suites(self) -> list[str]:

@@ -17,12 +17,12 @@ _TENSORS = (".npy", ".npz", ".pb")
 # Pillow knows these formats, and they are no pictures.
 _OTHER_FORMATS = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "PALM", "PDF", "WMF"}
 _DEPTHS = (8, 10, 12, 16, 24, 32)
-_OVERSHOOT = 0.25  # As a filter leaves it, in a picture from 0 to 1.
+_OVERSHOOT = 0.25  # Overshoot that a filter may leave in a picture from 0 to 1.
 _NAMED = 3
 
 
 def found_in(path: Path, notes: list[str]) -> list[Path]:
-    """The picture itself, or those in the folder and below it. Empty where there is none."""
+    """The picture at `path`, or all pictures under that folder. Empty if there are none."""
     check_link(path)
     files = list(files_under(path)) if path.is_dir() else [path]
     return sorted_out(files, path, notes)
@@ -41,7 +41,7 @@ def sorted_out(files: Sequence[Path], folder: Path, notes: list[str]) -> list[Pa
 
 
 def is_picture(file: Path) -> bool:
-    """By its name or, failing that, by its content."""
+    """Whether the file is a picture, by its suffix or else by its content."""
     if file.suffix.lower() in _TENSORS:
         return False
     from PIL import Image
@@ -65,14 +65,14 @@ def _suffixes() -> set[str]:
 
 
 def numeric_order(path: Path) -> list[str]:
-    """A key by which frame2 comes before frame10."""
+    """A sort key that puts frame2 before frame10."""
     return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part) for part in path.parts]
 
 
 @dataclass(frozen=True)
 class Survey:
     sizes: set[tuple[int, int]]  # Width and height.
-    gains: Mapping[str, float]  # What brings pictures of integers (I) or floats (F) to 8 bits.
+    gains: Mapping[str, float]  # Factors that scale integer (I) or float (F) pictures to 8 bits.
 
 
 def survey(paths: Sequence[Path], notes: list[str]) -> Survey:
@@ -106,7 +106,7 @@ def survey(paths: Sequence[Path], notes: list[str]) -> Survey:
 
 
 def read(path: Path, mode: str, gains: Mapping[str, float]) -> Any:
-    """Upright, in Pillow's `mode`."""
+    """The picture, turned upright and converted to Pillow's `mode`."""
     from PIL import Image
 
     with _opened(path) as (picture, _):

@@ -19,11 +19,11 @@ class Test:
     opset: int | None = None
     batch: int | None = None
     timed: bool = False
-    runs: int = 5  # On the one loaded model, where that is cheap: some faults need a used one.
+    runs: int = 5  # Runs on one loaded model, if cheap: some faults appear only after use.
 
     @property
     def suite(self) -> str:
-        """The latency suite borrows its cases from others."""
+        """The test's suite. A timed test is in the latency suite, unless `check` made it."""
         return timing.SUITE if self.timed and self.case.suite != CHECK else self.case.suite
 
     @cached_property

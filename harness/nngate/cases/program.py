@@ -99,7 +99,7 @@ class Program:
         return [name for name, data in self.data.items() if not data.constant]
 
     def description(self) -> Iterator[Any]:
-        """All that its meaning depends on, without a drawn value."""
+        """Everything that the program's result depends on, without drawing any value."""
         for name, data in self.data.items():
             yield name, data.recipe, data.shape, data.dtype, data.open_axes
         yield from (step.as_data() for step in self.steps)
@@ -113,7 +113,7 @@ class Program:
         }
 
     def in_numpy(self, values: Tensors) -> list[Any] | None:
-        """The outputs, with floats computed in float64. None unless every step has a meaning."""
+        """The outputs in NumPy, with floats in float64. None if a step has no `meaning`."""
         known = {name: _widened(value) for name, value in values.items()}
         for step in self.steps:
             if step.meaning is None:

@@ -1,4 +1,4 @@
-"""A few combinations, among which every two factors meet in every pair of their values."""
+"""Pairwise testing: few combinations, which cover every pair of values of any two factors."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, product
@@ -34,7 +34,7 @@ def _label(factor: str, value: Any) -> str:
 
 
 def _rows(sizes: Sequence[int]) -> Iterator[list[int]]:
-    """Greedily: start from a pair that has not met, and add the values that meet the most."""
+    """Pick rows greedily: start from an uncovered pair, and add the values that cover most."""
     if len(sizes) < 3:
         yield from map(list, product(*map(range, sizes)))
         return

@@ -26,14 +26,14 @@ _MANIFEST = "__nngate__"
 
 
 def pack(values: Tensors, about: Mapping[str, Any] | None = None) -> bytes:
-    """The bytes of the file, the same whenever the values are. `about` is stored with them."""
+    """The file's bytes, identical for identical values. `about` is stored with them."""
     buffer = io.BytesIO()
     write(buffer, values, about)
     return buffer.getvalue()
 
 
 def write(file: Path | IO[bytes], values: Tensors, about: Mapping[str, Any] | None = None) -> None:
-    """The same bytes, without a copy of them in memory."""
+    """Write the bytes that `pack` returns, without holding them all in memory."""
     members: dict[str, Any] = {}
 
     def layout(value: Value, name: str) -> Any:
@@ -57,7 +57,7 @@ def write(file: Path | IO[bytes], values: Tensors, about: Mapping[str, Any] | No
         for name, array in members.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
-    members.clear()  # `layout` refers to itself, so they would live until a collection.
+    members.clear()  # `layout` refers to itself, so the arrays would live until the next GC.
 
 
 def plain(tensor: Any) -> Any:
@@ -68,7 +68,7 @@ def plain(tensor: Any) -> Any:
 
 
 def read(path: Path) -> tuple[dict[str, Value], dict[str, Any]]:
-    """The values of an .npz or an .npy, whose one value has no name, and what `pack` was told."""
+    """The values of an .npz or .npy (one value, named ""), and the `about` stored with them."""
     check_readable(path)
     try:
         members = _members(path)
@@ -79,14 +79,14 @@ def read(path: Path) -> tuple[dict[str, Value], dict[str, Any]]:
         return {name: _assemble(how, members) for name, how in about.pop("values").items()}, about
     except (UsageError, MemoryError):
         raise
-    except Exception as error:  # zipfile, zlib and NumPy's header parser each have their own.
+    except Exception as error:  # zipfile, zlib and NumPy's header parser raise different types.
         if "allow_pickle" in str(error):
             raise UsageError(f"{path}: it holds pickled objects, which are never loaded") from error
         raise UsageError(f"{path}: damaged or cut short: {one_line(error)}") from error
 
 
 def _as_value(array: Any) -> Value:
-    """Without the copy that `as_value` makes, where it would change nothing."""
+    """Like `as_value`, but with no copy if the array needs no change."""
     return array if array.dtype.kind in "biufc" and array.dtype.isnative else as_value(array)
 
 
@@ -112,7 +112,7 @@ def _members(path: Path) -> dict[str, Any]:
 
 
 def _array(path: Path, stream: IO[bytes], size: int) -> Any:
-    """Its header is read first, since NumPy would take the memory that it asks for."""
+    """Read one array. The header is checked first, as NumPy allocates whatever it asks for."""
     old = np.lib.format.read_magic(stream) == (1, 0)
     header = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
     shape, _, dtype = header(stream)

@@ -80,7 +80,7 @@ def _fit_value(value: Value, port: Declared, source: Path, notes: list[str]) -> 
 
 
 def _mix_up(shape: tuple[int, ...], port: Declared) -> str:
-    """What the usual mistakes look like. They are not mended, since a guess could be wrong."""
+    """A hint for a missing batch axis or a wrong layout. A guess could be wrong, so no fix."""
     if port.admits((1, *shape)):
         return ": it lacks the batch axis"
     whole = (1, *shape) if len(shape) == 3 else shape
@@ -91,7 +91,7 @@ def _mix_up(shape: tuple[int, ...], port: Declared) -> str:
 
 
 def _convert(value: Value, dtype: str) -> Value:
-    """Floats may be rounded. Any other conversion has to keep every value."""
+    """Convert to `dtype`, or return None if a value would change. Floats may be rounded."""
     target = numpy_type(dtype)
     if target is None or not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf":
         return None
@@ -108,7 +108,7 @@ def _convert(value: Value, dtype: str) -> Value:
 
 
 def narrowed(ports: Sequence[Declared], typed: Sequence[str]) -> list[Declared]:
-    """The inputs with what `--shape` settles filled in, for whole inputs or named dimensions."""
+    """The inputs with `--shape` applied. It fixes whole inputs or named dimensions."""
     by_name = {port.name: port for port in ports}
     symbols = {side for port in ports for side in port.shape or () if isinstance(side, str)}
     sizes: dict[int | str | None, int] = {}

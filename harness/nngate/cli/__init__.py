@@ -72,8 +72,8 @@ def _options(
 
 
 def main() -> NoReturn:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # As CI cancels a job.
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As nohup leaves it.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # CI cancels a job with it.
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup sets it to be ignored.
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     streams.make_forgiving()
     # Start-up makes many objects and little garbage, and the end needs no collection.

@@ -19,7 +19,7 @@ _SUITE = "bringup"
 
 
 def climb(project: Project, request: Request) -> int:
-    """Each rung as it is tried, up to the first broken one of each board and toolchain."""
+    """Run and print the bring-up steps, up to the first failure of each board and toolchain."""
     results: list[Result] = []
     with Resources() as resources:
         planner = Planner(project, replace(request, suite=(_SUITE,)), resources)

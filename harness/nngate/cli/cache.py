@@ -55,7 +55,7 @@ def prune(
     from nngate.envs import upkeep
 
     found = list(upkeep.items())
-    # An environment dies with the Python that it came from, and only its own use is noted.
+    # An environment needs the Python it was made from, whose use is not recorded.
     in_use = any(i.path.parent.name == "envs" and i.idle_days < older_than for i in found)
     for item in found:
         old = item.idle_days >= older_than and not (in_use and item.path.parent.name == "pythons")

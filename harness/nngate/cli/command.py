@@ -1,4 +1,4 @@
-"""What every command does as its options are read."""
+"""Base classes of the commands, with the checks made while options are parsed."""
 
 import argparse
 import sys
@@ -34,7 +34,7 @@ class Command(TyperCommand):
 
 
 class Gating(Command):
-    """A command that writes a run folder. However it ends, the earlier run is not its result."""
+    """A command that writes a run folder. It withdraws the earlier run, even on bad usage."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if not ONLY_LISTING & {*args, *ctx.meta.get("pytest", ())}:

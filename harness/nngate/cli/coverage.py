@@ -52,7 +52,7 @@ def show(request: Request, as_json: bool) -> int:
 
 
 def _has_golden(project: Project, case: OpCase) -> bool:
-    """A case with no current golden tests nothing, so it covers nothing."""
+    """Whether the case has a current golden. Without one, it covers nothing."""
     try:
         return bool(goldens.load(project, case))
     except Lost:

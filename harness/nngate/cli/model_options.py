@@ -80,7 +80,7 @@ Trust = Annotated[
 
 
 def file_case(typed: str, given: Mapping[str, Any]) -> "FileCase":
-    """`given` has a command's arguments, under the names of these options."""
+    """The case for a model file. `given` has the command's arguments, by option name."""
     from nngate.cases.case import CHECK, FileCase
     from nngate.cases.images import Preprocessing
     from nngate.formats.model_file import identify

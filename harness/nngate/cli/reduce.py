@@ -14,7 +14,7 @@ from nngate.errors import Exit, Invalid, Lost, UsageError, escaped
 
 
 class _OutOfTime(BaseException):
-    """Like Ctrl-C, it passes every handler on its way."""
+    """The time limit has run out. Like Ctrl-C, it is not caught by `except Exception`."""
 
 
 def _ring(*_: object) -> None:

@@ -1,4 +1,4 @@
-"""Standard output and error. Whatever becomes of them must not cost the verdict."""
+"""Standard output and error. A closed stream must not change the verdict."""
 
 import errno
 import io
@@ -7,7 +7,7 @@ from typing import Any
 
 
 class _Forgiving(io.FileIO):
-    """Drops what nobody reads any more, as after `| head` or a closed terminal."""
+    """A stream that drops output once nobody reads it, as after `| head` or a closed terminal."""
 
     def write(self, data: Any) -> int:
         try:

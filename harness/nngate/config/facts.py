@@ -1,4 +1,4 @@
-"""What the host knows of an adapter. It is read as text, so that no vendor code is imported."""
+"""Reads an adapter's FACTS from its source text, so that no vendor code is imported."""
 
 import ast
 import importlib.metadata
@@ -51,7 +51,7 @@ _Range = Annotated[str, AfterValidator(lambda text: str(SpecifierSet(text)))]
 
 
 class Pin(Table):
-    """What some releases of a package need beside them."""
+    """Extra requirements for some releases of a package."""
 
     versions: _Range = ""
     precisions: tuple[Precision, ...] = ()

@@ -1,10 +1,10 @@
-"""Case ids as people type them."""
+"""Matches case ids against the globs that users type."""
 
 from fnmatch import fnmatchcase
 from unicodedata import normalize
 
 
 def matches(case: str, glob: str) -> bool:
-    """In any letter case, as an id holds operators' names. A path may hold a glob's own marks."""
+    """Match in any letter case. An exact match counts too, as a path may contain `*?[`."""
     case, glob = (normalize("NFC", text.lower()) for text in (case, glob))
     return case == glob or fnmatchcase(case, glob)

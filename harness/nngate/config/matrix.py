@@ -25,7 +25,7 @@ class NothingFits(UsageError):
 class Cell:
     framework: Tool
     toolchain: Tool
-    format: str  # In which the model passes from the one to the other.
+    format: str  # The format in which the framework passes the model to the toolchain.
     board: Target | None  # None is this host.
     precision: str
     opset: int | None
@@ -37,12 +37,12 @@ class Cell:
 
     @property
     def default_opset(self) -> int | None:
-        """None if its format has no opsets."""
+        """The default opset of the cell's format. None if the format has no opsets."""
         return FORMATS[self.format].default_opset
 
     @property
     def environments(self) -> list[tuple[Tool, str | None]]:
-        """What it needs on this host, each with the precision that its worker has."""
+        """The tools that the cell needs on this host, each with its worker's precision."""
         staged = filter(None, [self.converter, self.toolchain])
         return [(self.framework, None), *((tool, self.precision) for tool in staged)]
 
@@ -102,13 +102,13 @@ def default_precision(toolchain: Tool) -> str:
 
 
 def default_framework(toolchain: Tool) -> Tool:
-    """The first that has a format in common with it."""
+    """The first framework that has a format in common with the toolchain."""
     every = [tools.reader(name, toolchain.root) for name in FRAMEWORKS]
     return next((each for each in every if _format(each, toolchain, None)), every[0])
 
 
 def for_built_models(cell: Cell) -> Cell | None:
-    """The cell itself or, where it is for a file that no framework builds, the nearest one."""
+    """The nearest cell whose framework can build models, which may be this one. Else None."""
     framework = (
         cell.framework if cell.framework.name in FRAMEWORKS else default_framework(cell.toolchain)
     )
@@ -117,7 +117,7 @@ def for_built_models(cell: Cell) -> Cell | None:
 
 
 def with_toolchain(cell: Cell, toolchain: Tool) -> Cell:
-    """The same model, in the same format, for another toolchain."""
+    """A copy of the cell with another toolchain, which must take the same format."""
     other = replace(cell, toolchain=toolchain)
     if cell.format not in formats_taken(toolchain):
         raise UsageError(
@@ -130,7 +130,7 @@ def with_toolchain(cell: Cell, toolchain: Tool) -> Cell:
 
 @contextmanager
 def _naming_the_row(project: Project) -> Iterator[None]:
-    """A fault is a row's, and no flag's, if the row alone has it too."""
+    """Name the matrix row in a UsageError, if that row alone causes the same error."""
     try:
         yield
     except UsageError as error:
@@ -144,7 +144,7 @@ def _naming_the_row(project: Project) -> Iterator[None]:
 
 
 def _rows(project: Project, request: Request, source: Format | None) -> Sequence[MatrixRow]:
-    """Those that are for the frameworks in question, where there are any."""
+    """The matrix rows for the wanted frameworks. All rows, if none fits and there is no file."""
     rows = project.settings.matrix or read_settings(BUILT_IN / SETTINGS).matrix
     wanted = {source.framework} if source else _names(request.framework)
     fitting = [row for row in rows if not row.framework or _names(row.framework) & wanted]

@@ -27,7 +27,7 @@ class Project:
         return cls(start, Settings())._with_whole_links()
 
     def _with_whole_links(self) -> "Project":
-        """Behind a link that leads nowhere, cases or baselines would be missed without a word."""
+        """Refuse broken symlinks, which would silently hide cases or baselines."""
         for name in ("conftest.py", "suites", "fixtures", "golden", "golden/baselines"):
             check_link(self.root / name)
         return self

@@ -1,4 +1,4 @@
-"""What a run was asked to do. `nngate run` and `pytest --nn-...` both fill in one of these."""
+"""The options of a run. Both `nngate run` and `pytest --nn-...` fill in a Request."""
 
 import math
 import re
@@ -13,7 +13,7 @@ from nngate.units import parse_cpus, parse_percent, parse_size
 TIERS = ("smoke", "full")
 DEFAULT_OUT = "nngate-results"
 DEFAULT_TIMEOUT = 300.0
-# A script may add these to a command that has them. None decides what is tested.
+# These options may be repeated, and the last one counts. None changes what is tested.
 LAST_COUNTS = ("--out", "--timeout", "--memory", "--time-limit", "-n")
 # The options of nngate and of pytest with which no test is run.
 ONLY_LISTING = {
@@ -98,7 +98,7 @@ class Request:
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> "Request":
-        """From parsed arguments that are named as the fields are. None stands for the default."""
+        """Make a Request from parsed arguments named like its fields. None means the default."""
         given = {
             f.name: arguments[f.name] for f in fields(cls) if arguments.get(f.name) is not None
         }
@@ -117,7 +117,7 @@ class Request:
 
     @property
     def timing_options(self) -> list[tuple[str, object]]:
-        """Those that were given, which mean something only where models are timed."""
+        """The given options that apply only to timed tests."""
         names = ("against", "max_slowdown", "measure_only", "threads", "cpus")
         given = [(name.replace("_", "-"), getattr(self, name)) for name in names]
         return [*(pair for pair in given if pair[1]), *(("requests", n) for n in self.requests)]

@@ -30,7 +30,7 @@ Command = Annotated[tuple[str, ...], BeforeValidator(_argument_list)]
 
 
 def parsed(parse: Callable[[str], Any], bare: bool = False) -> BeforeValidator:
-    """For a quantity that is typed with its unit. With `bare`, a plain number is taken too."""
+    """A validator for a quantity with a unit. With `bare`, it accepts a plain number too."""
 
     def validate(given: Any) -> Any:
         try:

@@ -43,7 +43,7 @@ _ADAPTER_KEYS = {"adapter", "install", "python"}
 
 
 class MatrixRow(Table):
-    """Every combination of its values is run."""
+    """One row of the matrix. Every combination of its values is run."""
 
     framework: OneOrMore[str] = ()
     toolchain: OneOrMore[str] = ()
@@ -124,7 +124,7 @@ class Settings(Table):
     targets: dict[str, TargetTable] = Field(default_factory=dict)
     tolerance: Tables[Tolerance] = ()
     latency: LatencyTable = Field(default_factory=LatencyTable)
-    weights: dict[str, str] = Field(default_factory=dict)  # The folder of a repository.
+    weights: dict[str, str] = Field(default_factory=dict)  # Local folders, by repository.
 
     @field_validator("toolchains", "targets")
     @classmethod

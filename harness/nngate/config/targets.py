@@ -30,7 +30,7 @@ _Name = Annotated[str, AfterValidator(_plain)]
 
 
 class TargetTable(Table):
-    """The keys are described in docs/boards.md."""
+    """One `[targets.NAME]` table. docs/boards.md describes the keys."""
 
     kind: Annotated[Literal["ssh", "adb", "emulated"], Lower]
     host: _Name | None = None

@@ -11,7 +11,7 @@ SUITE = "latency"
 
 
 class LatencyTable(Table):
-    """The keys are described in docs/latency.md."""
+    """The `[latency]` table. docs/latency.md describes the keys."""
 
     threads: PositiveInt | None = None
     cpus: OneOrMore[NonNegativeInt] = ()
@@ -24,8 +24,8 @@ class LatencyTable(Table):
 
 @dataclass(frozen=True)
 class TimingSetup:
-    """What a worker that is timed has to itself."""
+    """The role, thread count and CPUs that a timed worker is started with."""
 
-    role: str  # Keeps a release apart from itself, when it is its own reference.
+    role: str  # Keeps the two workers separate when a release is timed against itself.
     threads: int  # 0 leaves them to the runtime.
     cpus: tuple[int, ...]

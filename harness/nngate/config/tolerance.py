@@ -1,4 +1,4 @@
-"""A departure from the tolerance table."""
+"""An override of the default tolerances."""
 
 from typing import Annotated, Self
 

@@ -60,19 +60,19 @@ class Tool:
         return {name: str(value) for name, value in self.options.get("env", {}).items()}
 
     def located(self, path: str) -> Path:
-        """A path of nngate.toml, which is relative to that file."""
+        """Resolve a path that is given relative to nngate.toml."""
         return self.root / Path(path).expanduser()
 
     @property
     def paths(self) -> list[str]:
-        """The files that its options name."""
+        """The files that the tool's options name."""
         values = (self.options[name] for name in self.facts.paths)
         return [path for v in values for path in (v if isinstance(v, list) else [v]) if path]
 
     def start_with(
         self, precision: str, place: Callable[[str], PurePath], setup: TimingSetup | None
     ) -> dict[str, Any]:
-        """What its worker is started with. `place` gives each path as that worker finds it."""
+        """The arguments that start the tool's worker. `place` maps a path to the worker's view."""
 
         def placed(value: Any) -> Any:
             return (
@@ -104,7 +104,7 @@ def options_tag(changed: dict[str, Any]) -> str:
 
 
 def split_label(text: str) -> tuple[str, str | None]:
-    """`NAME` or `NAME==VERSION`, in lower case."""
+    """Split `NAME` or `NAME==VERSION` into name and version, in lower case."""
     name, pinned, version = (part.strip() for part in text.lower().partition("=="))
     if not name or any(mark in name for mark in "=<>~!@ ") or (pinned and not version):
         raise UsageError(f"{text!r} is not NAME or NAME==VERSION")
@@ -120,7 +120,7 @@ def framework(text: str, project: Project) -> Tool:
 
 @cache
 def reader(name: str, root: Path, version: str | None = None) -> Tool:
-    """A framework, or what stands in for one with a file that no framework reads."""
+    """The tool that opens a model file: a framework, or a stand-in if none can read it."""
     if name == COMPILED:
         formats = tuple(each.name for each in FORMATS.values() if each.reader == name)
         return Tool(name, name, None, Facts(formats=formats), None, root)
@@ -129,7 +129,7 @@ def reader(name: str, root: Path, version: str | None = None) -> Tool:
 
 
 def converter(toolchain: Tool, source: Tool, format: str) -> Tool | None:
-    """What runs before the toolchain, where that does not read `format` itself."""
+    """The converter that runs before the toolchain. None if the toolchain reads `format`."""
     name = toolchain.facts.converters.get(format)
     if name is None:
         return None

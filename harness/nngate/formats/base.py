@@ -13,7 +13,7 @@ class Format:
     suffixes: tuple[str, ...] = ()  # In lower case.
     reader = COMPILED  # The framework that opens it.
     made_by = ""  # The framework that writes it, where that is not its reader.
-    default_toolchain: str  # For where neither the request nor the project names one.
+    default_toolchain: str  # Used if neither the request nor the project names one.
     description = ""  # Completes "despite its name, it is ...".
     marks: tuple[tuple[int, bytes], ...] = ()  # Its magic numbers, each after its offset.
     may_look_like: tuple[str, ...] = ()  # Other formats, or kinds of file that `sniff` knows.
@@ -26,7 +26,7 @@ class Format:
     path_is_a_glob = False  # Whether its reader takes a path for a pattern.
     is_frozen = False  # Whether the file should hold constants, and no variables.
     reports_training = False  # Whether its outline lists the nodes that are left from training.
-    stateful_ops: frozenset[str] = frozenset()  # Those that keep state in this format alone.
+    stateful_ops: frozenset[str] = frozenset()  # Operators that keep state in this format only.
 
     @property
     def name(self) -> str:
@@ -34,7 +34,7 @@ class Format:
 
     @property
     def kind(self) -> str:
-        """Its name for its reader's worker, and in `inspect`."""
+        """The format's name in calls to its reader's worker, and in `inspect`."""
         return self.name
 
     @property
@@ -48,7 +48,7 @@ class Format:
         return self.made_by or self.reader
 
     def is_model(self, path: Path) -> bool:
-        """Whether something that lies in fixtures/ is a model of this format, by names alone."""
+        """Whether a path in fixtures/ is a model of this format, judged by file names only."""
         return not path.is_dir() and path.suffix.lower() in self.suffixes
 
     def located(self, typed: Path) -> Path | None:
@@ -60,9 +60,9 @@ class Format:
         return False
 
     def describe(self, path: Path) -> ModelInfo:
-        """Of a compiled format: what is known for sure. Missing ports are taken from the data."""
+        """The known facts of a compiled model. Missing inputs and outputs come from the data."""
         raise NotImplementedError
 
     def outline(self, path: Path) -> ModelInfo:
-        """Of a compiled format: what `inspect` shows, with the `counts` of its operators."""
+        """The outline of a compiled model for `inspect`, with the `counts` of its operators."""
         raise NotImplementedError

@@ -12,7 +12,7 @@ class Checkpoint(TensorFlowFormat):
     is_protobuf = True
 
     def located(self, typed: Path) -> Path | None:
-        """A checkpoint is also known by its folder, its prefix and its .index."""
+        """Find the .meta file from a checkpoint's folder, prefix or .index file."""
         if not typed.is_dir():
             meta = Path(f"{str(typed).removesuffix('.index')}.meta")
             return meta if meta.exists() else None

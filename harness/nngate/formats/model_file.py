@@ -18,14 +18,14 @@ _BY_SUFFIX = {suffix: format for format in FORMATS.values() for suffix in format
 @dataclass(frozen=True)
 class ModelFile:
     format: Format
-    path: Path  # What its reader opens: for a SavedModel the folder, for a checkpoint the .meta.
+    path: Path  # The path that its reader opens: a SavedModel's folder, a checkpoint's .meta.
 
     def openable(self, new_folder: Callable[[], Path]) -> Path:
-        """Its path or, where its reader would fail on that, a link to it with a plain one."""
+        """The model's path or, if its reader would fail on that, a link with a simple name."""
         path = self.path.absolute()
 
         def plain(name: str) -> str:
-            """In UTF-8, and without wildcards if the reader would expand them."""
+            """The name as valid UTF-8, without wildcards if the reader would expand them."""
             text = readable(name, "%")
             return re.sub(r"[][*?]", "_", text) if self.format.path_is_a_glob else text
 
@@ -44,7 +44,7 @@ def is_model(path: Path) -> bool:
 
 
 def identify(typed: Path) -> ModelFile:
-    """Raises UsageError if it is no model, or not the kind of model that its name says."""
+    """Find a model's format. Raises UsageError if it is no model, or has the wrong suffix."""
     named = None if typed.is_dir() else _BY_SUFFIX.get(typed.suffix.lower())
     # A format without a suffix is a folder. It comes first, as it may hold files of the others.
     for format in sorted(FORMATS.values(), key=lambda format: bool(format.suffixes)):

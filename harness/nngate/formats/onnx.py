@@ -16,7 +16,7 @@ class Onnx(Format):
     reports_training = True
 
     def recognises(self, head: bytes) -> bool:
-        """It begins with the IR version. A SavedModel begins in the same way, with a 1."""
+        """An ONNX file starts with its IR version. A SavedModel starts alike, but with a 1."""
         return head[:1] == b"\x08" and head[1:2] < b"\x20" and head[1:3] != b"\x01\x12"
 
 

@@ -28,7 +28,7 @@ class OpenVino(Format):
     keeps_file_name = True
 
     def is_model(self, path: Path) -> bool:
-        """Annotations end in .xml too."""
+        """Require the .bin file, since annotation files also end in .xml."""
         return super().is_model(path) and path.with_suffix(".bin").exists()
 
     def recognises(self, head: bytes) -> bool:

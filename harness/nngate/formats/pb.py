@@ -9,7 +9,7 @@ _FIRST_NODE = re.compile(rb"\n[\x80-\xff]{0,9}[\x00-\x7f]\n")  # Its tag and len
 
 
 class TensorFlowFormat(Format):
-    """What TensorFlow's formats have in common."""
+    """The base class of TensorFlow's formats."""
 
     reader = "tensorflow"
     default_toolchain = "litert"
@@ -27,7 +27,7 @@ class FrozenGraph(TensorFlowFormat):
     is_frozen = True
 
     def is_model(self, path: Path) -> bool:
-        """Label maps end in .pbtxt too."""
+        """Skip .pbtxt files, since label maps have that suffix too."""
         return super().is_model(path) and path.suffix.lower() != ".pbtxt"
 
     def recognises(self, head: bytes) -> bool:

@@ -20,7 +20,7 @@ class Rknn(Format):
     channels_last = True
 
     def describe(self, path: Path) -> ModelInfo:
-        """It may be encrypted, so its ports are left to the data."""
+        """The file may be encrypted, so its inputs and outputs are taken from the data."""
         _metadata(path)
         return {"types": ["float16"]}
 

@@ -24,7 +24,7 @@ class SavedModel(TensorFlowFormat):
         return None
 
     def recognises(self, head: bytes) -> bool:
-        """It begins with version 1 of its schema, and then a graph."""
+        """A SavedModel starts with schema version 1, followed by a graph."""
         return head.startswith(b"\x08\x01\x12")
 
 

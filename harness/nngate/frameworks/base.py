@@ -21,7 +21,7 @@ _HEAVY = 64 << 20  # Bytes of model files.
 
 @dataclass(frozen=True)
 class Coverage:
-    """What `nngate list --coverage` shows of a framework. Its fields go into the JSON."""
+    """A framework's coverage, for `nngate list --coverage`. Its fields go into the JSON."""
 
     framework: str
 
@@ -35,7 +35,8 @@ class Framework(Reader):
     has_runtime = True  # Whether each build is run in the framework, to show that it is valid.
     steps_are_operators = False  # Whether each step of an op case is one operator of the graph.
     relu_and_tanh: tuple[Operator, ...] = ()  # `reduce` checks a toolchain's set-up with them.
-    worker_files: tuple[str, ...] = ()  # Globs under worker/ that affect a build, but its adapter.
+    # Globs of the files in worker/, besides the adapter, that affect a build.
+    worker_files: tuple[str, ...] = ()
 
     @property
     def native_format(self) -> str:
@@ -105,11 +106,11 @@ class Framework(Reader):
         raise NotImplementedError
 
     def coverage(self, recorded: Sequence[OpCase], declared: Sequence[Case]) -> Coverage:
-        """`recorded` are its op cases that have a golden, and `declared` are all cases."""
+        """Count coverage. `recorded` has the op cases with a golden; `declared` has all cases."""
         return Coverage(self.tool.label)
 
     def _written_as(self, format: str) -> str:
-        """The format that its worker writes first, to export `format` from."""
+        """The format that the worker writes first, from which `format` is exported."""
         return format
 
     def _cached_build(

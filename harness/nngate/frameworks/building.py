@@ -27,7 +27,7 @@ def code_digest(*globs: str) -> str:
 class Build:
     framework: Tool
     model: Model
-    own: Tensors | None  # What the framework itself computes, if it has a runtime.
+    own: Tensors | None  # The framework's own outputs, if it has a runtime.
 
     def confirm(self, judge: Callable[[list[Value]], Outcome]) -> None:
         """Raise Invalid if the framework gets it wrong too: no toolchain is to blame then."""

@@ -13,7 +13,7 @@ from nngate.worker.values import type_name
 
 
 class Compiled(Framework):
-    """It has no worker. The format describes the file, and the user gives the data."""
+    """A stand-in with no worker. The format describes the file, and the user gives the data."""
 
     def outline(self, file: ModelFile, trusted: bool) -> ModelInfo:
         return file.format.outline(file.path)

@@ -1,4 +1,4 @@
-"""Checks what a framework's worker says of a model that it wrote."""
+"""Checks the description that a framework's worker gives of a model that it wrote."""
 
 from nngate.config.tools import Tool
 from nngate.errors import Invalid, Lost, one_line
@@ -7,7 +7,7 @@ from nngate.worker.adapter import Unavailable, place
 
 
 def sound(info: ModelInfo, framework: Tool) -> ModelInfo:
-    """The same `info`. Raises Invalid if the framework finds fault with its own model."""
+    """Return `info`, or raise Invalid if the framework rejects its own model."""
     if complaint := info.get("unreadable") or info.get("invalid") or info.get("doubt"):
         raise Invalid(f"{framework.label}: {one_line(complaint)}")
     return info

@@ -29,5 +29,5 @@ class Frameworks:
         return self._made[tool]
 
     def default(self, project: Project) -> Framework:
-        """The default framework in its default release, which builds what no test is about."""
+        """The default release of the default framework, for builds that are not under test."""
         return self.get(tools.reader(DEFAULT_FRAMEWORK, project.root))

@@ -1,4 +1,4 @@
-"""What every framework can do with a model file: open, export and evaluate it."""
+"""Opens, exports and evaluates model files, through a framework's worker."""
 
 from functools import partial
 from pathlib import Path
@@ -48,7 +48,7 @@ class Reader:
             raise blame(f"{self.tool.label}: {one_line(error.detail)}") from error
 
     def open(self, case: FileCase) -> ModelInfo:
-        """Raises UsageError for a file that cannot be read, and Invalid for a faulty model."""
+        """Open a user's model. Raises UsageError if it is unreadable, and Invalid if faulty."""
         if (case.input_names or case.output_names) and not self.can_cut:
             raise UsageError(f"{case.id}: only ONNX and TensorFlow graphs can be cut by name")
         info = self._open(case)
@@ -59,7 +59,7 @@ class Reader:
         return info
 
     def outline(self, file: ModelFile, trusted: bool) -> ModelInfo:
-        """What `inspect` shows. An invalid model has an outline too."""
+        """The model's outline for `inspect`. An invalid model has one too."""
         info, graph = self._open_for_outline(file, trusted)
         if "unreadable" not in info:
             info = self.ask("outline", path=self._path(graph), kind=graph.format.kind) | info
@@ -96,11 +96,11 @@ class Reader:
         return name
 
     def oracles(self) -> list[Oracle]:
-        """The oracles that can run any of its models, the most trusted first."""
+        """The oracles that can run any model of this framework, the most trusted first."""
         return [self._own_oracle(self.tool.label, self.tool.name)]
 
     def further_oracles(self, model: Model) -> list[Oracle]:
-        """More oracles for a user's model, which are asked where the first ones do not settle."""
+        """More oracles for a user's model, used when the first ones do not settle the outputs."""
         return []
 
     def warm_oracles(self) -> None:
@@ -109,7 +109,7 @@ class Reader:
             self._workers.warm(toolchain, "fp32")
 
     def cannot_judge(self, toolchain: Tool) -> str:
-        """Why its oracles cannot judge this toolchain. Empty if they can."""
+        """Why the framework's oracles cannot judge this toolchain. Empty if they can."""
         return ""
 
     def _own_oracle(self, name: str, code: str, **options: int) -> Oracle:
@@ -155,7 +155,7 @@ class Reader:
         )
 
     def _open_for_outline(self, file: ModelFile, trusted: bool) -> tuple[ModelInfo, ModelFile]:
-        """What opening the file tells, and the file that holds its graph."""
+        """The model's description, and the file that holds its graph."""
         try:
             return self._open_file(file, trusted), file
         except Invalid as error:

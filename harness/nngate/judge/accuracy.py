@@ -15,7 +15,7 @@ from nngate.worker.values import Value
 
 
 def check_judgeable(trial: Trial, source: str) -> None:
-    """A model that guesses has no accuracy to lose, and would pass on any toolchain.
+    """Refuse a model that is no better than a guess: it would pass on any toolchain.
 
     `source` is where the classes' numbers come from.
     """

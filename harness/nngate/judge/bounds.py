@@ -1,4 +1,4 @@
-"""How far a float may lie from its golden. docs/tolerances.md gives the measurements."""
+"""The error bounds for floats. docs/tolerances.md gives the measurements behind them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -38,7 +38,7 @@ class Bounds:
         return float(10 ** (-(self.snr_db or _SNR_DB) / 20))
 
     def stored_rounding(self, sizes: NDArray[Any]) -> NDArray[Any] | float:
-        """How far saving has moved expected values of these sizes."""
+        """The rounding error from saving expected values of these sizes as `stored_as`."""
         if not self.stored_as:
             return 0.0
         kind = np.finfo(self.stored_as)
@@ -61,7 +61,7 @@ _ROW_OF_TYPE = {"float16": "fp16", "bfloat16": "bf16"}
 
 
 def bounds_for(precision: str, trial: Trial, overrides: Iterable[Tolerance] = ()) -> Bounds:
-    """The coarser row of the run's precision and the model's types; the last override wins."""
+    """Bounds for the coarser of the run's precision and the model's types. Last override wins."""
     model, overrides = trial.model, list(overrides)
     rows = [
         precision,
@@ -86,7 +86,7 @@ def _overridden(row: str, trial: Trial, overrides: Iterable[Tolerance]) -> Bound
         given = override.model_dump(
             include={"rtol", "atol", *["steps", "snr_db"] * quantised}, exclude_none=True
         )
-        if given:  # A bound for each value takes the place of one for the whole.
+        if given:  # A bound for each value replaces the signal-to-noise bound.
             given.setdefault("snr_db", None)
             bounds = replace(bounds, **given, reason=override.reason)
     return bounds

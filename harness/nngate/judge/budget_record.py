@@ -21,7 +21,7 @@ _IDENTITY = ("case", "toolchain", "precision", "target", "framework", "batch", "
 
 
 def record(root: Path, results: Sequence[Result], margin: float, reason: str) -> Counter[str]:
-    """What became of the timed results. A refusal changes nothing."""
+    """Record budgets, and count the results by what was done. A refusal changes nothing."""
     path, before = budgets.path_of(root), budgets.read(root)
     text = read_text(path) if path.exists() else f"format = {budgets.FORMAT}\n"
     document: Any = tomlkit.parse(text)
@@ -64,7 +64,7 @@ def _identity(budget: Budget) -> object:
 def _keys(result: Result, timing: Timing, margin: float) -> dict[str, Any]:
     measured = latency.figures(result.latency_ms or {}, timing)
     if "p50" in measured:
-        measured.pop("mean", None)  # One stall moves it.
+        measured.pop("mean", None)  # A single stall would distort it.
     allowed = {n: measured[n] * (1 + margin / 100) for n in _RECORDED if n in measured}
     keys = {
         "case": os.path.normpath(result.case),

@@ -30,7 +30,7 @@ _Label = Annotated[str, parsed(lambda text: "==".join(filter(None, split_label(t
 
 
 class Budget(Table):
-    """The keys are described in docs/latency.md."""
+    """One `[[budget]]` table. docs/latency.md describes the keys."""
 
     case: Annotated[OneOrMore[str], Field(min_length=1)]
     toolchain: Annotated[OneOrMore[_Label], Field(min_length=1)]
@@ -74,7 +74,7 @@ class Budget(Table):
         )
 
     def misfit(self, result: Result, timing: Timing) -> str:
-        """Why a recorded budget says nothing of this measurement."""
+        """Why this budget does not apply to the measurement. Empty if it applies."""
         if self.machine is None:
             return ""
         if self.machine != timing.machine:
@@ -88,7 +88,7 @@ class Budget(Table):
 
 
 def setup_of(result: Result, timing: Timing) -> str:
-    """What else, beside the machine, a time depends on."""
+    """The settings besides the machine that affect a time: threads, CPUs and options."""
     parts = (
         timing.threads and f"threads={timing.threads}",
         timing.cpus and f"cpus={','.join(map(str, timing.cpus))}",
@@ -116,7 +116,7 @@ def read(root: Path) -> tuple[Budget, ...]:
 
 
 def checked(project: Project) -> tuple[Budget, ...]:
-    """Those of a project. One with a mistyped name would quietly hold nothing."""
+    """The project's budgets. Unknown names are refused, as such a budget would never apply."""
     known = {
         "toolchain": {*toolchain_names(), *project.settings.toolchains},
         "target": {targets.SIM, *targets.BUILT_IN, *project.settings.targets},
@@ -141,7 +141,7 @@ class Ruling:
 def rule(
     budgets: Sequence[Budget], result: Result, timing: Timing, measured: Mapping[str, float]
 ) -> Ruling:
-    """By all the budgets that are for this result: the strictest counts for each figure."""
+    """Judge a timing by all its budgets. For each figure, the strictest limit counts."""
     limits: dict[str, float] = {}
     for budget in budgets:
         if not budget.misfit(result, timing):

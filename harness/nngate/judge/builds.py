@@ -1,11 +1,11 @@
-"""Whether results come from one build of a toolchain."""
+"""Checks that the results of a run come from one build of each toolchain."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from nngate.results import Result
 
-# These tell of the machine or of the case, and not of the toolchain.
+# These versions describe the machine or the case, not the toolchain.
 _NOT_THE_BUILD = ("python", "board_python", "device", "emulator", "converter")
 
 

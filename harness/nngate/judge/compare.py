@@ -1,4 +1,4 @@
-"""Holds a toolchain's outputs against the expected ones: count, shape, type, then each value."""
+"""Compares a toolchain's outputs with the expected ones: count, shape, type, then values."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -105,7 +105,7 @@ def _value(name: str, want: Any, got: Any, rule: _Rule) -> Iterator[Finding]:
     if rule.random:
         yield numbers.in_range(pair, rule.random, bounds)
     elif bounds.steps is None and pair.identical():
-        yield Finding()  # The commonest answer to a small case, found the quickest.
+        yield Finding()  # A fast path for the most common result of a small case.
     # Quantised integers stand for real numbers, and kernels may round them differently.
     elif rule.quantisation or type_name(want).startswith(_FLOATS):
         yield numbers.near(pair, bounds)

@@ -1,4 +1,4 @@
-"""Finds the expected outputs that a wrong toolchain would give too, since they hold nothing."""
+"""Finds expected outputs that are empty, constant or not finite, and so prove little."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -13,7 +13,7 @@ EMPTY, NOT_FINITE, CONSTANT = "is empty", "has no finite value", "is the same va
 
 
 def blank_outputs(trial: Trial) -> Iterator[tuple[str, str]]:
-    """Each output that shows little or nothing in every sample, and what it is."""
+    """Each output that is empty, constant or not finite in every sample, and which it is."""
     for port in trial.model.outputs:
         if port.name in trial.model.random:
             continue
@@ -27,7 +27,7 @@ def blank_outputs(trial: Trial) -> Iterator[tuple[str, str]]:
 
 
 def is_meant(trial: Trial, output: str) -> bool:
-    """Whether the case is about such an output: the model declares it, or is fed the like."""
+    """Whether a blank output is intended: it is declared, or the inputs are edge cases."""
     (port,) = [port for port in trial.model.outputs if port.name == output]
     if 0 in (port.shape or ()) or not trial.model.inputs:
         return True
@@ -36,7 +36,7 @@ def is_meant(trial: Trial, output: str) -> bool:
 
 
 def _kinds(value: Value) -> set[str]:
-    """An empty string stands for a tensor with something to compare."""
+    """The ways in which a value is blank. The empty string means that it is not."""
     if value is None or isinstance(value, list):
         return {EMPTY}.union(*map(_kinds, value or ()))
     if 0 in value.shape:

@@ -1,4 +1,4 @@
-"""What a golden keeps of an output that is too large to commit: samples, and a sum per channel."""
+"""Excerpts of outputs too large for a golden: sampled values, and a sum per channel."""
 
 from collections.abc import Mapping
 

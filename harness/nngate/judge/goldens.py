@@ -15,7 +15,7 @@ from nngate.files import write_atomically
 class Golden:
     outputs: Tensors
     agreed_by: tuple[str, ...]
-    overruled: tuple[str, ...] = ()  # Who differs, and was found wrong by the specification.
+    overruled: tuple[str, ...] = ()  # Oracles that disagree, and are wrong by the specification.
 
     @property
     def reference(self) -> str:

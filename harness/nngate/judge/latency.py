@@ -20,7 +20,7 @@ def summarised(samples: Sequence[float]) -> dict[str, float]:
 
 
 def figures(latency_ms: Mapping[str, float], timing: Timing) -> dict[str, float]:
-    """All that was measured and that a budget can name, in milliseconds and bytes."""
+    """Every measured figure that a budget can limit, in milliseconds or bytes."""
     others = {
         "convert": timing.convert_ms,
         "load": timing.load_ms,
@@ -32,7 +32,7 @@ def figures(latency_ms: Mapping[str, float], timing: Timing) -> dict[str, float]
 
 
 def typical(latency_ms: Mapping[str, float]) -> float:
-    """The one figure to go by, of those that a command may report."""
+    """The typical latency: the median, else the mean, else the first figure reported."""
     named = [latency_ms[name] for name in ("p50", "median", "mean", "avg") if name in latency_ms]
     return next(iter([*named, *latency_ms.values()]), 0.0)
 
@@ -42,7 +42,7 @@ def show(figure: str, amount: float) -> str:
 
 
 def median_interval(ratios: Sequence[float]) -> tuple[float, float] | None:
-    """Where the true median lies, by the sign test. None while there are too few to tell.
+    """The median's confidence interval, by the sign test. None if there are too few ratios.
 
     It assumes nothing of the noise, which on a shared machine comes in bursts and has long tails.
     """

@@ -1,4 +1,4 @@
-"""Holds the values of one tensor against the expected ones."""
+"""Compares the values of one tensor with the expected ones."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -26,7 +26,7 @@ _ROUNDING_STEPS = 1.5  # One step passes, and two do not.
 
 @dataclass(frozen=True)
 class Finding:
-    """What was found in one tensor."""
+    """The result of comparing one tensor."""
 
     fault: WrongOutput | None = None
     detail: str = ""
@@ -69,7 +69,7 @@ class Pair:
         return np.concatenate(kept)
 
     def resolution(self, bounds: Bounds) -> float:
-        """One quantisation step."""
+        """The size of one quantisation step."""
         values = self.typical[np.isfinite(self.typical)]
         size = step(values)
         if bounds.as_given and values.size:  # A float output need not have room for zero.
@@ -163,9 +163,9 @@ def in_range(pair: Pair, rule: Range, bounds: Bounds) -> Finding:
 
 
 def near(pair: Pair, bounds: Bounds) -> Finding:
-    """The whole tensor has to be within its bounds, and then each of its parts."""
+    """Check that the whole tensor, and then each of its parts, is within the bounds."""
     whole = _close(pair, bounds) if bounds.snr_db is None else _clear_of_noise(pair, bounds)
-    # An override that bounds each value says all that its author allows.
+    # An override with a bound for each value is final, so parts are not checked.
     if whole.fault or not whole.error or (bounds.reason and bounds.snr_db is None):
         return whole
     part = _every_part(pair, bounds)
@@ -251,7 +251,7 @@ def _finite(want: Array, got: Array) -> Array:
 
 
 def _error(want: Array, got: Array) -> Array:
-    """Zero where either is NaN or infinite."""
+    """The signed error of each value. Zero where either value is NaN or infinite."""
     return np.asarray(np.subtract(got, want, out=np.zeros(want.shape), where=_finite(want, got)))
 
 

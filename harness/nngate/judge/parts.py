@@ -20,8 +20,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Axes = tuple[int, ...]
 WHOLE_PASSES = "the whole is within its limit"
-_SHORTEST_ROW = 4  # That has an offset.
-_DROWNED = 0.6  # The share of its signal from which plain noise makes a row useless.
+_SHORTEST_ROW = 4  # Shorter rows have no offset taken out.
+_DROWNED = 0.6  # From this share of a row's signal, plain noise makes the row useless.
 _SAMPLED = 1 << 16  # Values from which the usual error is estimated.
 
 
@@ -30,11 +30,11 @@ class Limits:
     ratio: float  # The error that a part may have, as a share of its signal.
     floor: Array | float  # The error that rounding gives to many values,
     peak: Array | float  # and to a single one.
-    noisy: bool  # Whether a sound toolchain's noise may drown what varies around an offset.
+    noisy: bool  # Whether a correct toolchain's noise may hide variation around an offset.
 
     @classmethod
     def of_floats(cls, ratio: float, allowed: Array) -> Limits:
-        """`allowed` is the bound on each value."""
+        """The limits for floats, where `allowed` is the bound on each value."""
         return cls(ratio, allowed / 16, allowed / 3, noisy=False)
 
     @classmethod
@@ -47,7 +47,7 @@ class Part:
     where: Array  # Broadcasts to the output, and is true in the parts that are wrong.
     share: float  # The worst part's error, as a share of what it is allowed.
     size: int  # Of one part, in values.
-    offset_axis: int | None  # Along which the offsets were taken out.
+    offset_axis: int | None  # The axis along which offsets were subtracted.
 
     def describe(self) -> str:
         what = "a single value" if self.size == 1 else f"a part of {self.size} values"
@@ -59,7 +59,7 @@ class Part:
 
 
 def worst_part(want: Array, error: Array, limits: Limits) -> Part | None:
-    """`want` and `error` are finite. None if no part can be near its limit."""
+    """The worst part, or None if none can be near its limit. The arrays must be finite."""
     if not np.any(np.abs(error) > limits.floor):
         return None
     return max(_parts(want, error, limits), key=lambda part: part.share, default=None)
@@ -88,7 +88,7 @@ def _judged(signal: Array, noise: Array, limits: Limits, axis: int | None) -> It
             continue  # The whole has its own limit.
         elif limits.noisy and not _distorts(signal, noise):
             if axis != signal.ndim - 1:
-                continue  # Samples or channels may be so alike that sound noise drowns the rest.
+                continue  # Samples or channels may be so alike that normal noise hides the rest.
             ratio = max(ratio, _DROWNED)
         allowed = ratio * own + slack + np.maximum(floor, peak / size)
         shares = np.asarray(np.nan_to_num(found / allowed))

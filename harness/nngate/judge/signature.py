@@ -87,7 +87,7 @@ def _what_differs(faults: Sequence[WrongOutput]) -> str:
 
 
 def _listed_name(output: str) -> str:
-    """A model's first data set is the same, whether or not others lie beside it."""
+    """The output's name in a baseline. It does not change when more data sets are added."""
     return output.replace(" for test_data_set_0", "")
 
 

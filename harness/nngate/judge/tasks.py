@@ -1,4 +1,4 @@
-"""A task's own measure of how near the outputs are. It is reported, and the gate is stricter."""
+"""Task metrics, such as top-1 agreement or IoU. They are only reported; the gate is stricter."""
 
 from collections.abc import Mapping
 
@@ -15,7 +15,7 @@ _IDENTICAL_DB = 150.0
 def measure(
     task: Task, expected: Mapping[str, Array], actual: Mapping[str, Array], batch: int
 ) -> dict[str, float]:
-    """The mean over the items of the batch."""
+    """The task's metrics, averaged over the batch."""
     function = {"classification": _classes, "segmentation": _masks, "restoration": _image}
     items = []
     for item in range(batch):

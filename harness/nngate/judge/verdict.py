@@ -14,7 +14,7 @@ def verdict_of(outcome: Outcome, entry: Entry | None) -> Verdict:
     if outcome.status is Status.PASS:
         if entry is None or entry.covers(outcome):
             return Verdict.OK
-        return Verdict.REGRESSION if entry.status is Status.PASS else Verdict.FIXED  # Noisier.
+        return Verdict.REGRESSION if entry.status is Status.PASS else Verdict.FIXED  # More noise.
     if entry is None or (entry.status is None and outcome.status is Status.SLOW):
         return Verdict.NEW  # An unstable answer is no excuse for a slow one.
     return Verdict.KNOWN if entry.covers(outcome) else Verdict.REGRESSION
@@ -25,7 +25,7 @@ def unexpected(verdict: Verdict) -> bool:
 
 
 def settle(first: Outcome, second: Outcome, entry: Entry | None) -> tuple[Outcome, Verdict]:
-    """Judge an unexpected failure by what a fresh worker made of the same test."""
+    """Judge an unexpected failure, given the second attempt in a fresh worker."""
     again = verdict_of(second, entry)
     if again is Verdict.UNTESTED:
         return first, verdict_of(first, entry)
@@ -38,7 +38,7 @@ def settle(first: Outcome, second: Outcome, entry: Entry | None) -> tuple[Outcom
 
 
 def never_passed(results: Sequence[Result]) -> list[str]:
-    """Each toolchain and target that was really tried, and got nothing right."""
+    """Each toolchain and target that ran tests and passed none."""
     tried: dict[tuple[str, str], list[Result]] = defaultdict(list)
     for result in results:
         if result.timing or result.status not in (Status.LOST, Status.INVALID):
@@ -51,7 +51,7 @@ def never_passed(results: Sequence[Result]) -> list[str]:
 
 
 def exit_code(results: Sequence[Result], strict: bool, whole: bool = True) -> Exit:
-    """If the results are not the `whole`, the passes may lie in another shard."""
+    """The run's exit code. Unless `whole`, the passes may be in another shard."""
     if not results:
         return Exit.NOTHING_SELECTED
     if any(result.fails_gate(strict) for result in results) or (whole and never_passed(results)):

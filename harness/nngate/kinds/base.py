@@ -31,7 +31,7 @@ class CaseKind(Generic[C]):
         return []
 
     def fits(self, case: C, cell: Cell) -> bool:
-        """False leaves the case out of this cell without a remark."""
+        """Whether the case runs in this cell. If not, it is left out without a remark."""
         return True
 
     def tests(self, case: C, cell: Cell, tier: str) -> list[Test]:
@@ -86,5 +86,5 @@ class CaseKind(Generic[C]):
 
 
 def types_fit(own: Iterable[str], types: Collection[str]) -> bool:
-    """Whether a model in `types` has a case's `own` types. Any model has shapes and masks."""
+    """Whether `types` covers a case's `own` types. Shape and mask types always fit."""
     return {*types, "int32", "int64", "bool"}.issuperset(own)

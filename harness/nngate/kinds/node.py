@@ -67,7 +67,7 @@ class NodeKind(CaseKind[NodeCase]):
             Model.from_facts({**record["facts"], "path": path}),
             (Sample(record["inputs"], record["expected"]),),
             reference=f"the node case of {framework.label}",
-            # A release fixes its generators, while the bytes that they compute depend on the CPU.
+            # A release's generators are fixed, but the bytes that they compute depend on the CPU.
             definition=cache.digest(case.id, framework.label),
             tolerances=(_RELATIVE_ONLY,) * record["relative_only"],
         )
@@ -85,7 +85,7 @@ class NodeKind(CaseKind[NodeCase]):
 
     @classmethod
     def variant(cls, test: Test) -> Options:
-        """A node case has one opset, its own."""
+        """No flags: a node case has only one opset."""
         return []
 
 

@@ -13,7 +13,7 @@ from nngate.oracles.agreement import Answer, ask
 from nngate.oracles.oracle import Gap, Oracle
 from nngate.results import Outcome
 
-_LABELLED_CONFIRMED = 2  # A picture takes seconds, and the labels vouch for the rest.
+_LABELLED_CONFIRMED = 2  # A picture takes seconds, and the labels check the rest.
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,13 @@ class Expected:
 
 class Consensus:
     def __init__(self, oracles: Sequence[Oracle], trial: Trial, toolchain: Tool) -> None:
-        """Raises Lost, or Invalid if the model's own framework cannot run it."""
+        """Compute the outputs. Raises Lost, or Invalid if the framework cannot run the model."""
         self._trial, self._toolchain = trial, toolchain
         self._answers: dict[tuple[str, tuple[int, ...]], Answer] = {}
         self._oracles, self._every = list(oracles), tuple(range(len(trial.samples)))
         self.expected = self._first()
         self._confirmed = not self._oracles[0].independent_of(toolchain)
-        if self._confirmed:  # It is the toolchain's own code, and would share its faults.
+        if self._confirmed:  # The oracle is the toolchain's own code, and would share its faults.
             some = self._every[: _LABELLED_CONFIRMED if trial.labels else None]
             self.expected = self._agreed(some, [bounds_for("fp32", trial)], lambda _: False)
 
@@ -93,7 +93,7 @@ class Consensus:
         return bool(outputs) and passes(outputs)
 
     def _answer(self, oracle: Oracle, numbers: tuple[int, ...]) -> Answer:
-        """The oracle's answer to these samples. It is asked for each only once, if possible."""
+        """The oracle's answer to these samples. Each is computed only once, if possible."""
         if (whole := self._answers.get((oracle.name, self._every))) and not whole.refusal:
             return Answer(oracle, [whole.outputs[number] for number in numbers])
         if (oracle.name, numbers) not in self._answers:

@@ -25,7 +25,7 @@ def pinned(name: str, root: Path, **options: Any) -> Tool:
 def toolchain_oracle(
     workers: WorkerPool, scratch: Scratch, name: str, tool: Tool, source: Tool, leads: bool = False
 ) -> Oracle:
-    """`source` is the framework that the models come from."""
+    """An oracle that runs `tool`. `source` is the framework that the models come from."""
 
     def outputs(trial: Trial) -> list[Tensors]:
         converter = tools.converter(tool, source, trial.model.format)

@@ -1,4 +1,4 @@
-"""What the parts of the plugin share in one pytest process."""
+"""The state that the parts of the plugin share in one pytest process."""
 
 import fcntl
 import os
@@ -37,7 +37,7 @@ class Context:
         self.whole_suites = root is not None
         self.project = Project.find(root) if root else _project_of(config)
         told = getattr(config, "workerinput", {})
-        # The controller's, since an xdist worker may be gone before its evidence is taken in.
+        # The controller's folder, as an xdist worker may exit before its evidence is collected.
         shared = Path(told[SHARED]) if SHARED in told else None
         self.remote = bool(told.get(REMOTE))
         if shared and not shared.is_dir():
@@ -63,7 +63,7 @@ class Context:
 
     @contextmanager
     def in_view(self) -> Iterator[None]:
-        """Let the progress of an install reach the terminal, and a usage error reach pytest."""
+        """Show an install's progress on the terminal, and pass usage errors to pytest."""
         capture = self.config.pluginmanager.get_plugin("capturemanager")
         try:
             with capture.global_and_fixture_disabled() if capture else nullcontext():
@@ -73,7 +73,7 @@ class Context:
 
 
 def _shared_on_this_host(config: pytest.Config, run: str) -> Path:
-    """For the workers of one run on another machine. The last to leave removes it."""
+    """A folder shared by a run's workers on a remote host. The last to exit removes it."""
     folder = cache.root() / "runs" / cache.slug(run)
     folder.mkdir(parents=True, exist_ok=True)
     held = os.open(folder, os.O_RDONLY)

@@ -1,1 +1,1 @@
-"""What a run leaves behind: its folder, JUnit XML, and the summary on the terminal."""
+"""The reports of a run: its folder, JUnit XML, and the summary on the terminal."""

@@ -1,4 +1,4 @@
-"""What went wrong, grouped by cause, the gravest first."""
+"""Groups failures by cause, the most serious first."""
 
 from collections import defaultdict
 from collections.abc import Sequence

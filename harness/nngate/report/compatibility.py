@@ -1,4 +1,4 @@
-"""Which framework versions and toolchains go together."""
+"""The table of results by framework version and toolchain."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ _CASES_SHOWN = 4  # With more, a cell counts its cases.
 
 
 def rows(results: Sequence[Result]) -> list[list[str]]:
-    """Frameworks down and toolchains across. Empty unless some toolchain met several frameworks."""
+    """A row per framework, a column per toolchain. Empty if each toolchain had one framework."""
     met: dict[str, set[str]] = defaultdict(set)
     for result in results:
         met[subject(result)].add(result.framework)

@@ -1,4 +1,4 @@
-"""What changed from one run to another."""
+"""Compares the results of two runs."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -31,7 +31,7 @@ class Change:
 
 
 def changes(old: Sequence[Result], new: Sequence[Result], slowdown: float) -> list[Change]:
-    """The gravest first. `slowdown` is the ratio from which a time counts as longer."""
+    """The changes, most serious first. A time ratio above `slowdown` is a slowdown."""
     found = [_change(before, after, slowdown) for before, after in _paired(old, new)]
     return sorted(filter(None, found), key=lambda change: list(Kind).index(change.kind))
 
@@ -39,7 +39,7 @@ def changes(old: Sequence[Result], new: Sequence[Result], slowdown: float) -> li
 def _paired(
     old: Sequence[Result], new: Sequence[Result]
 ) -> Iterator[tuple[Result | None, Result | None]]:
-    """Tests that differ only in version or, if each run has one toolchain, in that."""
+    """Pair tests that differ only in version or, with one toolchain per run, in toolchain."""
     names = [{result.toolchain.partition("==")[0] for result in run} for run in (old, new)]
     renamed = names[0] != names[1] and len(names[0]) == len(names[1]) == 1
     kin: dict[object, tuple[list[Result], list[Result]]] = defaultdict(lambda: ([], []))
@@ -72,7 +72,7 @@ def _change(old: Result | None, new: Result | None, slowdown: float) -> Change |
     if old is None or (old.verdict is Verdict.UNTESTED and not old.timing):
         tested = old is None or new.verdict is not Verdict.UNTESTED
         return Change(Kind.ADDED, old, new, headline(new)) if tested else None
-    # For want of a budget a timed test is lost, though it was right and has its figures.
+    # A timed test with no budget is lost, though its outputs were right and it was timed.
     was, now = (
         Status.PASS if r.timing and r.status is Status.LOST else r.status for r in (old, new)
     )

@@ -1,4 +1,4 @@
-"""Takes back the verdict in a run folder, as soon as another run is asked for there."""
+"""Withdraws the verdict in a run folder as soon as a new run is requested there."""
 
 import fcntl
 import json
@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 RUN, EARLIER = "run.json", "run.earlier.json"
-# What is made from the results at the end.
+# The reports that are written at the end of a run.
 REPORTS = (
     *("junit.xml", "report.html", "summary.md", "operators.md", "operators.csv"),
     *("pairs.jsonl", "baseline.patch"),
@@ -41,7 +41,7 @@ def _withdraw(folder: Path) -> None:
 
 
 def try_lock(folder: int) -> bool:
-    """False if another run is writing there."""
+    """Try to lock a run folder. False if another run is writing there."""
     try:
         fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

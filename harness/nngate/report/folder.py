@@ -26,7 +26,7 @@ from nngate.report.summary import Pair, Summary
 from nngate.report.support import Support
 from nngate.results import Result
 
-_MARK = "nngate-result.json"  # Tells an evidence folder from a user's own.
+_MARK = "nngate-result.json"  # Marks an evidence folder as nngate's, not the user's.
 _RESERVE = 4 << 20  # Bytes that evidence leaves free, for the results and the reports.
 
 
@@ -49,7 +49,7 @@ class RunFolder:
             self._claim(path)
             for name in (*REPORTS, EARLIER):
                 (self._path / name).unlink(missing_ok=True)
-            (self._path / RESULTS).unlink(missing_ok=True)  # No moment shows them as this run's.
+            (self._path / RESULTS).unlink(missing_ok=True)  # They must never look like this run's.
             self._clear([file.resolve() for file in keep])  # It makes room on a full disk.
             self._results = (self._path / RESULTS).open("wb", buffering=0)
             write_atomically(self._path / RUN, self._text(), durable=False)
@@ -61,7 +61,7 @@ class RunFolder:
         self._write(RUN, self._text())
 
     def add(self, result: Result) -> Result:
-        """Write a result's line at once, and take its evidence in if there is room."""
+        """Write a result's line at once, and move its evidence here if there is room."""
         if result.evidence:
             result = self._with_evidence(result, Path(result.evidence))
         line, start = f"{result.to_json()}\n".encode(), self._results.tell()
@@ -95,14 +95,14 @@ class RunFolder:
         return f"{json.dumps(self._run, indent=2)}\n".encode()
 
     def _write(self, name: str, content: bytes) -> None:
-        """A full disk must not cost the verdict, so the run goes on, and `close` tells of it."""
+        """Write a file. On failure, such as a full disk, the run goes on and `close` reports it."""
         try:
             write_atomically(self._path / name, content, durable=False)
         except UsageError as error:
             self._unwritten = str(error)
 
     def add_copy(self, result: Result, evidence: Path | None) -> Result:
-        """The same for a result of another run, which keeps its evidence."""
+        """Add a result of another run, with a copy of its evidence."""
         if evidence is None:
             return self.add(replace(result, evidence=None))
         with tempfile.TemporaryDirectory(dir=self._path) as scratch:
@@ -114,7 +114,7 @@ class RunFolder:
             return self.add(replace(result, evidence=str(copy)))
 
     def close(self, summary: Summary, *, finished: bool) -> Summary:
-        """Returns the summary, which is no pass if the folder could not be written."""
+        """Write the reports and return the summary, which cannot pass if writing failed."""
         self._results.close()
         summary = self._with_faults(summary)
         pairs = sorted(summary.pairs, key=lambda pair: (not pair.split, pair.close is not False))

@@ -120,7 +120,7 @@ def _details(result: Result, folder: Path | None) -> dict[str, Any] | None:
 
 
 def _excerpt(path: Path) -> str:
-    """A log's end, or a backtrace from its innermost frame."""
+    """The end of a log, or a backtrace from its innermost frame."""
     try:
         with path.open("rb") as file:
             size = os.fstat(file.fileno()).st_size
@@ -136,7 +136,7 @@ def _excerpt(path: Path) -> str:
 
 
 def _latency(results: Sequence[Result], numbers: Mapping[str, int]) -> Iterator[dict[str, Any]]:
-    """Model by model, with a toolchain's releases in order, each held against the one before."""
+    """The latency rows by model, each release compared with the one before it."""
 
     def kin(result: Result, timing: Timing) -> tuple[str, ...]:
         name = result.toolchain.partition("==")[0]

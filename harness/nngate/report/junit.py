@@ -1,4 +1,4 @@
-"""junit.xml, which is red exactly when the gate is."""
+"""junit.xml, which fails exactly when the gate fails."""
 
 from collections import defaultdict
 from xml.etree import ElementTree

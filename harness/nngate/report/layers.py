@@ -26,7 +26,7 @@ def rows(layers: Sequence[LayerError]) -> list[list[str]]:
 
 
 def noisiest(layers: Sequence[LayerError]) -> list[LayerError]:
-    """By their own error. A layer that fails comes first, but a refusal says nothing of noise."""
+    """The layers with the most error of their own. Failed ones come first; refused ones never."""
 
     def level(layer: LayerError) -> float:
         return -1000 if layer.alone.snr_db is None else layer.alone.snr_db

@@ -1,4 +1,4 @@
-"""One run folder from several runs or shards. It is never greener than its parts."""
+"""Merges runs or shards into one run folder. Its verdict is never better than theirs."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -82,14 +82,14 @@ def merge(paths: Sequence[Path], out: Path, project: Project) -> Summary:
 
 
 def _only_unlucky(run: StoredRun) -> bool:
-    """Earlier releases failed a shard that by chance held only known failures."""
+    """Whether an older nngate failed this shard only because it held just known failures."""
     faults = run.about.faults
     unlucky = faults and all(fault.startswith("nothing passed with") for fault in faults)
     return bool(run.about.shard and unlucky)
 
 
 def _key(result: Result) -> tuple[str, str]:
-    """The id of a test does not tell one local build of a toolchain from the next."""
+    """The id and the toolchain, as the id alone does not tell local builds apart."""
     return result.id, result.toolchain
 
 

@@ -1,4 +1,4 @@
-"""Where in an output the error lies, coarse enough for a page to hold hundreds."""
+"""A small map of where an output's errors are, so that one page can hold hundreds."""
 
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ _LARGEST = 32 << 20  # Bytes. Drawing takes ten times as much memory.
 
 
 def of(result: Result, evidence: Path) -> dict[str, Any] | None:
-    """A map of two axes, and a strip for each other. A digit is the worst error, in ninths."""
+    """An error map of two axes, and a strip per other axis. A digit is the worst error, in 9ths."""
     wrong = next((each.output for each in result.signature.outputs if not each.got), None)
     if wrong is None:
         return None
@@ -42,7 +42,7 @@ def of(result: Result, evidence: Path) -> dict[str, Any] | None:
 
 
 def _is_channels_last(result: Result) -> bool:
-    """The layout of a compiled model's outputs is not known."""
+    """Whether the outputs are NHWC. False for a compiled model, whose layout is unknown."""
     formats = (f for f in FORMATS.values() if f.reader != COMPILED and f.channels_last)
     return result.framework.partition("==")[0] in {format.reader for format in formats}
 

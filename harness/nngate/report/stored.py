@@ -32,7 +32,7 @@ class Shard(_Record):
 
 
 class About(_Record):
-    """What is needed of run.json."""
+    """The fields of run.json that are read back."""
 
     finished: bool = False
     withdrawn: bool = False
@@ -68,7 +68,7 @@ class StoredRun:
 
     @property
     def gap(self) -> str:
-        """Why its results are not the whole truth, or nothing."""
+        """Why the run's results are incomplete. Empty if they are complete."""
         if self.about.withdrawn:
             return (
                 "the last run there did not finish, or was refused, so its results are from an "
@@ -81,7 +81,7 @@ class StoredRun:
         return ""
 
     def evidence_of(self, result: Result) -> Path | None:
-        """Whatever a line says, only a folder of this run's own."""
+        """The result's evidence folder. None unless it is inside this run's folder."""
         place = (self.path / (result.evidence or "")).resolve()
         return place if place.parent == self.path.resolve() / EVIDENCE and place.is_dir() else None
 
@@ -107,7 +107,7 @@ def read_run(path: Path) -> StoredRun:
             found.append(Result.from_json(line))
         except ValidationError as error:
             if not about.finished and number == lines[-1][0]:
-                break  # It was killed in mid-line.
+                break  # The run was killed while writing this line.
             raise UsageError(f"{path / RESULTS}: line {number}: {complaint(error)}") from error
         check_format(path / RESULTS, found[-1].format, results.FORMAT)
     return StoredRun(path, about, found)

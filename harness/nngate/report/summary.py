@@ -1,4 +1,4 @@
-"""A closed run, as every report sees it."""
+"""The summary of a finished run, from which every report is made."""
 
 import re
 from collections import Counter
@@ -29,12 +29,12 @@ class Pair:
 
     sim: Result
     board: Result
-    difference: float | None = None  # The largest between their outputs.
+    difference: float | None = None  # The largest difference between their outputs.
     close: bool | None = None  # Whether those are within the precision's tolerance of each other.
 
     @property
     def split(self) -> bool:
-        """It passes in the one and fails in the other."""
+        """Whether the test passes on one side and fails on the other."""
         statuses = [self.sim.status, self.board.status]
         return statuses.count(Status.PASS) == 1 and not {Status.LOST, Status.INVALID} & {*statuses}
 
@@ -44,7 +44,7 @@ class Summary:
     results: Sequence[Result]
     code: Exit
     strict: bool
-    faults: tuple[str, ...]  # What fails the run apart from any one result.
+    faults: tuple[str, ...]  # Reasons why the run fails, other than single results.
     remarks: tuple[str, ...]
     folder: Path
     pairs: Sequence[Pair] = ()
@@ -63,7 +63,7 @@ def subject(result: Result) -> str:
 
 
 def column(result: Result) -> str:
-    """Where it stands in a matrix."""
+    """The heading of the result's column in a matrix."""
     return f"{result.framework} → {subject(result)}"
 
 
@@ -72,7 +72,7 @@ def columns(results: Iterable[Result]) -> list[str]:
 
 
 def by_version(label: str) -> list[str]:
-    """A key by which 1.9 comes before 1.10."""
+    """A sort key that puts 1.9 before 1.10."""
     return [part.zfill(12) if part.isdecimal() else part for part in re.split(r"(\d+)", label)]
 
 
@@ -95,5 +95,5 @@ def account(result: Result) -> list[str]:
 
 
 def names_its_framework(result: Result) -> bool:
-    """The default framework goes without saying, and so does the reader of a compiled file."""
+    """Whether to show the framework: not for the default one, or for a compiled file."""
     return result.framework.partition("==")[0] in FRAMEWORKS[1:]

@@ -1,4 +1,4 @@
-"""Which operators each toolchain gets right."""
+"""The table of operator support for each toolchain."""
 
 import csv
 import io
@@ -16,7 +16,7 @@ _WRONG = {Status.MISMATCH, Status.CRASH, Status.TIMEOUT, Status.OOM}
 
 
 def charged(result: Result) -> Sequence[str]:
-    """The operators that a result speaks for. The failure of a larger graph is nobody's."""
+    """The operators that a result counts for. None for a failure with no clear operator."""
     ops = result.ops
     if result.status in (Status.LOST, Status.INVALID) or result.timing:
         return ()
@@ -78,6 +78,6 @@ class Support:
 
 
 def _inert(text: str) -> str:
-    """A spreadsheet would run what begins as a formula."""
+    """Escape text that a spreadsheet would run as a formula."""
     line = one_line(text)
     return f"'{line}" if line.startswith(("=", "+", "-", "@")) else line

@@ -9,7 +9,7 @@ from nngate.errors import one_line
 
 
 def md(text: object) -> str:
-    """Plain text for a line or a table's cell. It links nowhere, and mentions nobody."""
+    """Escape text for a Markdown line or cell, so that it makes no link or @mention."""
     escaped = re.sub(r"[\\`*\[\]<>|&~$!#]|(?<!\w)_|_(?!\w)", r"\\\g<0>", one_line(text, 1000))
     return re.sub(r"@|://|(?<=www)\.", "\\g<0>\u200b", escaped)
 

@@ -70,7 +70,7 @@ def ending(summary: Summary) -> str:
 
 
 def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    """The first column to the left, and the figures to the right."""
+    """Format a table, with the first column aligned left and the others right."""
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
@@ -112,7 +112,7 @@ def _sim_against_board(pairs: Sequence[Pair]) -> Iterator[str]:
 
 
 def _made_by(result: Result) -> str:
-    """With the framework, where that is TensorFlow, whose version shapes the graph."""
+    """The result's toolchain, after its framework if that is TensorFlow, whose version matters."""
     return f"{result.framework} → " * names_its_framework(result) + subject(result)
 
 
@@ -131,7 +131,7 @@ def _group(group: list[Result], summary: Summary) -> Iterator[str]:
 
 
 def progress(result: Result) -> Iterator[str]:
-    """A line for a result as it comes. Those that the summary passes over bring their notes."""
+    """The progress lines for a result, with its notes if the summary will not show them."""
     yield f"{result.status:<11} {one_line(result.case)}  {_made_by(result)}"
     if result.cpu_ops:
         yield f"  on the CPU: {', '.join(result.cpu_ops)}"

@@ -11,7 +11,7 @@ _SHOWN = ("p50", "p90", "p99", "first_run", "load", "convert", "memory", "artifa
 
 
 def rows(results: Sequence[Result]) -> list[list[str]]:
-    """With a heading. A column that nothing has a figure for is left out."""
+    """The table's rows, heading first. Empty columns are left out."""
     cells = [_cells(result, result.timing) for result in results if result.timing]
     names = list(dict.fromkeys(name for row in cells for name in row))
     return [names, *([row.get(name, "") for name in names] for row in cells)] if cells else []

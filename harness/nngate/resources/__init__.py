@@ -1,4 +1,4 @@
-"""What a process holds during a run: scratch folders, workers and boards."""
+"""The resources that a process holds during a run: scratch folders, workers and boards."""
 
 from pathlib import Path
 from typing import Self
@@ -9,7 +9,7 @@ from nngate.resources.workers import WorkerPool
 
 
 class Resources:
-    """Owns the three, and closes them in the right order."""
+    """Owns the scratch folders, workers and boards, and closes them in the right order."""
 
     def __init__(self, shared: Path | None = None) -> None:
         self.scratch = Scratch(shared)

@@ -15,7 +15,7 @@ class BoardPool:
         self._boards: dict[Target, Board] = {}
 
     def get(self, target: Target) -> "Board":
-        """Raises Lost if the board is known to be dead."""
+        """The target's Board. Raises Lost if the board is known to be dead."""
         from nngate.boards.board import Board  # SSH and ADB are slow to import.
 
         if target not in self._boards:

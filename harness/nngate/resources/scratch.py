@@ -30,7 +30,7 @@ class Scratch:
 
     @contextmanager
     def folder(self) -> Iterator[Path]:
-        """An empty folder for one `with` block. Old ones are renamed, which is far quicker."""
+        """An empty folder for one `with` block. Old ones are reused, which is far quicker."""
         try:
             spare = self._spares.pop()
             path = spare.with_name(f"folder-{next(self._numbers)}")

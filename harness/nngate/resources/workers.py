@@ -56,16 +56,16 @@ class WorkerPool:
         return self._workers[key]
 
     def warm(self, tool: Tool, precision: str | None = None) -> None:
-        """Begin a worker's import beside other work, if its environment exists."""
+        """Start a worker in the background, if its environment exists."""
         key = ((tool, precision), False, None)
         wanted = tool.adapter and key not in self._workers and key not in self._early
-        with suppress(Lost):  # Its first use says so.
+        with suppress(Lost):  # Its first use reports the error.
             if wanted and isinstance(existing(tool, precision), Environment):
                 self._early[key] = self._new_worker(tool, precision, False, None)
                 self._early[key].spawn()
 
     def prepare(self, tool: Tool, precision: str | None = None) -> None:
-        """Make its environment now, where the progress shows. A failure is kept for its tests."""
+        """Make the tool's environment now, with progress shown. Its tests report a failure."""
         try:
             if (tool, precision) not in self._start_failures:
                 environment_for(tool, precision)
@@ -97,7 +97,7 @@ class WorkerPool:
 
 
 def _check_version(tool: Tool, versions: dict[str, str]) -> None:
-    """Another release earlier on the path would be tested in this one's name."""
+    """Raise Lost if the worker imported another release, such as one earlier on the path."""
     found = versions.get("version")
     if not found:
         raise Lost(f"the adapter of {tool.name} does not describe a version")

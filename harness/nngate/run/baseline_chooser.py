@@ -1,4 +1,4 @@
-"""Which baseline judges each cell of a run."""
+"""Chooses the baseline that judges each cell of a run."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +17,7 @@ class BaselineChooser:
     def __init__(
         self, project: Project, request: Request, cells: Sequence[Cell], *, only_named: bool
     ) -> None:
-        """With `only_named`, as for a user's own models, no baseline is used but `--baseline`."""
+        """With `only_named`, as for a user's own models, only `--baseline` is used."""
         self._store, self._request, self._only_named = BaselineStore(project), request, only_named
         self._toolchains = {cell.toolchain for cell in cells}
         self._chosen: dict[Cell, tuple[Baseline | None, str]] = {}
@@ -31,7 +31,7 @@ class BaselineChooser:
                 self.choose(cell, cell.toolchain.label)
 
     def choose(self, cell: Cell, toolchain: str) -> tuple[Baseline | None, str]:
-        """The baseline for `toolchain`, as its worker names it, and a remark if not its own."""
+        """The baseline for the label `toolchain`, and a remark if that has none of its own."""
         if cell not in self._chosen:
             subject = Subject(
                 toolchain, cell.precision, cell.target, cell.toolchain.changed_options
@@ -64,7 +64,7 @@ class BaselineChooser:
         return None, f"{subject} has no baseline, so every failure is new"
 
     def _named(self, tool: Tool) -> str | None:
-        """The `--baseline` with its name or kind. A lone one that fits none is for all."""
+        """The `--baseline` with the tool's name or kind. A lone one that fits none is for all."""
         labels = {split_label(label)[0]: label for label in self._request.baseline}
         taken = {name for each in self._toolchains for name in (each.name, each.kind)}
         if len(labels) == 1 and not taken & set(labels):

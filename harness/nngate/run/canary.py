@@ -1,4 +1,4 @@
-"""Tells a board that can run nothing from an artifact that cannot be run."""
+"""Runs a tiny model (the canary), to tell a broken board from a broken artifact."""
 
 import numpy as np
 
@@ -25,7 +25,7 @@ def wont_start(outcome: Outcome) -> bool:
 
 
 def check(executor: Executor, cell: Cell) -> bool:
-    """Raises Lost if the board fails the canary too, even after a reset. True if one cured it."""
+    """Run the canary. True if a board reset fixed it; raises Lost if it fails even then."""
     assert cell.board
     if (fault := _fault(executor, cell)) is None:
         return False
@@ -41,7 +41,7 @@ def check(executor: Executor, cell: Cell) -> bool:
 
 
 def _fault(executor: Executor, cell: Cell) -> str | None:
-    """Why the runtime failed the canary. None if it passed, or could not be given it."""
+    """Why the runtime failed the canary. None if it passed, or was not reached."""
     from nngate.runners.board import LAB_FAULT
 
     own = matrix.for_built_models(cell)

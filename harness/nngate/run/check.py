@@ -30,7 +30,7 @@ def check_files(
     on_result: Callable[[Executor, Test, Result], Result],
     timed: bool = False,
 ) -> Summary:
-    """A subject that is no file is the id of a case."""
+    """Run and record the tests of `subjects`, each a model file or the id of a case."""
     cases = [subject for subject in subjects if isinstance(subject, FileCase)]
     tests, cells = plan(project, request, cases, timed) if cases else ({}, Matrix((), ()))
     for name in (subject for subject in subjects if isinstance(subject, str)):

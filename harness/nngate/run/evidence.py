@@ -1,4 +1,4 @@
-"""Gathers what someone needs to look into a failure, or to send it to the vendor."""
+"""Gathers the files needed to investigate a failure, or to report it to the vendor."""
 
 import shutil
 from pathlib import Path

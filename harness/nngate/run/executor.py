@@ -1,4 +1,4 @@
-"""Builds a case, and puts it through a toolchain once. No baseline has a say here."""
+"""Builds a case and puts it through a toolchain once, without using any baseline."""
 
 import re
 from dataclasses import replace
@@ -45,7 +45,7 @@ class Executor:
     def runner(
         self, cell: Cell, setup: TimingSetup | None = None, seconds: float | None = None
     ) -> Runner:
-        """`seconds` shortens the timeout."""
+        """The runner for a cell. `seconds` shortens the timeout."""
         limits = (
             replace(self.limits, seconds=min(seconds, self.limits.seconds))
             if seconds

@@ -12,13 +12,13 @@ from nngate.config.tools import Tool
 from nngate.envs.recipe import recipe_for
 from nngate.errors import Lost
 
-# Those differ from one machine to the next, and are not the toolchain.
+# Launchers differ between machines, and are not part of the toolchain.
 _LAUNCHER = re.compile(r"(ba|da|z)?sh|env|python[\d.]*|perl|java|timeout|nice|taskset|docker|ssh")
 _CODE = (".py", ".sh", ".pl", ".jar", ".so")
 
 
 def fingerprint(tool: Tool, precision: str) -> str:
-    """A digest of its commands, and of the wheels, programs and files that the project names."""
+    """A digest of the tool's commands, and of the wheels and files that the project names."""
     table, wheels = tool.table, ""
     with suppress(Lost):
         recipe = recipe_for(tool, precision) if table.install else None
@@ -45,5 +45,5 @@ def _files(tool: Tool) -> Iterator[Path]:
 
 
 def _is_a_program(path: Path) -> bool:
-    """Any other file that a command names may be one that it writes, such as a log."""
+    """Whether the file is code. A command may write any other file it names, such as a log."""
     return os.path.isfile(path) and (os.access(path, os.X_OK) or path.suffix in _CODE)

@@ -1,4 +1,4 @@
-"""From an attempt to its outcome: every answer is judged, and the lab's faults are the lab's."""
+"""Turns an attempt into an outcome. A fault of the lab is never blamed on the toolchain."""
 
 import shutil
 from dataclasses import replace
@@ -19,7 +19,7 @@ _FULL = 1 << 20  # Free bytes.
 
 
 def of_answers(attempt: Attempt, judge: Judge, bounds: Bounds) -> Outcome:
-    """The worst answer stands, and becomes the attempt's `outputs`."""
+    """Judge every run's outputs. The worst counts, and becomes the attempt's `outputs`."""
     first = attempt.outputs
     outcome = judge(first, bounds)
     for number, values in attempt.later:
@@ -43,7 +43,7 @@ def is_of_a_later_run(outcome: Outcome) -> bool:
 def of_failure(
     trial: Trial, attempt: Attempt, judge: Judge, bounds: Bounds, memory: int | None, board: bool
 ) -> Outcome:
-    """`memory` is what the worker was allowed. A `board` sees to its own disk."""
+    """The outcome of a failed attempt. `memory` is the worker's limit. Boards check their disk."""
     assert attempt.failure
     failure = attempt.failure
     if why := _fault_of_the_lab(
@@ -89,7 +89,7 @@ def _disk_explains(attempt: Attempt, failure: Outcome) -> bool:
 
 
 def in_precision(passed: Outcome, precision: str, trial: Trial, attempt: Attempt) -> Outcome:
-    """A pass notes a precision that nothing shows. A float run is no pass in int8."""
+    """Note a pass whose precision is unproven. A float model run as int8 is unsupported."""
     model = trial.model
     own = model.quantised if precision == "int8" else "float16" in model.types
     if precision == "fp32" or attempt.precision_shown or own:

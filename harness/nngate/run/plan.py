@@ -68,7 +68,7 @@ class Planner:
         return self._tests[suite]
 
     def shard(self, narrowed: str) -> dict[str, object] | None:
-        """For run.json, so that a merged report can tell which parts belong together.
+        """The shard's entry in run.json, by which a merged report matches the parts of a run.
 
         `narrowed` is what pytest was told to select.
         """
@@ -92,7 +92,7 @@ class Planner:
         return self._selection.idle_filters([*self._ids.values(), *chain(*self._listed.values())])
 
     def left_out(self, planned: Sequence[Test]) -> list[str]:
-        """What was asked for, and is not among the planned tests for a reason that is no fault."""
+        """Remarks on what was requested but not planned, for reasons that are not faults."""
         tested = {test.cell.toolchain.label for test in planned}
         named = {cell.toolchain.label for cell in self.matrix.cells if self._request.toolchain}
         return [
@@ -128,7 +128,7 @@ class Planner:
                 yield from self._tests_of_file(case, case.file_format, timed)
 
     def _tests_of_file(self, case: Case, source: Format, timed: bool) -> list[Test]:
-        """A file has the matrix that `check` would give it, if its framework is asked for."""
+        """A file's tests, in the matrix that `check` would use, if its framework is requested."""
         asked = {split_label(text)[0] for text in self._request.framework}
         if asked and source.framework not in asked:
             return []
@@ -185,7 +185,7 @@ class Planner:
         return self._selection.takes(case, timed, partial(self._operators, case, cell))
 
     def _operators(self, case: Case, cell: Cell) -> Iterable[str] | None:
-        """None if they cannot be found."""
+        """The case's operators. None if they cannot be found."""
         try:
             return None if case.unlisted else self._kinds.of(case).operators(case, cell)
         except (Lost, Invalid, UsageError):

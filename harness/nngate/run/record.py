@@ -27,7 +27,7 @@ def examine(
     record: bool,
     force: bool,
 ) -> Finding:
-    """Hold the golden against the references. With `record`, write one where none is valid."""
+    """Compare the golden with the oracles. With `record`, write one if none is valid."""
     try:
         golden = goldens.load(project, case)
     except Lost as error:

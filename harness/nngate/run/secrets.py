@@ -16,7 +16,7 @@ def masked(result: Result, project: Project) -> Result:
     for secret in _secrets(project):
         detail, *notes = (text.replace(secret, _MASK) for text in (result.detail, *result.notes))
         cause = result.signature.cause.replace(secret, _MASK)
-        if words := gist(secret):  # A cause has the message without its figures and marks.
+        if words := gist(secret):  # A cause holds the message without its numbers and punctuation.
             cause = re.sub(rf"\b{re.escape(words)}\b", _MASK, cause)
         signature = replace(result.signature, cause=cause)
         result = replace(result, detail=detail, notes=tuple(notes), signature=signature)

@@ -1,4 +1,4 @@
-"""Which cases a request's suites, tier and filters select."""
+"""Selects cases by a request's suites, tier and filters."""
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
@@ -15,7 +15,7 @@ _WILD = set("*?[")
 
 class Selection:
     def __init__(self, request: Request, named: Iterable[str]) -> None:
-        """`named` has the suites that are asked for in some other way than by the request."""
+        """`named` has the suites that are selected outside the request, as by pytest paths."""
         self.named = {*request.suite, *named, *(glob.partition("/")[0] for glob in request.case)}
         if request.timing_options and timing.SUITE not in self.named:
             if request.suite:
@@ -25,7 +25,7 @@ class Selection:
             self.named.add(timing.SUITE)
         self.request = request
         self._starts = [g.removeprefix(f"{timing.SUITE}/").partition("/")[0] for g in request.case]
-        # Those whose cases the latency suite takes. It needs budgets, so it has to be named.
+        # The suites that the latency suite takes cases from. It needs budgets, so must be named.
         lenders = dict.fromkeys(["models", timing.SUITE, *self._starts])
         self.timed_suites = list(lenders) * (timing.SUITE in self.named)
         self._met: set[tuple[str, str]] = set()
@@ -35,7 +35,7 @@ class Selection:
         return not (self.named or self.request.op) and self.request.tier == "smoke"
 
     def may_take(self, case: str) -> bool:
-        """By its id alone, so that a fixture's file need not be loaded."""
+        """Whether the case may be selected, by its id alone, so its file need not be loaded."""
         suite, request = case.partition("/")[0], self.request
         if request.suite and suite not in request.suite and suite not in self.timed_suites:
             return False
@@ -51,10 +51,10 @@ class Selection:
         return not starts or any(start.lower() == suite or _WILD & set(start) for start in starts)
 
     def takes(self, case: Case, timed: bool, ops_of: Callable[[], Iterable[str] | None]) -> bool:
-        """`ops_of` gives None where it cannot tell: the test is then kept, to be reported."""
+        """Whether the case is selected. If `ops_of` gives None, it is kept, to be reported."""
         request = self.request
         globs = list(request.case) if case.unlisted else self._globs(case.id, timed)
-        # What has to be downloaded is left out of a bare smoke run, and not out of its own suite.
+        # A case that downloads is left out of a bare smoke run, but runs if its suite is named.
         fetched = case.downloads and case.suite in request.suite
         exactly = any(not _WILD & set(glob) for glob in globs)
         if case.tier not in ("smoke", request.tier) and not (fetched or exactly):
@@ -69,7 +69,7 @@ class Selection:
         return True
 
     def idle_filters(self, ids: Collection[str]) -> list[str]:
-        """A complaint for each that took nothing: a typing error would else go unnoticed."""
+        """A message for each filter that selected nothing, so that typing errors are noticed."""
         known = {"case": ids, "op": {n.split("/")[1] for n in ids if n.startswith("ops/")}}
         return [
             f"--{kind} {name} selects nothing"
@@ -80,6 +80,6 @@ class Selection:
         ]
 
     def _globs(self, case: str, timed: bool) -> list[str]:
-        """Those of --case that match. A timed model is also `latency/` and the rest of its id."""
+        """The --case globs that match. A timed model also matches as `latency/...`."""
         ids = [case, *(f"{timing.SUITE}/{n}" for n in (case, case.partition("/")[2]) if timed)]
         return [glob for glob in self.request.case if any(matches(n, glob) for n in ids)]

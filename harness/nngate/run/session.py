@@ -1,4 +1,4 @@
-"""The controlling process's view of a run: the plan, the results, and the difference."""
+"""A run in the controlling process: the planned tests, their results, and the missing ones."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -26,7 +26,7 @@ class Session:
     def __init__(
         self, verifier: Verifier, request: Request, matrix: Matrix, keep: Sequence[Path] = ()
     ) -> None:
-        """Takes over the run folder, but for the files in `keep`, which this run reads."""
+        """Take over the run folder, keeping the files in `keep`, which this run reads."""
         self._verifier, self._executor, self._request = verifier, verifier.executor, request
         self._folder = RunFolder(request.out, keep)
         self._planned: dict[str, Test] = {}
@@ -44,7 +44,7 @@ class Session:
         left_out: Iterable[str] = (),
         exists: Callable[[Key], bool] | None = None,
     ) -> None:
-        """Note what has to have a result, and bring up each toolchain once.
+        """Record the tests that must have a result, and start each toolchain once.
 
         `exists` tells whether a baseline's entry still has a case.
         """
@@ -67,7 +67,7 @@ class Session:
             try:
                 label, versions = self._executor.identify(cell)
             except Lost:
-                continue  # Each of its tests says why.
+                continue  # Each of its tests reports the error.
             baseline, remark = self._verifier.baselines.choose(cell, label)
             self._remarks += filter(
                 None, [remark, _orphans(baseline, exists) if baseline and exists else ""]
@@ -90,7 +90,7 @@ class Session:
         return self._builds[key]
 
     def note(self, shard: object, hosts: Iterable[dict[str, object]], narrowed: str) -> None:
-        """Which part of a whole it is, and the other machines that work on it."""
+        """Record the run's shard, the other hosts that work on it, and pytest's selection."""
         self._remarks += [f"this is only the part that {narrowed} selects"] * bool(narrowed)
         every = {str(host): host for host in (this_host(), *hosts)}
         self._folder.note(shard=shard, hosts=list(every.values()))
@@ -107,7 +107,7 @@ class Session:
         return found
 
     def record(self, result: Result) -> None:
-        """A test's first result stands, so that running it again cannot turn it green."""
+        """Record a test's first result only, so that a rerun cannot turn a failure into a pass."""
         if result.id not in self._results:
             self._results[result.id] = self._folder.add(result)
 
@@ -166,7 +166,7 @@ def _orphans(baseline: Baseline, exists: Callable[[Key], bool]) -> str:
 
 
 def _idle_tolerances(project: Project) -> Iterator[str]:
-    """One with a mistyped name applies to nothing, though it may be meant to be stricter."""
+    """A remark for each tolerance with an unknown name, which would silently not apply."""
     for number, tolerance in enumerate(project.settings.tolerance, start=1):
         toolchains = {*facts.toolchain_names(), *project.settings.toolchains}
         for key, known in (("toolchain", toolchains), ("precision", facts.PRECISIONS)):

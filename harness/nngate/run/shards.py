@@ -7,7 +7,7 @@ from nngate.cases.planned import Test
 
 
 def part_of(tests: Sequence[Test], suite: str, part: int, parts: int) -> list[Test]:
-    """Those for one of the parts, which are counted from 1.
+    """The tests of one shard. Shards are counted from 1.
 
     The tests of one built model stay together, so that it is built once. Each model goes where its
     hash says unless that part is full, so the parts differ by one model at most, and a new case

@@ -1,4 +1,4 @@
-"""Holds what a board computed against what the simulator did for the same test."""
+"""Compares a board's outputs with the simulator's for the same test."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -22,7 +22,7 @@ def file_of(shared: Path, test: Test) -> Path:
 
 
 def keep(shared: Path, test: Test, outputs: Outputs) -> None:
-    """For the controlling process, as the twin may be run in another."""
+    """Save a test's outputs for the controller: the other side may run in another process."""
     file_of(shared, test).parent.mkdir(exist_ok=True)
     draft = file_of(shared, test).with_suffix(".partial")
     tensorfile.write(draft, {str(n): x for n, x in enumerate(islice(chain(*outputs), _COMPARED))})

@@ -31,7 +31,7 @@ _VISIT = Sampling(warmup=0.02, seconds=0.1, runs=5)
 
 @dataclass
 class FailedWhileTimed(Exception):
-    """It failed while it was being timed."""
+    """The model failed while it was being timed."""
 
     outcome: Outcome
     attempt: Attempt
@@ -47,7 +47,7 @@ class Contender:
     checked: Attempt
 
     def visit(self, how: Sampling) -> Sampled:
-        """Load it anew, and time it. It has to answer as it did when it was checked."""
+        """Reload the model and time it. Its outputs must match those that were checked."""
         assert self.checked.revisit
         again, model = self.checked.revisit(how), self.trial.model
         if again.failure:
@@ -83,13 +83,13 @@ class Timer:
         return matrix.with_toolchain(cell, self._rival) if self._rival else None
 
     def setup(self, cell: Cell, candidate: Cell) -> TimingSetup:
-        """For the candidate's cell itself, or for the one that `rival_of` gave."""
+        """The timing setup for `cell`, which is `candidate` itself or the result of `rival_of`."""
         tool, asked = cell.toolchain, self._request.threads or self._table.threads
         if asked and not tool.takes_threads:
             raise Lost(f"{tool.name} has no setting for its threads")
         # Threads that wait for each other make most of a shared machine's noise.
         single = self._rival and self._rival.takes_threads and candidate.toolchain.takes_threads
-        # Left alone, a runtime counts CPUs that it may not use.
+        # By default, a runtime also counts the CPUs that it may not use.
         threads = asked or tool.options.get("threads") or len(self._cpus) or int(bool(single))
         role = "candidate" if cell is candidate else "reference"
         return TimingSetup(role, threads * tool.takes_threads, self._cpus)
@@ -97,11 +97,11 @@ class Timer:
     def attempt(
         self, test: Test, trial: Trial, judge: Judge, scratch: Callable[[], Path], passed: Result
     ) -> tuple[Outcome, Attempt]:
-        """As `Executor.attempt`, and then the clock. `passed` tells which budgets apply."""
+        """Run `Executor.attempt`, then time the model. `passed` selects the budgets."""
 
         def checked(cell: Cell) -> tuple[Outcome, Contender]:
             runner = self._executor.runner(cell, self.setup(cell, test.cell))
-            runner.renew()  # What earlier cases left would count as this one's memory.
+            runner.renew()  # Memory left by earlier cases would count as this one's.
             own, label = replace(test, cell=cell), self._executor.identify(cell)[0]
             outcome, attempt = self._executor.attempt(own, trial, judge, runner, scratch())
             return outcome, Contender(cell, label, trial, attempt)
@@ -184,7 +184,7 @@ class Timer:
         )
 
     def _budgets_for(self, cell: Cell, result: Result) -> list[budgets.Budget]:
-        """A build that is judged by a release's baseline takes its budgets too, for want of own."""
+        """The result's budgets. A build with none uses those of its baseline's release."""
         cases = {os.path.normpath(result.case)}
         if result.suite == "check":
             cases.add(os.path.relpath(Path(result.case).absolute(), self._executor.project.root))
@@ -239,7 +239,7 @@ def _timing(own: Contender, sampled: Sampled, found: Result) -> Timing:
 
 
 def _artifact_size(trial: Trial, folder: Path | None) -> int:
-    """What the last converter wrote or, if none writes anything, the model itself."""
+    """The size of the last converter's output or, if there is none, of the model."""
     made = sorted(folder.glob("artifact*") if folder else (), key=lambda p: p.stat().st_mtime_ns)
     model = trial.model
     paths = [path for path in made if path.stem == made[-1].stem] or [

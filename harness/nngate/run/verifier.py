@@ -36,7 +36,7 @@ class Verifier:
         cells: Sequence[Cell],
         board_check: "Callable[[Verifier, Test], Result] | None" = None,
     ) -> None:
-        """`board_check` takes the tests of a board's bring-up, where the run may have any."""
+        """`board_check` runs the tests of a board's bring-up, if the run may have any."""
         self.executor, self.baselines, self._board_check = executor, baselines, board_check
         self._request, self._scratch = executor.request, executor.scratch
         self._on_sim_and_board = len({cell.board is None for cell in cells}) > 1
@@ -98,7 +98,7 @@ class Verifier:
         return Timer(self.executor)
 
     def rivals(self, tests: Iterable[Test]) -> list[Cell]:
-        """The cells of --against. A fault in it or in the budgets shows here, before the run."""
+        """The cells of --against. Errors in that or the budgets are raised before the run."""
         cells = dict.fromkeys(test.cell for test in tests if test.timed)
         return list(filter(None, map(self._timer.rival_of, cells))) if cells else []
 
@@ -152,7 +152,7 @@ class Verifier:
                 runner.renew()
                 second, second_attempt = attempted()
             except (Lost, Invalid, OSError, MemoryError) as error:
-                # The failure may have left the device unusable. It was seen, and it stands.
+                # The first failure may have left the device unusable. It still counts.
                 second, second_attempt = Outcome(Status.LOST, detail=one_line(error)), attempt
             if second.status is Status.LOST:
                 notes.append(f"it could not be tried again: {second.detail}")
@@ -192,7 +192,7 @@ class Verifier:
         )
 
     def _evidence(self, trial: Trial, outcome: Outcome, attempt: Attempt, scratch: Path) -> Path:
-        """Evidence is left in the shared folder, for the controlling process to take."""
+        """Gather the evidence in the shared folder, where the controlling process collects it."""
         folder = self._scratch.shared / f"{scratch.parent.name}-{scratch.name}"
         try:
             evidence.gather(folder, trial, attempt, outcome)

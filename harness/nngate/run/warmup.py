@@ -1,4 +1,4 @@
-"""Starts a command's workers early. It imports little, so that they import beside the host."""
+"""Starts workers early. This module imports little, so they start while the host imports."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +15,7 @@ from nngate.resources.workers import WorkerPool
 def for_file(
     workers: WorkerPool, project: Project, request: Request, typed: str, timed: bool = False
 ) -> None:
-    with suppress(UsageError):  # The command says so in its turn.
+    with suppress(UsageError):  # The command reports it later.
         cell = matrix.resolve(project, request, identify(Path(typed)).format).cells[0]
         workers.warm(cell.framework)
         if not timed:

@@ -1,4 +1,4 @@
-"""Attempts through an adapter in a reused worker."""
+"""The runner for a toolchain with an adapter, which runs in a reused worker."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -29,7 +29,7 @@ Calls = list[tuple[str, dict[str, Any]]]  # A method of the worker, and its argu
 
 @dataclass
 class AttemptState:
-    """An attempt so far, from worker to worker."""
+    """The job and the unfinished attempt, passed from the converter's worker to the next."""
 
     job: Job
     case: str
@@ -45,7 +45,7 @@ class AttemptState:
         worker.served.append(self.case)
         failure, made = None, 0
         try:
-            # A board that goes down may take the news of a finished stage with it.
+            # One call at a time: a board that goes down may lose a finished stage's reply.
             for request in [[call] for call in calls] if worker.on_stage else _requests(calls):
                 answers = worker.calls(request, limits)
                 for method, _ in request:
@@ -136,7 +136,7 @@ class AdapterRunner:
 
     def _revisit(self, first: AttemptState, trial: Trial, how: Sampling) -> Attempt:
         state = AttemptState(first.job, first.case, Attempt(folder=first.attempt.folder))
-        # --timeout is for one inference, and here are many.
+        # --timeout is for one inference, and timing runs many.
         runs = how.runs + 2 + 2 * sum(how.requests)
         planned = (how.warmup + how.seconds) * (1 + len(how.requests))
         seconds = self._limits.seconds + planned + 3 * runs * first.attempt.seconds[0]
@@ -149,7 +149,7 @@ class AdapterRunner:
 
     def _running(self, trial: Trial, how: Sampling | None = None) -> Calls:
         load = (Stage.LOAD, {"weigh": True} if how else {})
-        # What one sample left in the model would be taken for a wrong answer to the next.
+        # State left by one sample would make the next one's outputs look wrong.
         stateful = trial.model.stateful
         repeats = 0 if stateful or self._setup else trial.repeats
         calls: Calls = []
@@ -174,7 +174,7 @@ class AdapterRunner:
     def _objection(
         self, precisions: Sequence[str] | None = None, cpu_ops: Sequence[str] | None = None
     ) -> Outcome | None:
-        """An artifact that is not what was asked for would pass in another's name."""
+        """An outcome that rejects an artifact with the wrong precision or a forbidden fallback."""
         precision = self._precision
         if precision != "fp32" and precisions is not None and precision not in precisions:
             return _unconverted(f"nothing in the artifact is in {precision}", precision)
@@ -188,7 +188,7 @@ class AdapterRunner:
 
 
 def as_data(job: Job) -> dict[str, Any]:
-    """Unlike `asdict`, it copies no tensor."""
+    """The job as a dict for a worker. Unlike `asdict`, this copies no tensor."""
     ports = {side: list(map(vars, getattr(job, side))) for side in ("inputs", "outputs")}
     return {
         **vars(job),
@@ -199,7 +199,7 @@ def as_data(job: Job) -> dict[str, Any]:
 
 
 def _requests(calls: Calls) -> Iterator[Calls]:
-    """Each ends with a run, so that the worker holds the data of one sample at a time."""
+    """Split calls after each run, so that the worker holds one sample's data at a time."""
     start = 0
     for end, (method, _) in enumerate(calls, start=1):
         if method == Stage.RUN or end == len(calls):

@@ -24,7 +24,7 @@ class Sampled:
     milliseconds: Sequence[float]
     memory: int | None = None
     runs_per_second: Mapping[int, float] = field(default_factory=dict)  # By parallel requests.
-    reported: dict[str, float] | None = None  # From a command that tells only its own summary.
+    reported: dict[str, float] | None = None  # From a command that reports only a summary.
 
     @property
     def quartile(self) -> float:
@@ -72,7 +72,7 @@ class Attempt:
     unconverted: bool = False  # Whether the artifact is known to be the model as it was given.
     folder: Path | None = None  # Where its `artifact*` files lie.
     kernel: str = ""  # The last lines of a board's kernel.
-    seconds: Sequence[float] = ()  # That each sample took, in the worker.
+    seconds: Sequence[float] = ()  # The time of each sample, in the worker.
     latency_ms: dict[str, float] | None = None  # As a command reported it.
     spent: dict[Stage, float] = field(default_factory=dict)  # Seconds, to convert and to load.
     sampled: Sampled | None = None

@@ -1,4 +1,4 @@
-"""Attempts that convert on the host, and load and run on a board."""
+"""The runner that converts on the host, and loads and runs on a board."""
 
 import re
 from collections.abc import Callable
@@ -22,15 +22,15 @@ from nngate.runners.adapter import AdapterRunner, AttemptState, Calls, as_data
 from nngate.runners.attempt import Attempt
 from nngate.runners.failures import ended
 
-LAB_FAULT = Signature("lab")  # Of an attempt that is lost to the link or the disk.
+LAB_FAULT = Signature("lab")  # Marks an attempt that is lost because of the link or the disk.
 _FULL = 1 << 20
 # The lease guard, a closing link and a board that shuts down send these.
 _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP", "SIGPIPE")
 
 
 def attended(board: Board, work: Callable[[], object], so_far: Callable[[], Attempt]) -> Attempt:
-    """What `work` comes to on the board, with the board's own part in any failure."""
-    seen: Attempt | None = None  # A failure that stands, whatever becomes of the link after it.
+    """Run `work` on the board, and account for board, link or disk faults in its attempt."""
+    seen: Attempt | None = None  # A failure that counts even if the link breaks after it.
     full = False
 
     def examined() -> Attempt:
@@ -51,7 +51,7 @@ def attended(board: Board, work: Callable[[], object], so_far: Callable[[], Atte
         if failure.status in (Status.UNSUPPORTED, Status.LOST):
             return attempt
         seen = attempt
-        # Asking also shows up a board that is on its way down.
+        # This query also detects a board that is going down.
         seen = replace(attempt, kernel=board.kernel_lines())
         free = survey.take(board.connection).free_disk
         full = free is not None and free < _FULL
@@ -72,7 +72,7 @@ def attended(board: Board, work: Callable[[], object], so_far: Callable[[], Atte
 
 
 def _is_the_runtimes_own(failure: Outcome) -> bool:
-    """False for a failure that a dying link could have caused."""
+    """Whether the failure is surely the runtime's, and not caused by a failing link."""
     if failure.status is Status.CRASH:
         return failure.signal not in _FROM_OUTSIDE
     return failure.status not in (Status.TIMEOUT, Status.LOST)
@@ -158,7 +158,7 @@ class BoardRunner(AdapterRunner):
 
 
 def _beside(artifact: Path, trial: Trial) -> list[Path]:
-    """The files that belong to it, such as an .xml's .bin."""
+    """The files that belong to the artifact, such as an .xml's .bin."""
     if artifact == trial.model.path:
         return [artifact.parent / name for name in trial.model.sidecars]
     named = re.compile(

@@ -51,15 +51,15 @@ _LONGEST_CAUSE, _LINES_KEPT = 200, 3
 
 
 def stage_output(log: str) -> str:
-    """What a worker printed in its last stage, without warnings or Python's traceback."""
+    """A worker's output in its last stage, without warnings or Python's traceback."""
     printed = log.rpartition(log_marks.STAGE)[2].partition("\n")[2]
     return "\n".join(_lines(re.split(f"{log_marks.RAISED}|Fatal Python error", printed)[0]))
 
 
 def ended(stage: Stage, how: Ended, printed: str) -> Outcome:
-    """A process died, or was killed for going past a limit."""
+    """The outcome for a process that died, or was killed for exceeding a limit."""
     last = last_words(printed) if how.status is Status.CRASH and not how.signal else ""
-    # A process that gives up says why. What comes before any other signal is chance.
+    # A process that exits or aborts says why. Output before other signals is unrelated.
     gave_up = how.status is Status.CRASH and how.signal in (None, "SIGABRT")
     complaints = [line for line in _lines(printed)[-_LINES_KEPT:] if _COMPLAINT.search(line)]
     signature = Signature.of(how.cause, _cause(complaints) if gave_up and complaints else None)
@@ -68,7 +68,7 @@ def ended(stage: Stage, how: Ended, printed: str) -> Outcome:
 
 
 def reported(stage: Stage, message: str, printed: str, facts: Facts) -> Outcome:
-    """The toolchain says that it failed: in its `message`, and in what it `printed` before."""
+    """The outcome for a failure that the toolchain reports, in `message` or in `printed`."""
     texts = (message, printable(printed))
     if name := next((name for text in texts for name in _signals(text)), None):
         return _child_crashed(stage, name, message)
@@ -91,7 +91,7 @@ def reported(stage: Stage, message: str, printed: str, facts: Facts) -> Outcome:
 
 
 def hidden_crash(stage: Stage, printed: str) -> Outcome | None:
-    """A wrapper script exited with 0, though its shell says that a program of it crashed."""
+    """A crash that a shell printed, though the wrapper script exited with 0. Else None."""
     for match in _SHELL_LINE.finditer(printed):
         if match[1] != "Killed":  # Scripts kill their own helpers.
             return _child_crashed(stage, _SHELL_WORDS[match[1].lower()], "exited with code 0")
@@ -120,13 +120,13 @@ def _refusal(stage: Stage, match: re.Match[str], message: str) -> Outcome:
 
 
 def refused(stage: Stage, message: str, what: str) -> Outcome:
-    """`what` is the operator or type that the toolchain refuses, if it names one."""
+    """An unsupported outcome. `what` is the refused operator or type, if one is named."""
     signature = Signature.of(one_line(what), None if what else _cause([message]))
     return Outcome(Status.UNSUPPORTED, stage, one_line(message), signature=signature)
 
 
 def _lines(printed: str) -> list[str]:
-    """Without warnings: many are printed only once in a process, so they come and go."""
+    """The printed lines without warnings, which vary: many appear only once per process."""
     lines = map(str.strip, printable(printed).splitlines())
     return [line for line in lines if line and not _WARNING.search(line[:60])]
 

@@ -23,7 +23,7 @@ class Boundary:
     first_bad: Version
     good: Outcome
     bad: Outcome
-    untested: dict[Version, str]  # Those between the two, each with why it was stepped over.
+    untested: dict[Version, str]  # Skipped releases between the two, each with its reason.
     differs_from_bad: bool  # It is a third result, so there is another change further on.
 
 
@@ -37,7 +37,7 @@ class Bisection:
     tried: dict[Version, Outcome] = field(default_factory=dict)
 
     def run(self, good: Version, bad: Version, listed: Callable[[], Iterable[Version]]) -> Boundary:
-        """`good` may be the later one. Raises Unchanged, or Lost if an end tells nothing."""
+        """Find the boundary; `good` may be newer. Raises Unchanged, or Lost if an end is lost."""
         for end in (good, bad):
             if self._result(end).status is Status.LOST:
                 raise Lost(f"{self.name}=={end} tells nothing: {self.tried[end].detail}")

@@ -1,4 +1,4 @@
-"""The folder that `reduce` leaves: for the vendor, and for fixtures/ as a regression case."""
+"""The folder that `reduce` writes: for the vendor, and for fixtures/ as a regression case."""
 
 import json
 import pprint
@@ -53,7 +53,7 @@ _LOG_LINES = 30
 
 
 def check_free(out: Path, read: Sequence[Path]) -> None:
-    """Only what an earlier reduction wrote may be written over, and not if this one reads it."""
+    """Refuse to overwrite files, unless an earlier reduction wrote them and this one reads none."""
     if out.exists() and not out.is_dir():
         raise UsageError(f"{out} is no folder")
     sources = {path.resolve() for path in read}
@@ -65,7 +65,7 @@ def check_free(out: Path, read: Sequence[Path]) -> None:
 def write(
     out: Path, reduction: Reduction, executor: Executor, test: Test, about: dict[str, str]
 ) -> list[str]:
-    """Returns the lines that tell of it. It needs no worker, so it can follow an interruption."""
+    """Write the folder and return summary lines. It needs no worker, so works after Ctrl-C."""
     best = reduction.found[-1]
     part, tool, cell = best.part, test.cell.toolchain, test.cell
     model, file = part.model, f"model.{part.model.format}"
@@ -162,7 +162,7 @@ def _script_of(test: Test) -> str:
 
 
 def _needs(test: Test, about: dict[str, str]) -> list[str]:
-    """What to install for the script."""
+    """The packages that the script needs."""
     tool, converter = test.cell.toolchain, test.cell.converter
     packages = [(tool.facts.package, about.get("version"))]
     packages += [(converter.facts.package, converter.version)] if converter else []

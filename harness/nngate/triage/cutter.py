@@ -1,4 +1,4 @@
-"""A model that is opened up: its real intermediate values, and any part of it as a trial."""
+"""Computes a model's intermediate values, and cuts any part of it out as a trial."""
 
 import shutil
 from collections.abc import Mapping, Sequence
@@ -23,16 +23,16 @@ from nngate.worker.values import Value, type_name
 
 
 class NoSuchPart(Exception):
-    """These nodes make no sound model, so nothing can be blamed for what it does."""
+    """These nodes do not form a valid model, so their result blames no toolchain."""
 
 
 @dataclass(frozen=True)
 class Part:
     nodes: Sequence[Node]
     ends: Ends
-    feeds: Tensors  # By the names of the whole model.
+    feeds: Tensors  # By their names in the whole model.
     facts: ModelInfo
-    sample: Sample  # By its own.
+    sample: Sample  # By the part's own names.
     seed: int | None = None
 
     @property
@@ -59,12 +59,12 @@ def check_cuttable(test: Test) -> None:
 
 class ModelCutter:
     def __init__(self, executor: Executor, test: Test, number: int = 0) -> None:
-        """It is fed the test's sample of this `number`."""
+        """The model is fed sample `number` of the test."""
         cell = test.cell
         self._scratch, self._framework = executor.scratch, executor.frameworks.get(cell.framework)
         own = replace(cell, format=self._framework.native_format)
         self.whole = executor.trial(replace(test, cell=own), self._scratch.new_folder())[0]
-        # What its parts can be given as. A file that is reduced is best tried as it is.
+        # The formats to try for parts. The framework's own is first, if the toolchain takes it.
         self.formats = list(
             dict.fromkeys([*{own.format} & {*formats_taken(cell.toolchain)}, cell.format])
         )
@@ -77,7 +77,7 @@ class ModelCutter:
 
     @cached_property
     def inside(self) -> InnerValues:
-        """From the first oracle that gives the expected outputs, or else the first that answers."""
+        """The inner values, from the first oracle with the expected outputs, or else with any."""
         judge = within(bounds_for("fp32", self.whole), self.whole.model.random)
         found, refusals = [], []
         for oracle in self._framework.oracles():
@@ -99,7 +99,7 @@ class ModelCutter:
         return self._inner_values(self.inside.oracle, self._by_tensor(inputs), names)
 
     def part(self, nodes: Sequence[Node], ends: Ends) -> Part:
-        """Fed what the whole model feeds it, and expected to give what it gives there."""
+        """Cut out a part, with the inputs and outputs that it has in the whole model."""
         values = self.inside.values
         if not ends.outputs or not {*ends.inputs, *ends.constants, *ends.outputs} <= set(values):
             raise NoSuchPart
@@ -107,7 +107,7 @@ class ModelCutter:
         return self._written(nodes, ends, feeds, expected, None)
 
     def varied(self, part: Part, feeds: Tensors, seed: int | None) -> Part:
-        """With other data or weights, for which the oracle computes the outputs anew."""
+        """The part with other inputs or weights, and outputs that the oracle computes again."""
         draft = self._written(part.nodes, part.ends, feeds, dict.fromkeys(part.ends.outputs), seed)
         try:
             expected = _outputs(self.inside.oracle, draft.model, draft.sample.inputs)
@@ -134,7 +134,7 @@ class ModelCutter:
         return ""
 
     def trial(self, part: Part, format: str, calibration: Sequence[Tensors] = ()) -> Trial:
-        """`calibration` is by the names of the whole model."""
+        """The part as a trial in `format`. `calibration` uses the whole model's names."""
         folder = Path(part.facts["path"]).parent / format
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()

@@ -9,7 +9,7 @@ _ONLY_THE_SHAPE = ("Shape", "ShapeN", "Size", "Rank")
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    key: int  # By which its framework's worker knows it.
+    key: int  # Its id in the framework's worker.
     name: str
     op: str
     inputs: Sequence[str]
@@ -18,7 +18,7 @@ class Node:
 
 @dataclass(frozen=True)
 class Ends:
-    """Where a set of nodes meets the rest of the model."""
+    """The tensors that connect a set of nodes to the rest of the model."""
 
     inputs: list[str]
     constants: list[str]  # Computed by other nodes, but the same for any data.
@@ -42,11 +42,11 @@ class Wiring:
 
     @property
     def tensors(self) -> list[str]:
-        """Those at which it could be cut."""
+        """The tensors at which the model can be cut."""
         return [name for node in self.nodes for name in node.outputs]
 
     def ends(self, part: Sequence[Node], *, only_leaves: bool = False) -> Ends:
-        """A tensor that only the part reads is no output, as that would stop a fusion."""
+        """The part's ends. Tensors read only inside it are not outputs, which would stop fusion."""
         inside = set(part)
         fed = [
             name
@@ -66,7 +66,7 @@ class Wiring:
         )
 
     def _in_order(self, outputs: Sequence[str]) -> list[Node]:
-        """Depth first, so that a branch lies together, and weights are prepared near their use."""
+        """The nodes in depth-first order, so branches stay together and weights near their use."""
         ordered: list[Node] = []
         seen: set[Node] = set()
         stack = [(self._writer[name], False) for name in reversed(outputs) if name in self._writer]

@@ -1,4 +1,4 @@
-"""What a toolchain's baselines say of a model's operators."""
+"""Looks up a model's operators in a toolchain's baselines."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ class Trouble:
 class Advice:
     toolchain: str
     baseline: str | None
-    others: list[str]  # The other releases that have one.
+    others: list[str]  # The other releases that have a baseline.
     troubles: list[Trouble]
     comparable: bool  # Whether the file has operators of the kind that baselines list.
 
@@ -47,7 +47,7 @@ def advice(kinds: Kinds, project: Project, cell: Cell, model: Outline) -> Advice
     others = [each for each in every if each is not own]
     comparable = cell.framework.name in FRAMEWORKS
     if own and not any(_is_small(key) for key, _ in _nearest(own, cell, model.opset)):
-        own = None  # It would know of no trouble, for want of having tried.
+        own = None  # With no small cases, it would wrongly suggest that nothing fails.
     troubles = (
         list(_troubles(kinds, project, cell, model, own, others)) if own and comparable else []
     )
@@ -107,7 +107,7 @@ def _passes(baseline: Baseline, key: Key) -> bool:
 
 
 def _nearest(baseline: Baseline, cell: Cell, opset: int | None) -> list[tuple[Key, Entry]]:
-    """One entry for a case: at the last opset up to the model's."""
+    """One entry for each case, at the newest opset that is not above the model's."""
     family = FORMATS[cell.format].framework
     chosen = {}
     for key in sorted(

@@ -1,4 +1,4 @@
-"""Where in a model the error arises, layer by layer."""
+"""Measures a model's error layer by layer."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from nngate.run.executor import Executor
 from nngate.triage.cutter import ModelCutter, NoSuchPart
 from nngate.triage.graph import Node, Wiring
 
-# What converters fuse into the operator before it. To look in between would change the answer.
+# Converters fuse these into the operator before. An output in between would change results.
 _FUSED = {
     *("BatchNormalization", "FusedBatchNorm", "FusedBatchNormV3", "BiasAdd", "Identity"),
     *("Relu", "Relu6", "Clip", "LeakyRelu", "PRelu", "HardSwish"),
@@ -26,7 +26,7 @@ _NOISELESS_DB = 150.0
 
 
 def examine(executor: Executor, test: Test, tell: Callable[[str], None]) -> list[LayerError]:
-    """On the first sample. Raises Lost or Invalid."""
+    """The error of each layer, on the first sample. Raises Lost or Invalid."""
     cutter = ModelCutter(executor, test)
     wiring, whole, exact = cutter.wiring, cutter.whole, cutter.inside.values
     layers = [
@@ -75,7 +75,7 @@ def examine(executor: Executor, test: Test, tell: Callable[[str], None]) -> list
 
 
 def _grouped(wiring: Wiring) -> list[list[Node]]:
-    """Each with the nodes that prepare its weights."""
+    """Group the nodes into layers, each with the nodes that prepare its weights."""
     groups: list[list[Node]] = []
     ending_in: dict[str, list[Node]] = {}
     preparing: dict[str, list[Node]] = {}

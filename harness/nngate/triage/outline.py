@@ -1,4 +1,4 @@
-"""What a model file holds, and what in it is likely to give trouble."""
+"""The outline of a model file, with warnings about what is likely to give trouble."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -38,7 +38,7 @@ class Outline:
 
 
 def outline(reader: Framework, file: ModelFile, trusted: bool) -> Outline:
-    """A model that its framework rejects has an outline too, as it is needed most then."""
+    """Outline a model, even one that its framework rejects: it is needed most then."""
     facts = reader.outline(file, trusted)
     found = Outline(
         file.format.kind,

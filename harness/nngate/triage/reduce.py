@@ -29,7 +29,7 @@ _LEAST_PATIENCE = 2.0
 
 
 class Passes(Exception):
-    """There is nothing to reduce."""
+    """The model passes, so there is nothing to reduce."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class FailingPart:
 
 
 class _Opening(threading.Thread):
-    """Finds the values inside the model, `at_once` in the background or else when asked."""
+    """Computes a model's inner values: in the background if `at_once`, or else on demand."""
 
     def __init__(self, executor: Executor, test: Test, number: int, at_once: bool) -> None:
         super().__init__(daemon=True)
@@ -77,22 +77,22 @@ class Reduction:
         self.runs = self.nodes = 0
         self.reference, self.deep = "", False
         self._executor, self._test, self._tell = executor, test, tell
-        self._patience: float | None = None  # For a part that hangs, less than --timeout.
+        self._patience: float | None = None  # The timeout for a part that hangs. Below --timeout.
 
     def run(self, random_weights: bool) -> None:
-        """Raises Passes, Lost or Invalid. Wherever it is interrupted, `found` holds."""
+        """Reduce the model. Raises Passes, Lost or Invalid. `found` is valid if interrupted."""
         executor, test = self._executor, self._test
         trial, judge = executor.trial(test, executor.scratch.new_folder())
         framework = executor.frameworks.get(test.cell.framework)
         controls = list(
             sanity_models.trials(framework, executor.scratch, test.cell.format, trial.model.opset)
         )
-        # The references work while the toolchain does, unless it is one of them.
+        # The oracles run while the toolchain does, unless it is one of them.
         apart = all(oracle.toolchain != test.cell.toolchain for oracle in framework.oracles())
         opening = _Opening(executor, test, 0, at_once=apart and len(trial.samples) == 1)
 
         def in_turn(outputs: Outputs, bounds: Bounds) -> Outcome:
-            """A mismatch has the judge ask the references too."""
+            """Judge once the background work is done, as a mismatch also uses the oracles."""
             if opening.ident:
                 opening.join()
             return judge(outputs, bounds)
@@ -119,7 +119,7 @@ class Reduction:
             self.notes.append(dissent)
 
     def _confirm(self, trial: Trial, judge: Judge) -> int:
-        """Twice, each in a fresh worker. Returns the number of a sample that fails."""
+        """Fail the model twice, in fresh workers. Returns the number of a failing sample."""
         first = self._attempt(trial, judge, fresh=True)[0]
         if first.status is Status.PASS:
             raise Passes
@@ -183,7 +183,7 @@ class Reduction:
         return self._fails(partial(self._cutter.part, nodes, ends))
 
     def _crop(self) -> None:
-        """The batch and the spatial axes: all at once or, as the values may matter, by halves."""
+        """Crop the batch and spatial axes: to 1 at once or, if the values matter, by halves."""
 
         def fails(axes: Sequence[int], keep: Callable[[int], range]) -> bool:
             part = self.found[-1].part
@@ -209,7 +209,7 @@ class Reduction:
                 return
 
     def _settle(self) -> None:
-        """What was seen in a used worker, or with less patience, has to hold without either."""
+        """Confirm the smallest part in a fresh worker with the full timeout, or fall back."""
         hasty, self._patience = self._patience, None
         while self.found:
             best = self.found[-1]
@@ -258,7 +258,7 @@ class Reduction:
 def _cropped(
     feeds: Tensors, rank: int, axes: Sequence[int], keep: Callable[[int], range]
 ) -> Tensors:
-    """Nothing if none of them can be smaller."""
+    """The inputs, cropped along `axes`. Empty if none can be made smaller."""
     cropped = {}
     for name, x in feeds.items():
         for axis in axes:

@@ -1,4 +1,4 @@
-"""Tells a model that fails from a set-up in which every model would."""
+"""Tiny models that tell a faulty model from a set-up in which every model fails."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace

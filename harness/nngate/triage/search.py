@@ -1,4 +1,4 @@
-"""Finds the fewest of some items for which something still holds. It need not be monotonic."""
+"""Finds a minimal subset of items for which a predicate holds. It need not be monotonic."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -9,7 +9,7 @@ _T = TypeVar("_T")
 def minimise(
     items: Sequence[_T], holds: Callable[[Sequence[_T]], bool], ways: int = 2
 ) -> Sequence[_T]:
-    """It holds for `items`. In the end, no single one can be left out.
+    """Shrink `items`, for which `holds` is true, until no single item can be removed.
 
     With more `ways`, it asks more often, and is told yes less often.
     """
@@ -24,7 +24,7 @@ def minimise(
 
 
 def _divided(items: Sequence[_T], holds: Callable[[Sequence[_T]], bool], ways: int) -> Sequence[_T]:
-    """Each step costs less than the one before. Parts across the cuts catch a pair there."""
+    """Keep one of `ways` slices while one holds. Overlapping slices catch a pair at a cut."""
     while len(items) > 1:
         size = -(-len(items) // ways)
         starts = [*range(0, len(items), size), *range(size // 2, len(items) - size + 1, size)]
@@ -36,7 +36,7 @@ def _divided(items: Sequence[_T], holds: Callable[[Sequence[_T]], bool], ways: i
 
 
 def _trimmed(items: Sequence[_T], holds: Callable[[Sequence[_T]], bool]) -> Sequence[_T]:
-    """From the end, and then from the start."""
+    """Drop items from the end, and then from the start, by binary search."""
     for from_end in (True, False):
         too_few, enough = len(items) // 2 * from_end, len(items)
         while enough - too_few > 1:
@@ -50,7 +50,7 @@ def _trimmed(items: Sequence[_T], holds: Callable[[Sequence[_T]], bool]) -> Sequ
 
 
 def _thinned(items: Sequence[_T], holds: Callable[[Sequence[_T]], bool]) -> Sequence[_T]:
-    """Without ever smaller runs of them, such as a branch between two that matter."""
+    """Drop ever shorter runs of items, such as a branch between two that matter."""
     size = len(items) // 2
     while size:
         start = 0

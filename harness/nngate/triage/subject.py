@@ -1,4 +1,4 @@
-"""The one test that `reduce` or `bisect` is about."""
+"""Finds the single test that `reduce` or `bisect` works on."""
 
 import re
 from pathlib import Path
@@ -15,7 +15,7 @@ from nngate.run import check
 
 
 def is_case(typed: str) -> bool:
-    """Whether it is meant as the id of a case, and not as a path."""
+    """Whether `typed` is meant as the id of a case, and not as a path."""
     path = Path(typed)
     exists = path.exists() or Path(f"{typed}.meta").exists()
     return bool(re.fullmatch(r"\w[\w+-]*(/[\w.+-]+)+", typed)) and not (exists or is_model(path))

@@ -12,7 +12,7 @@ from nngate.cases.network import regions
 from nngate.cases.network.forward import Weights, forward, walk
 from nngate.cases.network.layer import CHOICES, Array, Layer
 
-Slack = Callable[[Array], Array]  # How far each of these values may lie off.
+Slack = Callable[[Array], Array]  # Gives the allowed error of each value.
 
 
 def followed(
@@ -38,7 +38,7 @@ def followed(
         found = [_suppressed(layer, boxes, scores, said, slack) for boxes, scores, said in pictures]
         if any(each is None for each in found):
             return own
-        # What follows reads its boxes, as a box's size picks a map. They are judged by ours.
+        # Later layers use the claimed boxes, as size picks a map. The judge uses ours.
         own_boxes[layer.name] = np.concatenate([each for each in found if each is not None])
         return claim.astype(np.float64)
 
@@ -46,7 +46,7 @@ def followed(
 
 
 def _ranked(scores: Array, own: Array, claim: Array, slack: Slack) -> Array:
-    """Row by row: the claim, if it names different places whose scores tie with the right ones."""
+    """For each row, `claim` if its indices differ and their scores tie with `own`'s; else `own`."""
     places = np.clip(claim, 0, scores.shape[-1] - 1).astype(np.int64)
     best, got, allowed = (
         np.take_along_axis(values, where, -1)
@@ -60,7 +60,7 @@ def _ranked(scores: Array, own: Array, claim: Array, slack: Slack) -> Array:
 def _suppressed(
     layer: Layer, boxes: Array, scores: Array, claim: Array, slack: Slack
 ) -> Array | None:
-    """The candidates that were claimed, if suppression could have kept these, in this order."""
+    """Our boxes that match the claimed ones, or None if NMS could not keep them in that order."""
     near = np.argsort(-scores, kind="stable")[: 2 * layer.settings["among"]]
     margin, drift = 2 * slack(scores)[near], float(np.median(slack(boxes)[near]))
     boxes, scores = boxes[near], scores[near]

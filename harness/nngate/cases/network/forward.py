@@ -1,4 +1,4 @@
-"""A network in NumPy and float64: it calibrates the weights, and is one witness of each golden."""
+"""Runs a network in NumPy float64, to calibrate its weights and as one oracle of its golden."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from math import prod
@@ -17,7 +17,7 @@ _LARGEST_WINDOWS = 1 << 25  # Values that one piece of a convolution may copy.
 def walk(
     layers: Sequence[Layer], inputs: Weights, step: Callable[[Layer, list[Array]], Array]
 ) -> dict[str, Array]:
-    """The outputs, where `step` computes each layer from its operands."""
+    """Run the layers in order and return the outputs. `step` computes one layer."""
     live = {name: x.astype(np.float64) for name, x in inputs.items()}
     last_reader = {name: layer.name for layer in layers for name in layer.inputs}
     outputs = {}

@@ -27,7 +27,7 @@ class Graph:
 
     @property
     def parameter_count(self) -> int:
-        """As papers count them: without the statistics of batch normalisation."""
+        """The number of weights as papers count them: without batch normalisation statistics."""
         roles = (item for layer in self.layers for item in layer.weights.items())
         return sum(prod(shape) for role, shape in roles if role not in ("mean", "variance"))
 
@@ -53,7 +53,7 @@ class Graph:
         self.layers = list(map(renamed, self.layers))
 
     def task(self, kind: str, *outputs: str, answers: Sequence[int] = ()) -> None:
-        """Have results carry the task's own measure of these outputs: see docs/models.md."""
+        """Report the task's own metric for these outputs in each result: see docs/models.md."""
         self.measure = Task(kind, outputs, tuple(answers))
         self.measure.check([layer.name for layer in self.layers if layer.port == "output"])
 
@@ -71,7 +71,7 @@ class Graph:
         level: float = 0,
         fixed: Any = None,
     ) -> Layer:
-        """Padded by half its kernel on every side, unless `pad` says otherwise.
+        """A convolution, padded by half its kernel on every side unless `pad` is given.
 
         With `spread`, it has a bias, and its outputs have that deviation and the mean `level` on
         the photos. `fixed` gives the kernel's values.
@@ -85,7 +85,7 @@ class Graph:
         return layer
 
     def again(self, conv: Layer, x: Layer) -> Layer:
-        """An earlier convolution, with its weights, on another map. ONNX only."""
+        """Apply an earlier convolution, with its weights, to another feature map. ONNX only."""
         given = conv.settings
         window = (given["kernel"], given["stride"], None, given.get("dilation", 1))
         if conv.kind != "conv" or conv.weights["kernel"][1] != x.channels:
@@ -102,7 +102,7 @@ class Graph:
         return self._layer("deconv", (channels, *(2 * s for s in x.shape[1:])), [x], weights)
 
     def dense(self, x: Layer, units: int, *, spread: float = 0, prior: float = 0) -> Layer:
-        """Its bias centres the outputs over the photos, so that they depend on the input.
+        """A dense layer. Its bias centres the outputs on the photos, so they depend on the input.
 
         With `spread`, they vary by that much, around values that themselves scatter by `prior`.
         """
@@ -118,7 +118,7 @@ class Graph:
         )
 
     def batch_norm(self, x: Layer, gamma: float = 1.0, level: float = 0) -> Layer:
-        """On the photos, its outputs have about the deviation `gamma` and the mean `level`."""
+        """Batch normalisation, with deviation `gamma` and mean `level` on the photos, roughly."""
         weights: Any = dict.fromkeys(("scale", "offset", "mean", "variance"), (x.channels,))
         settings = {"gamma": gamma, "epsilon": 1e-5, **_given(level=level, steady=self.steady)}
         return self._layer("batch_norm", x.shape, [x], weights, **settings)
@@ -170,7 +170,7 @@ class Graph:
         return self._window("max_pool", x, x.channels, kernel, stride, pad)
 
     def average_pool(self, x: Layer, kernel: int, stride: int) -> Layer:
-        """Padded only at stride 1, and the padding does not count."""
+        """Average pooling. It pads only at stride 1, and the padding is not averaged."""
         return self._window(
             "average_pool", x, x.channels, kernel, stride, 0 if stride > 1 else None
         )
@@ -179,7 +179,7 @@ class Graph:
         return self._layer("global_average_pool", (x.channels,), [x])
 
     def reduce_max(self, x: Layer) -> Layer:
-        """Over the last axis, as are `reduce_sum` and `top_k`. None of them takes a map."""
+        """The maximum over the last axis. Like `reduce_sum` and `top_k`, it takes no map."""
         return self._layer("reduce_max", _rows(x), [x])
 
     def reduce_sum(self, x: Layer) -> Layer:
@@ -190,11 +190,11 @@ class Graph:
         return self._layer("top_k", (*_rows(x), count), [x])
 
     def argmax(self, x: Layer) -> Layer:
-        """The largest channel."""
+        """The index of the largest channel."""
         return self._layer("argmax", x.shape[1:], [x])
 
     def resize(self, x: Layer, size: int, *, linear: bool = False) -> Layer:
-        """To the nearest pixel, by a whole factor; or linearly, with the corners aligned."""
+        """Resize by nearest neighbour (whole factors only), or linearly with aligned corners."""
         if not linear and any(size % side for side in x.shape[1:]):
             raise ValueError(f"{size} is no multiple of the sides of {x.name} {x.shape}")
         return self._layer("resize", (x.channels, size, size), [x], linear=linear)
@@ -217,7 +217,7 @@ class Graph:
         return self._layer("slice", _with(x.shape, axis, stop - start), [x], axis=axis, start=start)
 
     def reshape(self, x: Layer, *shape: int) -> Layer:
-        """One side may be -1."""
+        """Reshape `x`. One dimension may be -1."""
         return self._layer("reshape", np.broadcast_to(0, x.shape).reshape(shape).shape, [x])
 
     def transpose(self, x: Layer, *order: int) -> Layer:
@@ -225,7 +225,7 @@ class Graph:
         return self._layer("transpose", shape, [x], order=list(order))
 
     def select_boxes(self, boxes: Layer, scores: Layer, count: int, overlap: float) -> Layer:
-        """The `count` best of boxes given by their corners, after non-maximum suppression.
+        """The `count` best boxes, given by their corners, after non-maximum suppression.
 
         From here on each box is a row of the batch. ONNX only, as is `roi_align`.
         """
@@ -233,7 +233,7 @@ class Graph:
         return self._layer("select_boxes", (4,), [boxes, scores], regions=count, **settings)
 
     def roi_align(self, maps: Sequence[Layer], boxes: Layer, size: int, stride: int) -> Layer:
-        """Of a pyramid, whose first map has `stride`, each box reads the one for its size."""
+        """RoIAlign on a pyramid whose first map has `stride`. A box's size selects its map."""
         shape = (maps[0].channels, size, size)
         return self._layer("roi_align", shape, [boxes, *maps], stride=stride)
 

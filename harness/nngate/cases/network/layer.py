@@ -13,7 +13,7 @@ CHOICES = ("argmax", "top_k", "select_boxes")  # The kinds in which rounding may
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """`shape` is without the batch. One of three sides is a map, with its channels first."""
+    """One layer. `shape` has no batch axis; with three axes it is a channels-first map."""
 
     name: str
     kind: str
@@ -23,7 +23,7 @@ class Layer:
     weights: dict[str, Shape] = field(default_factory=dict)
     port: Literal["input", "output"] | None = None
     constants: dict[str, Array] = field(default_factory=dict)
-    regions: int = 1  # How many rows of the batch each picture has come to.
+    regions: int = 1  # The number of batch rows for each picture.
 
     @property
     def channels(self) -> int:
@@ -31,11 +31,11 @@ class Layer:
 
     @property
     def owner(self) -> str:
-        """The layer whose weights it uses."""
+        """The name of the layer whose weights this layer uses."""
         return str(self.settings.get("shares", self.name))
 
     def description(self) -> dict[str, Any]:
-        """For a case's definition. A field at its default is left out, so that one can be added."""
+        """The fields for a case's definition. Newer ones are omitted at their defaults."""
         sums = {
             k: hashlib.sha256(v.astype("<f4").tobytes()).hexdigest()
             for k, v in self.constants.items()

@@ -22,7 +22,7 @@ def photos_digest() -> str:
 
 
 def inputs_for(layers: Sequence[Layer], items: range) -> dict[str, Array]:
-    """An item has the same views in a batch of any size. A further input gets the next view."""
+    """Inputs for these items, the same at any batch size. Each further input gets the next view."""
     inputs = {}
     for shift, port in enumerate(layer for layer in layers if layer.port == "input"):
         pixels = np.stack([_view(port.shape[-1], item + shift) for item in items])
@@ -32,7 +32,7 @@ def inputs_for(layers: Sequence[Layer], items: range) -> dict[str, Array]:
 
 
 def _view(size: int, number: int) -> Array:
-    """The photos themselves, and then an endless series of parts of them, turned and mirrored."""
+    """View `number`: first the whole photos, then random crops, rotated and mirrored."""
     from PIL import Image
 
     turn, which = divmod(number, COUNT)

@@ -15,7 +15,7 @@ from nngate.errors import Lost, UsageError, one_line
 from nngate.files import check_readable
 
 _WEIGHTS, _CONFIG = "model.safetensors", "config.json"
-# As PyTorch names them.
+# The names of the weights in PyTorch.
 _SUFFIXES = {
     "kernel": "weight",
     "bias": "bias",
@@ -28,7 +28,7 @@ _SUFFIXES = {
 
 @dataclass(frozen=True)
 class Pretrained:
-    """`modules` names, in the file, each layer that has weights, in the order they were added."""
+    """Trained weights. `modules` has the file's name for each layer with weights, in order."""
 
     repository: str
     sha256: str
@@ -67,7 +67,7 @@ def load(
 
 
 def class_names(source: Pretrained, project: Project) -> dict[str, str]:
-    """By class number. Empty where the publisher gives none."""
+    """The class names by number. Empty if the publisher gives none."""
     try:
         return dict(json.loads(_file(source, _CONFIG, project).read_bytes())["id2label"])
     except (Lost, OSError, ValueError, KeyError, TypeError):
@@ -82,7 +82,7 @@ def _file(source: Pretrained, name: str, project: Project) -> Path:
 
     try:
         return Path(hf_hub_download(source.repository, name))
-    except Exception as error:  # The hub's client and its HTTP library each have their own.
+    except Exception as error:  # The hub client and its HTTP library raise different types.
         raise Lost(
             f"{source.repository} cannot be downloaded: {one_line(error, 200)}; or name a folder "
             f'that holds its {name} in nngate.toml: weights."{source.repository}" = "FOLDER"'

@@ -1,4 +1,4 @@
-"""What a model is for, which decides the measure that its results carry beside the gate's."""
+"""A model's task, which selects the extra metric that its results report."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

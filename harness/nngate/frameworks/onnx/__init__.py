@@ -44,7 +44,7 @@ class Onnx(Framework):
         try:
             schemas = self._schemas
         except Lost:
-            return [asked or DEFAULT_OPSET]  # Its test says why.
+            return [asked or DEFAULT_OPSET]  # The test will report the error.
         if asked and not opsets.why_not(case, schemas, asked):
             return [asked]
         if case.operator and tier == "full" and not asked:
@@ -58,7 +58,7 @@ class Onnx(Framework):
         return [] if asked else found
 
     def golden_opsets(self, case: OpCase) -> Sequence[int]:
-        """One for each form of the case, the newest first."""
+        """One opset for each form of the case, the newest first."""
         schemas = self._schemas
         found = opsets.each_version(case, schemas, *(step.op for step in case.program.steps))
         if not found:
@@ -77,7 +77,7 @@ class Onnx(Framework):
         folder: Path,
         expected: Tensors | None = None,
     ) -> Build:
-        """Not cached, since it takes a millisecond. `expected` gives the outputs' ranks."""
+        """Build without a cache, as it takes a millisecond. `expected` gives the output ranks."""
         opset = opset or DEFAULT_OPSET
         form, outputs = self._form(case, opset), case.program.outputs
         info = self.ask(
@@ -113,7 +113,7 @@ class Onnx(Framework):
 
     @cached_property
     def _runtime(self) -> Oracle:
-        # It works beside the toolchain, and should take from it neither a core nor memory.
+        # It runs beside the toolchain, so it must not hold a core or extra memory.
         idle = {"session.intra_op.allow_spinning": "0"}
         tool = pinned(
             "onnxruntime", self.tool.root, optimization="none", arena=False, session_config=idle

@@ -28,7 +28,7 @@ class Update:
 def updates(
     project: Project, results: Sequence[Result], reason: str, unstable: Sequence[str]
 ) -> list[Update]:
-    """The baselines as they would stand. None is written, so that a refusal changes nothing."""
+    """The updated baselines. None is written here, so that a refusal changes nothing."""
     reason = one_line(reason, limit=2000)
     if unstable and not reason:
         raise UsageError("--unstable needs --reason")
@@ -36,7 +36,7 @@ def updates(
         if not any(_named(result, [glob]) for result in results):
             raise UsageError(f"--unstable {glob} matches no tested case of this run")
     groups: dict[str, list[Result]] = defaultdict(list)
-    # A timed test shares its entry with the plain one, which has the last word.
+    # A timed test shares its entry with the untimed one, which takes priority.
     for result in sorted(results, key=lambda result: result.suite != timing.SUITE):
         groups[baseline_file.file_name(_subject(result))].append(result)
     stored = store.BaselineStore(project)
@@ -78,7 +78,7 @@ def _update(
             continue
         else:
             new = Entry(result.definition, result.status, result.stage, result.signature)
-            # Taking each small drift would let a mismatch creep up, a tenth at a time.
+            # Accepting each small drift would let a mismatch grow, a tenth at a time.
             if old and old.covers(new) and old.lacks_words(new):
                 new = replace(new, reason=old.reason)
             elif old and old.covers(new) and (old.status is None or new.covers(old)):
@@ -107,7 +107,7 @@ def _update(
 def _starting_point(
     project: Project, stored: store.BaselineStore, subject: Subject, judged_by: str | None
 ) -> Baseline:
-    """The project's file or, since a new one takes its place, the baseline that judged the run."""
+    """The baseline to update: the exact one, or else a copy of the one that judged the run."""
     own = store.folder(project.root)
     path = own / baseline_file.file_name(subject)
     if exact := stored.exact(subject):

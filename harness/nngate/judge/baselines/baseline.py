@@ -38,14 +38,14 @@ class Entry:
         return self.status is None or no_worse(found, self)
 
     def lacks_words(self, found: Signed) -> bool:
-        """Whether `found` has a message, and this entry has none to hold it against."""
+        """Whether `found` has a message, and this entry has none to compare it with."""
         unworded = self.status is not None and self.signature.words is None
         return unworded and found.signature.words is not None
 
 
 @dataclass(frozen=True)
 class Subject:
-    """What a baseline is of. Nothing falls back across the last three."""
+    """The toolchain and settings of a baseline. Only the version may differ in a fallback."""
 
     toolchain: str
     precision: str
@@ -73,7 +73,7 @@ class Baseline:
     comments: Mapping[Key | None, tuple[str, ...]] = field(default_factory=dict)
 
     def as_listed(self, key: Key) -> Key:
-        """An operator's name in a case's id may have been typed in another letter case."""
+        """The key as this baseline spells it. Operator names may differ in letter case."""
         if key in self.entries:
             return key
         return key._replace(case=self._spellings.get(key.case.lower(), key.case))

@@ -1,4 +1,4 @@
-"""A baseline as text: five lines that say what it is of, then a sorted line for each test."""
+"""The baseline file: five header lines, then one sorted line for each test."""
 
 import json
 import re
@@ -21,7 +21,7 @@ FORMAT = 1
 _HEAD = ("format", "toolchain", "precision", "target", "options")
 # A word is bare, or ends in a JSON string.
 _WORD = re.compile(r"""(?=\S)(?P<bare>[^\s"]*)(?:(?P<quoted>"(?:[^"\\]|\\.)*")|(?P<stray>"))?""")
-# Nine lines in ten, which need none of the work below.
+# A fast path for plain passes, which are nine lines in ten.
 _PASS = re.compile(r"([\w/.+-]+) ([a-z0-9.=]+) (?:opset=(\d{1,4}) )?def=([0-9a-f]+) pass", re.ASCII)
 # A rung of a bring-up has no definition: its entry is a record, and judges nothing.
 _RUNG_ENDINGS = tuple(f"/{number}-{step}" for number, step in enumerate(RUNGS, start=1))

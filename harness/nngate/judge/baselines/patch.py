@@ -1,4 +1,4 @@
-"""What `nngate accept` would change, as a patch for whoever has only a CI job's files."""
+"""The changes of `nngate accept` as a patch, for users who have only a CI job's files."""
 
 import difflib
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ UNEXPLAINED = "not explained yet"
 
 
 def baseline_patch(project: Project, results: Sequence[Result]) -> bytes:
-    """For `git apply` or `patch -p1` in the project's folder."""
+    """A patch for `git apply` or `patch -p1` in the project's folder. Empty if not needed."""
     of_suites = [result for result in results if result.suite != "check" or result.baseline]
     if not any(r.verdict in (Verdict.REGRESSION, Verdict.NEW, Verdict.FIXED) for r in of_suites):
         return b""

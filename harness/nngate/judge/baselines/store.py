@@ -38,7 +38,7 @@ class BaselineStore:
         return self.exact(subject)
 
     def releases(self, subject: Subject) -> list[Baseline]:
-        """The baselines of all its versions, the oldest first."""
+        """The baselines of all versions of the subject's toolchain, the oldest first."""
         kin = sorted(
             self._kin(subject), key=lambda pair: (isinstance(pair[1], Version), pair[1] or "")
         )

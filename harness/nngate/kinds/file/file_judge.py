@@ -16,11 +16,11 @@ _NUMERIC_ORDER = "the expected outputs are paired with the pictures in numeric o
 
 @dataclass
 class FileJudge:
-    trial: Trial  # It changes if a mismatch shows that other outputs are to be expected.
+    trial: Trial  # Replaced if a mismatch shows that the expected outputs were wrong.
     max_loss: float | None  # Of accuracy, where the samples have labels.
-    consensus: Consensus | None  # Where the expected outputs are computed.
-    reordered: Sequence[Tensors]  # Where they are given, and may be meant in another order.
-    emptiness: str  # Why a pass would show nothing.
+    consensus: Consensus | None  # Set if the expected outputs are computed.
+    reordered: Sequence[Tensors]  # The given expected outputs, in their other possible order.
+    emptiness: str  # Why a pass would prove nothing.
     note: str = ""
 
     def __call__(self, actual: Outputs, bounds: Bounds) -> Outcome:

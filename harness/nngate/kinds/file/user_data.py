@@ -22,17 +22,18 @@ from nngate.worker.values import type_name
 
 @dataclass
 class UserData:
-    """Pictures are read as they are used, and other large tensors are kept on disk."""
+    """A user's samples. Pictures are read on use, and other large tensors are kept on disk."""
 
     scratch: Scratch
     framework: Framework
     case: FileCase
     model: Model
     notes: list[str] = field(default_factory=list)
-    # The expected outputs, if they were stacked with frame2 before frame10. Empty if that is alike.
+    # The expected outputs in numeric order (frame2 before frame10). Empty if no different.
     reordered: list[Tensors] = field(default_factory=list)
     _shapes: dict[str, set[tuple[int, ...]]] = field(default_factory=dict)
-    _pixels: dict[int, Tensors] = field(default_factory=dict)  # By the id of the same, normalised.
+    # Raw pixels, by the id() of the normalised inputs.
+    _pixels: dict[int, Tensors] = field(default_factory=dict)
     _stored_as: str = ""
 
     def trial(self) -> Trial:
@@ -147,7 +148,7 @@ class UserData:
     def _values(
         self, source: Path, side: str, ports: Sequence[Declared], count: int | None
     ) -> list[Tensors]:
-        """`count` samples, or as many as there are, laid end to end along the first axis."""
+        """Read `count` samples, or all if None, from tensors stacked along the first axis."""
         found = (
             self._test_data(source, side, ports) if source.is_dir() else tensorfile.read(source)[0]
         )

@@ -26,8 +26,8 @@ from nngate.results import Status
 @dataclass(frozen=True)
 class _Given:
     facts: ModelInfo
-    trial: Trial  # As the model itself takes its inputs.
-    fed: Trial  # As the toolchain does, which differs where the converter normalises.
+    trial: Trial  # With the inputs that the model takes.
+    fed: Trial  # With the inputs that the toolchain takes: raw, if the converter normalises.
     reordered: Sequence[Tensors]  # The expected outputs, if the pictures have another order.
 
 
@@ -41,7 +41,7 @@ class UserModels:
         self._judges: dict[tuple[FileCase, Cell], FileJudge] = {}
 
     def given(self, case: FileCase, framework: Tool) -> _Given:
-        """What the files themselves hold. Every fault of theirs shows here, before any run."""
+        """Read the model and its data. Any fault in these files is raised here, before a run."""
         if (case, framework) not in self._given:
             facts = self._frameworks.get(framework).open(case)
             model = Model.from_facts(facts)
@@ -54,7 +54,7 @@ class UserModels:
         return self._given[case, framework]
 
     def definition(self, case: FileCase, framework: Tool) -> str:
-        """Apart from the trial, as it reads every file, and only a baseline needs it."""
+        """The case's digest. Separate from the trial: it reads every file, for baselines only."""
         if (case, framework) not in self._definitions:
             model = self.given(case, framework).trial.model
             files = [*case.defining_paths, *(model.path.parent / name for name in model.sidecars)]
@@ -113,7 +113,7 @@ class UserModels:
         for name, known in trial.model.random.items():
             if known is None:
                 raise Lost(f"output {name} depends on a random draw, so no reference can judge it")
-        # Who may vouch depends on who is under test.
+        # The toolchain under test decides which oracles are independent.
         key = (case, framework, toolchain.kind)
         if key not in self._references:
             oracles = [*framework.oracles(), *framework.further_oracles(trial.model)]
@@ -175,7 +175,7 @@ def _unused(case: FileCase, cell: Cell) -> list[str]:
 
 
 def _emptiness(case: FileCase, trial: Trial, notes: list[str]) -> str:
-    """Why a pass would show nothing. Raises Lost if a mismatch would not either."""
+    """Why a pass would prove nothing. Raises Lost if a mismatch would prove nothing too."""
     seeded, why = not (case.inputs or case.labelled), ""
     for name, kind in emptiness.blank_outputs(trial):
         if case.expected or kind == emptiness.CONSTANT or emptiness.is_meant(trial, name):

@@ -1,4 +1,4 @@
-"""Judges a model's outputs: item by item, with ties forgiven, and with its task's measure."""
+"""Judges a model's outputs item by item, allows for ties, and adds its task's metrics."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,7 +24,7 @@ _LOUDEST_NOISE = 3  # In standard deviations.
 def judge(
     network: Network, framework: Tool, sample: Sample, outputs: Sequence[Value], bounds: Bounds
 ) -> Outcome:
-    """`sample` and `outputs` are laid out as the framework has them."""
+    """Judge a model's outputs. `sample` and `outputs` are in the framework's layout."""
     expected: dict[str, Any] = dict(sample.expected)
     found: dict[str, Any] = dict(zip(expected, outputs, strict=False))
     if len(outputs) != len(expected) or not all(map(_alike, expected.values(), outputs)):
@@ -56,7 +56,7 @@ def _alike(want: Array, got: Value) -> bool:
 def _by_item(
     expected: dict[str, Any], found: dict[str, Any], bounds: Bounds, batch: int
 ) -> Outcome:
-    """A ratio over the whole batch would let one wrong item among many pass."""
+    """Compare each batch item alone. One ratio for the batch could hide a wrong item."""
 
     def items(x: Array) -> Any:
         return np.split(x, batch) if batch > 1 else x

@@ -23,7 +23,7 @@ from nngate.worker import wire
 
 
 def as_data(case: ModelCase, drawn: Mapping[str, Any] | None = None) -> list[dict[str, Any]]:
-    """The layers as a framework's worker takes them: with arrays for weights, or else shapes."""
+    """The layers for a framework's worker, with the `drawn` weights or else their shapes."""
     return [
         {**vars(layer), "weights": (drawn or {}).get(layer.name, layer.weights)}
         for layer in case.layers
@@ -79,7 +79,7 @@ class Network:
 
 
 def laid_out(tensors: Mapping[str, Any], framework: Tool, back: bool = False) -> dict[str, Any]:
-    """Tensors from NCHW, as cases and goldens have them, to the framework's layout, or back."""
+    """Convert tensors from NCHW, as in cases and goldens, to the framework's layout, or back."""
     last, move = framework.facts.channels_last, (3, 1) if back else (1, 3)
     return {
         name: np.ascontiguousarray(np.moveaxis(x, *move)) if last and x.ndim == 4 else x

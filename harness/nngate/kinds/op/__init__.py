@@ -31,7 +31,7 @@ class OpKind(CaseKind[OpCase]):
         return [Test(case, cell, opset) for opset in opsets]
 
     def operators(self, case: OpCase, cell: Cell) -> Iterable[str]:
-        """Those that the case names, and those that its framework makes of them."""
+        """The operators that the case names, and those that its framework turns them into."""
         framework = self.frameworks.get(cell.framework)
         named = [step.op for step in case.program.steps]
         if framework.steps_are_operators or not case.is_for(cell.framework.version or "0"):

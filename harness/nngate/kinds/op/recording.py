@@ -37,7 +37,7 @@ class _Vote:
 
     answer: Answer
     opset: int | None
-    again: Callable[[Tensors], Tensors]  # Its outputs for other values.
+    again: Callable[[Tensors], Tensors]  # Computes the outputs for other input values.
 
     @property
     def name(self) -> str:
@@ -51,7 +51,7 @@ class _Vote:
 def agreed(
     framework: Framework, scratch: Scratch, case: OpCase, folder: Path
 ) -> tuple[Golden, Model]:
-    """Raises Lost, with the reason, unless the case can be trusted in every form and precision."""
+    """The agreed golden and a model. Raises Lost unless sound in every form and precision."""
     values, format = case.program.draw(case.id), framework.native_format
     refusals: list[str] = []
     models = {

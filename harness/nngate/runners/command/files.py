@@ -24,7 +24,7 @@ class Failed(Exception):
 
 
 def write(tensors: Tensors, folder: Path, raw: bool) -> None:
-    """Leave the folder with these tensors, and nothing of the sample before."""
+    """Replace the folder's contents with these tensors."""
     if folder.exists():
         shutil.rmtree(folder)
     folder.mkdir(parents=True)
@@ -36,7 +36,7 @@ def write(tensors: Tensors, folder: Path, raw: bool) -> None:
 
 
 def output_files(folder: Path, raw: bool) -> list[Path]:
-    """Those that there should be."""
+    """The output files that the command should have written."""
     if raw and (folder / JOINED).exists():
         return [folder / JOINED]
     suffix = ".bin" if raw else ".npy"
@@ -56,7 +56,7 @@ def read(files: list[Path], expected: Mapping[str, Any]) -> list[Value]:
 
 
 def _read_raw(files: list[Path], expected: Mapping[str, Any]) -> list[Value]:
-    """Raw bytes carry no shape or type, so their number has to be exactly right."""
+    """Read raw outputs. They carry no shape or type, so their size must be exactly right."""
     parts = [np.fromfile(file, np.uint8) for file in files]
     if files[0].name == JOINED:
         parts = np.split(parts[0], np.cumsum([want.nbytes for want in expected.values()])[:-1])

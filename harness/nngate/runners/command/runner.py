@@ -1,4 +1,4 @@
-"""Attempts through a vendor's command line: a new process and new folders every time."""
+"""The runner for a vendor's command line. Each attempt has new processes and folders."""
 
 import filecmp
 import os
@@ -78,7 +78,7 @@ class CommandRunner:
         return {"runtime": said.splitlines()[0][:200]}
 
     def renew(self) -> None:
-        """Every attempt is a new process already."""
+        """Do nothing: every attempt already uses a new process."""
 
     def attempt(self, trial: Trial, folder: Path, case: str = "") -> Attempt:
         work = _Work(self._tool, self._precision, self._limits, self._setup, trial, folder)
@@ -99,7 +99,7 @@ class CommandRunner:
         return work.attempt
 
     def _revisit(self, work: "_Work", samples: Sequence[Sample], how: Sampling) -> Attempt:
-        """Its process takes longer than its model, so only what it reports counts."""
+        """Time the command by the times it reports, as its process takes longer than the model."""
         if not self._tool.table.timings:
             raise Lost(f"{self._tool.name} has to report its own times: give it `timings`")
         parts: list[Sampled] = []
@@ -118,7 +118,7 @@ class CommandRunner:
 
 
 class _Work:
-    """One attempt."""
+    """The files and commands of one attempt."""
 
     def __init__(
         self,
@@ -132,7 +132,7 @@ class _Work:
         self._setup = setup
         self._tool, self._precision, self._limits, self._trial = tool, precision, limits, trial
         self._table, self._raw, self._folder = tool.table, tool.table.tensors == "raw", folder
-        self._said = ""  # By the last command alone.
+        self._said = ""  # The output of the last command only.
         self.attempt = Attempt(folder=folder)
         # A copy, since converters write beside the model and some rewrite it.
         model = trial.model.copy_to(folder / "model")
@@ -242,7 +242,7 @@ class _Work:
             raise Failed(crash)
 
     def _input_lists(self, folder: object, sample: Sample) -> dict[str, str]:
-        """As benchmark_model takes them. It goes by position, and a real name may hold its `:`."""
+        """The inputs in benchmark_model's syntax. Names are by position: real ones may hold `:`."""
         values: list[Any] = list(sample.inputs.values())
         suffix = "bin" if self._raw else "npy"
         return {

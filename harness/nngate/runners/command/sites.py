@@ -1,4 +1,4 @@
-"""Where a command toolchain's `run` takes place: on this host, or on a board."""
+"""The places where a command toolchain's `run` executes: this host, or a board."""
 
 import os
 import re
@@ -20,12 +20,12 @@ from nngate.results import Stage
 
 class Site(Protocol):
     def bring_artifact(self, places: Mapping[str, Path]) -> dict[str, PurePath]:
-        """The same places, as a command there knows them."""
+        """Send the artifact to the site, and return `places` as paths there."""
 
     def bring_inputs(self, folder: Path) -> None: ...
 
     def case_begins(self) -> None:
-        """From here on, a board that goes down does so in mid-case."""
+        """Mark the start of a case. A board that goes down after this fails the case."""
 
     def launch(self, command: list[str]) -> Launch: ...
 
@@ -42,10 +42,10 @@ class Host:
         return dict(places)
 
     def bring_inputs(self, folder: Path) -> None:
-        """They are here."""
+        """Do nothing: the inputs are already on this host."""
 
     def case_begins(self) -> None:
-        """This is no board."""
+        """Do nothing: only a board tracks the stage."""
 
     def launch(self, command: list[str]) -> Launch:
         return Launch(command, {**os.environ, **self._tool.env}, self._tool.root)
@@ -54,11 +54,11 @@ class Host:
         return Process(launch, log)
 
     def fetch_outputs(self, folder: Path) -> None:
-        """They are here."""
+        """Do nothing: the outputs are already on this host."""
 
 
 class OnBoard:
-    """For use within `Board.with_connection`."""
+    """A board as a command's site. Use it only within `Board.with_connection`."""
 
     def __init__(self, tool: Tool, board: Board) -> None:
         self._tool, self._board, self._connection = tool, board, board.connection

@@ -11,7 +11,7 @@ _SCALES = {**MILLISECONDS, "kb": 1 << 10, "mb": 1 << 20}
 
 
 def read(pattern: str | None, said: str) -> tuple[dict[str, float] | None, Sampled | None]:
-    """Its figures by name, and what of them can be gated.
+    """Parse a command's output into figures by name, and the timings that can be gated.
 
     Each match of the group `each` is one run. Of any other the last counts, as a warm-up's line
     comes first.
