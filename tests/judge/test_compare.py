@@ -29,7 +29,7 @@ f32, i64, f8, i4, text = map(
 
 def trial_of(*types, quantised=False, deep=False):
     facts = {"path": "", "format": "onnx", "inputs": [], "outputs": [], "ops": [], "types": types}
-    return Trial(Model.from_facts({**facts, "quantised": quantised}), (), deep=deep)
+    return Trial(Model.from_info({**facts, "quantised": quantised}), (), deep=deep)
 
 
 def judge(want, got, rule=None):

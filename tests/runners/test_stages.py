@@ -38,7 +38,7 @@ def test_one_sample_cannot_make_up_for_the_outputs_that_another_lacks():
     x = np.ones(2, np.float32)
     ports = [{"name": name, "dtype": "float32", "shape": [2]} for name in "ab"]
     info = {"path": Path(), "format": "onnx", "inputs": [], "ops": [], "types": []}
-    trial = Trial(Model.from_facts(info | {"outputs": ports}), (Sample({}, {"a": x, "b": x}),) * 2)
+    trial = Trial(Model.from_info(info | {"outputs": ports}), (Sample({}, {"a": x, "b": x}),) * 2)
 
     assert compare_trial(trial, [[x, x], [x, x]], TABLE["fp32"]).status == "pass"
     assert compare_trial(trial, [[x], [x, x, x]], TABLE["fp32"]).detail == "1 outputs, expected 2"

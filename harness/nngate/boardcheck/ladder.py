@@ -58,7 +58,7 @@ class Ladder:
     def climb(self, test: Test, rung: Rung) -> Result:
         """The rung's result. Each rung runs once per run, in the first process to need it."""
         for step in RUNGS[: RUNGS.index(rung.step) + 1]:
-            own = replace(test, case=rung.beside(step))
+            own = replace(test, case=rung.at_step(step))
             file = self._executor.scratch.shared / f"rung-{digest(own.id)}.json"
             with FileLock(file.with_suffix(".lock")):
                 if not file.exists():
@@ -220,8 +220,8 @@ class Ladder:
                 return found.failure
             try:
                 reading = board.with_connection(partial(read, found.attempt))
-            except BoardDown as fall:
-                return ended(fall.stage, fall.how, "")
+            except BoardDown as down:
+                return ended(down.stage, down.how, "")
             before, suspensions = suspensions, clock().suspensions()
             if suspensions == before:  # Otherwise its times may include the suspension.
                 readings.append(reading)

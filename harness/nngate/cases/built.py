@@ -71,20 +71,20 @@ class Model:
     doubt: str | None  # A framework's complaint, which counts only if the oracle refuses too.
 
     @classmethod
-    def from_facts(cls, facts: Mapping[str, Any]) -> "Model":
+    def from_info(cls, info: Mapping[str, Any]) -> "Model":
         """Make a Model from the description that a framework's worker returns."""
         return cls(
-            path=Path(facts["path"]),
-            format=facts["format"],
-            inputs=tuple(Declared(**port) for port in facts["inputs"]),
-            outputs=tuple(Declared(**port) for port in facts["outputs"]),
-            ops=tuple(facts["ops"]),
-            opset=facts.get("opset"),
-            types=tuple(facts["types"]),
-            quantised=facts.get("quantised", False),
-            random={name: rule and Range(**rule) for name, rule in facts.get("random", {}).items()},
-            sidecars=tuple(facts.get("sidecars", ())),
-            doubt=facts.get("doubt"),
+            path=Path(info["path"]),
+            format=info["format"],
+            inputs=tuple(Declared(**port) for port in info["inputs"]),
+            outputs=tuple(Declared(**port) for port in info["outputs"]),
+            ops=tuple(info["ops"]),
+            opset=info.get("opset"),
+            types=tuple(info["types"]),
+            quantised=info.get("quantised", False),
+            random={name: rule and Range(**rule) for name, rule in info.get("random", {}).items()},
+            sidecars=tuple(info.get("sidecars", ())),
+            doubt=info.get("doubt"),
         )
 
     @property

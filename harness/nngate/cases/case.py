@@ -210,7 +210,7 @@ class Rung(Case):
     step: str
     cases: Mapping[str, tuple[str, ...]]  # The ids of the cases that each step runs.
 
-    def beside(self, step: str) -> "Rung":
+    def at_step(self, step: str) -> "Rung":
         return replace(self, id=f"{self.suite}/{RUNGS.index(step) + 1}-{step}", step=step)
 
 

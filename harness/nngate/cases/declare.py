@@ -192,7 +192,7 @@ def bringup(
         id="", suite=suite, step="", cases={**ids, "repeatable": (repeated,), "soak": (repeated,)}
     )
     for step in RUNGS:
-        add_case(ladder.beside(step))
+        add_case(ladder.at_step(step))
 
 
 def leave_out(case: str, reason: str) -> None:

@@ -90,7 +90,7 @@ class ImageInput:
 
 
 @dataclass(frozen=True)
-class Album(Sequence[Any]):
+class LazyPictures(Sequence[Any]):
     """A sequence of pictures as model inputs. Each is read on access, and is not kept."""
 
     reader: ImageInput

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from nngate.cases import class_lists
-from nngate.cases.pictures import sorted_out
+from nngate.cases.pictures import only_pictures
 from nngate.errors import UsageError, unknown
 from nngate.files import check_link, entries, files_under
 
@@ -27,7 +27,7 @@ class Labelled:
         if not self.folder.is_dir():
             raise UsageError(f"{self.folder}: there is no such folder")
         files = [file for file in files_under(self.folder) if not self._is_the_list(file)]
-        found = sorted_out(files, self.folder, notes)
+        found = only_pictures(files, self.folder, notes)
         homes = {path: path.relative_to(self.folder).parts[0] for path in found}
         if loose := [path for path in found if path.parent == self.folder]:
             raise UsageError(f"{loose[0]}: it has no class; put it in the folder of one")

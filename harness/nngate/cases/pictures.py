@@ -25,10 +25,10 @@ def found_in(path: Path, notes: list[str]) -> list[Path]:
     """The picture at `path`, or all pictures under that folder. Empty if there are none."""
     check_link(path)
     files = list(files_under(path)) if path.is_dir() else [path]
-    return sorted_out(files, path, notes)
+    return only_pictures(files, path, notes)
 
 
-def sorted_out(files: Sequence[Path], folder: Path, notes: list[str]) -> list[Path]:
+def only_pictures(files: Sequence[Path], folder: Path, notes: list[str]) -> list[Path]:
     """The pictures among the files. If there are any, a note names the rest."""
     kinds = {file: is_picture(file) for file in files}
     others = [str(file.relative_to(folder)) for file in files if not kinds[file]]

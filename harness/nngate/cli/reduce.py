@@ -17,7 +17,7 @@ class _OutOfTime(BaseException):
     """The time limit has run out. Like Ctrl-C, it is not caught by `except Exception`."""
 
 
-def _ring(*_: object) -> None:
+def _raise_out_of_time(*_: object) -> None:
     raise _OutOfTime
 
 
@@ -90,7 +90,7 @@ def reduce(
                 executor.identify(test.cell)[1],
                 Reduction(executor, test, progress),
             )
-            signal.signal(signal.SIGALRM, _ring)
+            signal.signal(signal.SIGALRM, _raise_out_of_time)
             signal.setitimer(signal.ITIMER_REAL, time_limit)
             try:
                 reduction.run(random_weights)

@@ -13,7 +13,7 @@ from nngate.cases.case import Case, ModelCase, OpCase, RecordedCase
 from nngate.cases.expression import Operator
 from nngate.formats.base import ModelInfo
 from nngate.frameworks.building import Build, code_digest
-from nngate.frameworks.model_info import sound
+from nngate.frameworks.model_info import checked
 from nngate.frameworks.reader import Reader
 
 _HEAVY = 64 << 20  # Bytes of model files.
@@ -125,9 +125,9 @@ class Framework(Reader):
             self.start()
             info = write(folder, self._written_as(format))
             self._free_memory(folder)
-            info = self.export(sound(info, self.tool), format, folder)
+            info = self.export(checked(info, self.tool), format, folder)
             if self.has_runtime:
-                model = Model.from_facts(info)
+                model = Model.from_info(info)
                 self._free_memory(folder)
                 (folder / "own.npz").write_bytes(
                     tensorfile.pack(self.evaluate(model, inputs(model)))
@@ -140,7 +140,7 @@ class Framework(Reader):
         folder = cache.folder("models", f"{key}-{case.id}", fill)
         info = json.loads((folder / "facts.json").read_bytes())
         own = tensorfile.read(folder / "own.npz")[0] if self.has_runtime else None
-        return Build(self.tool, Model.from_facts(info | {"path": folder / info["path"]}), own)
+        return Build(self.tool, Model.from_info(info | {"path": folder / info["path"]}), own)
 
     def _free_memory(self, folder: Path) -> None:
         """Replace the worker after a step with a large model, as it may keep a copy of each."""

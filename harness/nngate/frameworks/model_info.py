@@ -6,7 +6,7 @@ from nngate.formats.base import ModelInfo
 from nngate.worker.adapter import Unavailable, place
 
 
-def sound(info: ModelInfo, framework: Tool) -> ModelInfo:
+def checked(info: ModelInfo, framework: Tool) -> ModelInfo:
     """Return `info`, or raise Invalid if the framework rejects its own model."""
     if complaint := info.get("unreadable") or info.get("invalid") or info.get("doubt"):
         raise Invalid(f"{framework.label}: {one_line(complaint)}")

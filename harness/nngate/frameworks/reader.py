@@ -12,7 +12,7 @@ from nngate.errors import Invalid, Lost, UsageError, is_full_disk, one_line
 from nngate.formats.base import ModelInfo
 from nngate.formats.model_file import ModelFile
 from nngate.formats.registry import FORMATS
-from nngate.frameworks.model_info import sound, with_names_of
+from nngate.frameworks.model_info import checked, with_names_of
 from nngate.oracles.oracle import Oracle
 from nngate.oracles.toolchain import pinned, toolchain_oracle
 from nngate.processes.process import Ended
@@ -73,7 +73,7 @@ class Reader:
             return info
         made = self.ask("export", facts=info, folder=str(folder), format=format)
         if (reader := self._reader_of(format)) is not self:
-            made = sound(reader.ask("open", path=made["path"]), self.tool)
+            made = checked(reader.ask("open", path=made["path"]), self.tool)
         return with_names_of(info, made)
 
     def evaluate(self, model: Model, inputs: Tensors, **options: int) -> Tensors:

@@ -64,7 +64,7 @@ class NodeKind(CaseKind[NodeCase]):
         path = folder / "model.onnx"
         path.write_bytes(record["model"])
         trial = Trial(
-            Model.from_facts({**record["facts"], "path": path}),
+            Model.from_info({**record["facts"], "path": path}),
             (Sample(record["inputs"], record["expected"]),),
             reference=f"the node case of {framework.label}",
             # A release's generators are fixed, but the bytes that they compute depend on the CPU.

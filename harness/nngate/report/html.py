@@ -62,7 +62,7 @@ def _data(
                 result.status,
                 result.verdict,
                 [ops.setdefault(one_line(op), len(ops)) for op in result.ops],
-                [ops[one_line(op)] for op in support.charged(result)],
+                [ops[one_line(op)] for op in support.operators_of(result)],
                 _details(result, folder if result.id in opened else None),
             ]
             for result in results

@@ -45,7 +45,9 @@ def merge(paths: Sequence[Path], out: Path, project: Project) -> Summary:
     # A shard may be empty by chance.
     idle = [run for run in runs if run.about.shard and not run.about.shard.planned]
     red = [
-        run for run in runs if run.about.exit_code and run not in idle and not _only_unlucky(run)
+        run
+        for run in runs
+        if run.about.exit_code and run not in idle and not _failed_for_known_failures(run)
     ]
     code = exit_code(results, strict)
     if any(run.about.exit_code == Exit.FAILED for run in red):
@@ -81,7 +83,7 @@ def merge(paths: Sequence[Path], out: Path, project: Project) -> Summary:
     return folder.close(summary, finished=not gaps)
 
 
-def _only_unlucky(run: StoredRun) -> bool:
+def _failed_for_known_failures(run: StoredRun) -> bool:
     """Whether an older nngate failed this shard only because it held just known failures."""
     faults = run.about.faults
     unlucky = faults and all(fault.startswith("nothing passed with") for fault in faults)

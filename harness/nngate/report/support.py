@@ -15,7 +15,7 @@ _GLUE = {"Constant", "Const", "Identity"}
 _WRONG = {Status.MISMATCH, Status.CRASH, Status.TIMEOUT, Status.OOM}
 
 
-def charged(result: Result) -> Sequence[str]:
+def operators_of(result: Result) -> Sequence[str]:
     """The operators that a result counts for. None for a failure with no clear operator."""
     ops = result.ops
     if result.status in (Status.LOST, Status.INVALID) or result.timing:
@@ -47,7 +47,7 @@ class Support:
     def of(cls, results: Sequence[Result]) -> "Support":
         counts: dict[tuple[str, str], Counter[Status]] = defaultdict(Counter)
         for result in results:
-            for op in charged(result):
+            for op in operators_of(result):
                 counts[op, column(result)][result.status] += 1
         across = columns(results)
         ops = sorted({op for op, _ in counts}, key=lambda op: (op.lower(), op))

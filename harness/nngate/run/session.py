@@ -9,6 +9,7 @@ from nngate.config.matrix import Cell, Matrix
 from nngate.config.project import Project
 from nngate.config.request import Request
 from nngate.config.tools import Tool
+from nngate.envs.fingerprint import fingerprint
 from nngate.errors import Exit, Lost, unknown
 from nngate.judge import builds
 from nngate.judge.baselines.baseline import Baseline, Key
@@ -18,7 +19,6 @@ from nngate.report.folder import RunFolder, this_host
 from nngate.report.summary import ONE_SHARD, Summary
 from nngate.results import Result
 from nngate.run import sim_vs_board
-from nngate.run.fingerprint import fingerprint
 from nngate.run.verifier import Verifier
 
 

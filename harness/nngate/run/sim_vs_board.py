@@ -18,7 +18,7 @@ _COMPARED = 256  # Outputs, so that memory does not grow with a set of pictures.
 
 
 def file_of(shared: Path, test: Test) -> Path:
-    return shared / "twins" / f"{digest(test.id)}.npz"
+    return shared / "sim_vs_board" / f"{digest(test.id)}.npz"
 
 
 def keep(shared: Path, test: Test, outputs: Outputs) -> None:
@@ -32,11 +32,11 @@ def keep(shared: Path, test: Test, outputs: Outputs) -> None:
 def pairs(shared: Path, tests: Mapping[str, Test], results: Mapping[str, Result]) -> list[Pair]:
     found = []
     for test in tests.values():
-        twin = replace(test, cell=replace(test.cell, board=None))
-        if test.cell.board and test.id in results and twin.id in results:
-            pair = Pair(results[twin.id], results[test.id])
-            if file_of(shared, test).exists() and file_of(shared, twin).exists():
-                here, there = (tensorfile.read(file_of(shared, each))[0] for each in (twin, test))
+        on_sim = replace(test, cell=replace(test.cell, board=None))
+        if test.cell.board and test.id in results and on_sim.id in results:
+            pair = Pair(results[on_sim.id], results[test.id])
+            if file_of(shared, test).exists() and file_of(shared, on_sim).exists():
+                here, there = (tensorfile.read(file_of(shared, each))[0] for each in (on_sim, test))
                 outcome = compare(
                     here, list(there.values()), replace(TABLE[test.cell.precision], snr_db=None)
                 )

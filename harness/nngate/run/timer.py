@@ -10,6 +10,7 @@ from typing import Any
 from nngate.boards import survey
 from nngate.boards.survey import Survey
 from nngate.cases.built import Trial
+from nngate.cases.case import CHECK
 from nngate.cases.planned import Test
 from nngate.config import matrix, tools
 from nngate.config.matrix import Cell
@@ -26,7 +27,7 @@ from nngate.units import parse_cpus
 from nngate.worker.timing import Sampling
 
 # Short, so that both releases meet the same burst of noise.
-_VISIT = Sampling(warmup=0.02, seconds=0.1, runs=5)
+_ONE_ROUND = Sampling(warmup=0.02, seconds=0.1, runs=5)
 
 
 @dataclass
@@ -46,7 +47,7 @@ class Contender:
     trial: Trial
     checked: Attempt
 
-    def visit(self, how: Sampling) -> Sampled:
+    def time_once(self, how: Sampling) -> Sampled:
         """Reload the model and time it. Its outputs must match those that were checked."""
         assert self.checked.revisit
         again, model = self.checked.revisit(how), self.trial.model
@@ -115,8 +116,8 @@ class Timer:
                 raise Lost(f"the reference, {rival.label}, gives {theirs.status}: {theirs.detail}")
         try:
             timed = self._measure(own, rival, passed)
-        except FailedWhileTimed as spoilt:
-            return spoilt.outcome, spoilt.attempt
+        except FailedWhileTimed as failed:
+            return failed.outcome, failed.attempt
         right = {name: getattr(outcome, name) for name in ("signature", "metrics", "notes")}
         return replace(timed, **right), own.checked
 
@@ -127,7 +128,7 @@ class Timer:
             sampled, comparison = self._compared(own, rival)
         else:
             requests = sorted(set(self._request.requests or table.requests))
-            sampled = own.visit(Sampling(table.warmup, table.seconds, table.runs, requests))
+            sampled = own.time_once(Sampling(table.warmup, table.seconds, table.runs, requests))
         after = self._survey(own.cell)
         timing = replace(
             _timing(own, sampled, found),
@@ -160,13 +161,16 @@ class Timer:
         ours: list[Sampled] = []
         theirs: list[Sampled] = []
 
-        def visit_rival() -> None:
+        def time_rival() -> None:
             try:
-                theirs.append(rival.visit(_VISIT))
-            except FailedWhileTimed as spoilt:
-                raise Lost(f"the reference, {rival.label}: {spoilt.outcome.detail}") from spoilt
+                theirs.append(rival.time_once(_ONE_ROUND))
+            except FailedWhileTimed as failed:
+                raise Lost(f"the reference, {rival.label}: {failed.outcome.detail}") from failed
 
-        turns: list[Callable[[], None]] = [lambda: ours.append(own.visit(_VISIT)), visit_rival]
+        turns: list[Callable[[], None]] = [
+            lambda: ours.append(own.time_once(_ONE_ROUND)),
+            time_rival,
+        ]
         for number in range(self._table.rounds):
             for turn in turns[:: -1 if number % 2 else 1]:
                 turn()
@@ -186,7 +190,7 @@ class Timer:
     def _budgets_for(self, cell: Cell, result: Result) -> list[budgets.Budget]:
         """The result's budgets. A build with none uses those of its baseline's release."""
         cases = {os.path.normpath(result.case)}
-        if result.suite == "check":
+        if result.suite == CHECK:
             cases.add(os.path.relpath(Path(result.case).absolute(), self._executor.project.root))
         for label in filter(
             None, (result.toolchain, result.baseline, cell.toolchain.table.baseline)

@@ -15,13 +15,14 @@ from nngate.config.matrix import Cell
 from nngate.errors import Invalid, Lost, UsageError, one_line
 from nngate.judge.baselines.baseline import Entry, Key
 from nngate.judge.compare import Judge
-from nngate.judge.verdict import settle, unexpected, verdict_of
+from nngate.judge.verdict import unexpected, verdict_of
 from nngate.processes import backtrace
 from nngate.results import UNWORDED, Outcome, Result, Stage, Status, Verdict
 from nngate.run import canary, evidence, secrets, sim_vs_board
 from nngate.run.baseline_chooser import BaselineChooser
 from nngate.run.executor import Executor
 from nngate.run.repro import repro
+from nngate.run.retry import Settled, repeated
 from nngate.runners.attempt import Attempt
 
 if TYPE_CHECKING:
@@ -131,40 +132,15 @@ class Verifier:
                 return self._timer.attempt(test, trial, judge, scratch, passed)
             return self.executor.attempt(test, trial, judge, runner, scratch())
 
-        outcome, attempt = attempted()
-        suspect = (
-            test.cell.board
-            and canary.wont_start(outcome)
-            and unexpected(verdict_of(outcome, entry))
-        )
-        try:
-            cured = suspect and canary.check(self.executor, test.cell)
-        except Lost as error:
-            raise Lost(f"{error}; the case itself gave: {outcome.detail}") from error
-        if cured:
-            outcome, attempt = attempted()
-            outcome = replace(outcome, notes=(*outcome.notes, "the board had to be reset first"))
-        verdict, statuses = verdict_of(outcome, entry), [outcome.status]
+        outcome, attempt = self._first_attempt(test.cell, attempted, entry)
+        settled = Settled(outcome, attempt, verdict_of(outcome, entry), (outcome.status,))
         notes = [*trial.notes]
-        preceded_by: Sequence[str] = ()
-        if unexpected(verdict) and not (outcome.timing and outcome.timing.against):
-            try:
-                runner.renew()
-                second, second_attempt = attempted()
-            except (Lost, Invalid, OSError, MemoryError) as error:
-                # The first failure may have left the device unusable. It still counts.
-                second, second_attempt = Outcome(Status.LOST, detail=one_line(error)), attempt
-            if second.status is Status.LOST:
-                notes.append(f"it could not be tried again: {second.detail}")
-            statuses.append(second.status)
-            outcome, verdict = settle(outcome, second, entry)
-            if outcome is second:
-                attempt = second_attempt
-            if verdict is Verdict.FLAKY:
-                preceded_by = attempt.preceded_by
-                outcome = replace(outcome, detail=_flaky_detail(outcome, second, preceded_by))
+        if unexpected(settled.verdict) and not (outcome.timing and outcome.timing.against):
+            settled = repeated(settled, runner, attempted, entry)
+            notes += settled.notes
             if baseline:
                 notes += _baseline_notes(entry, key in baseline.entries, baseline.subject.toolchain)
+        outcome, attempt, verdict = settled.outcome, settled.attempt, settled.verdict
         if verdict is Verdict.KNOWN and entry and entry.lacks_words(outcome):
             notes.append(UNWORDED)
         trial = self.executor.kinds.of(test.case).as_judged(trial, judge)
@@ -185,11 +161,28 @@ class Verifier:
             listed=entry and entry.status,
             unstable=entry is not None and entry.status is None,
             cpu_ops=None if attempt.cpu_ops is None else tuple(attempt.cpu_ops),
-            attempts=tuple(statuses),
-            preceded_by=tuple(preceded_by),
+            attempts=settled.statuses,
+            preceded_by=settled.preceded_by,
             evidence=folder and str(folder),
-            repro=repro(test, self._request, preceded_by),
+            repro=repro(test, self._request, settled.preceded_by),
         )
+
+    def _first_attempt(
+        self, cell: Cell, attempted: Callable[[], tuple[Outcome, Attempt]], entry: Entry | None
+    ) -> tuple[Outcome, Attempt]:
+        """Make an attempt, and make it again if it failed on a board that needed a reset."""
+        outcome, attempt = attempted()
+        suspect = (
+            cell.board and canary.wont_start(outcome) and unexpected(verdict_of(outcome, entry))
+        )
+        try:
+            cured = suspect and canary.check(self.executor, cell)
+        except Lost as error:
+            raise Lost(f"{error}; the case itself gave: {outcome.detail}") from error
+        if cured:
+            outcome, attempt = attempted()
+            outcome = replace(outcome, notes=(*outcome.notes, "the board had to be reset first"))
+        return outcome, attempt
 
     def _evidence(self, trial: Trial, outcome: Outcome, attempt: Attempt, scratch: Path) -> Path:
         """Gather the evidence in the shared folder, where the controlling process collects it."""
@@ -226,14 +219,6 @@ class Verifier:
             **vars(outcome),
             **{**planned, **found},
         )
-
-
-def _flaky_detail(first: Outcome, second: Outcome, preceded_by: Sequence[str]) -> str:
-    detail = f"{first.detail}; in a fresh worker: {second.status}"
-    if not preceded_by:
-        return detail
-    more = f" and {len(preceded_by) - 3} more" if len(preceded_by) > 3 else ""
-    return f"{detail}; it ran after {', '.join(reversed(preceded_by[-3:]))}{more}"
 
 
 def _baseline_notes(entry: Entry | None, listed: bool, toolchain: str) -> list[str]:

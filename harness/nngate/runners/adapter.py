@@ -36,7 +36,7 @@ class AttemptState:
     attempt: Attempt
     found: dict[str, Sequence[str]] = field(default_factory=dict)
 
-    def through(self, worker: Worker, tool: Tool, calls: Calls, limits: Limits) -> None:
+    def make_calls(self, worker: Worker, tool: Tool, calls: Calls, limits: Limits) -> None:
         """Make the calls in turn, up to the first that fails."""
         if self.attempt.failure:
             return
@@ -115,24 +115,24 @@ class AdapterRunner:
     def attempt(self, trial: Trial, folder: Path, case: str = "") -> Attempt:
         state = AttemptState(_job(trial, self._precision, folder), case, Attempt(folder=folder))
         if self._converter:
-            state.through(
+            state.make_calls(
                 self._converters_worker(), self._converter, state.converting(), self._limits
             )
             state.job = replace(state.job, format=Path(state.job.model).suffix[1:])
         if Stage.RUN not in self.stages:
-            state.through(self._worker(), self._tool, state.converting(), self._limits)
+            state.make_calls(self._worker(), self._tool, state.converting(), self._limits)
         elif not state.attempt.failure:
-            self._carry_on(state, trial)
+            self._convert_and_run(state, trial)
         attempt = state.attempt
-        attempt.failure = attempt.failure or self._objection(**state.found)
+        attempt.failure = attempt.failure or self._wrong_artifact(**state.found)
         attempt.cpu_ops = state.found.get("cpu_ops")
         attempt.precision_shown = "precisions" in state.found
         attempt.revisit = partial(self._revisit, state, trial) if self._setup else None
         return attempt
 
-    def _carry_on(self, state: AttemptState, trial: Trial) -> None:
+    def _convert_and_run(self, state: AttemptState, trial: Trial) -> None:
         calls = [*state.converting(), *self._running(trial)]
-        state.through(self._worker(), self._tool, calls, self._limits)
+        state.make_calls(self._worker(), self._tool, calls, self._limits)
 
     def _revisit(self, first: AttemptState, trial: Trial, how: Sampling) -> Attempt:
         state = AttemptState(first.job, first.case, Attempt(folder=first.attempt.folder))
@@ -145,7 +145,7 @@ class AdapterRunner:
         return replace(state.attempt, again=None)
 
     def _run_again(self, state: AttemptState, trial: Trial, calls: Calls, limits: Limits) -> None:
-        state.through(self._worker(), self._tool, calls, limits)
+        state.make_calls(self._worker(), self._tool, calls, limits)
 
     def _running(self, trial: Trial, how: Sampling | None = None) -> Calls:
         load = (Stage.LOAD, {"weigh": True} if how else {})
@@ -171,7 +171,7 @@ class AdapterRunner:
         assert self._converter
         return self._workers.get(self._converter, self._precision, converts_only=True)
 
-    def _objection(
+    def _wrong_artifact(
         self, precisions: Sequence[str] | None = None, cpu_ops: Sequence[str] | None = None
     ) -> Outcome | None:
         """An outcome that rejects an artifact with the wrong precision or a forbidden fallback."""

@@ -28,7 +28,9 @@ _FULL = 1 << 20
 _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP", "SIGPIPE")
 
 
-def attended(board: Board, work: Callable[[], object], so_far: Callable[[], Attempt]) -> Attempt:
+def attempt_on_board(
+    board: Board, work: Callable[[], object], so_far: Callable[[], Attempt]
+) -> Attempt:
     """Run `work` on the board, and account for board, link or disk faults in its attempt."""
     seen: Attempt | None = None  # A failure that counts even if the link breaks after it.
     full = False
@@ -59,16 +61,16 @@ def attended(board: Board, work: Callable[[], object], so_far: Callable[[], Atte
 
     try:
         attempt = board.with_connection(examined)
-    except BoardDown as fall:
-        failure = ended(fall.stage, fall.how, "")
+    except BoardDown as down:
+        failure = ended(down.stage, down.how, "")
         if seen and seen.failure and seen.failure.status is Status.CRASH:
             failure = failure if failure.status is Status.CRASH else seen.failure
-        return replace(so_far(), outputs=(), failure=failure, kernel=fall.kernel, again=None)
+        return replace(so_far(), outputs=(), failure=failure, kernel=down.kernel, again=None)
     except Lost as error:
         signature = LAB_FAULT if isinstance(error, LabFault) else Signature()
         lost = Outcome(Status.LOST, Stage.LOAD, str(error), signature=signature)
         attempt = seen or replace(so_far(), outputs=(), failure=lost)
-    return replace(attempt, failure=_unless_the_disks(board, attempt, full), again=None)
+    return replace(attempt, failure=_lost_if_disk_full(board, attempt, full), again=None)
 
 
 def _is_the_runtimes_own(failure: Outcome) -> bool:
@@ -78,7 +80,7 @@ def _is_the_runtimes_own(failure: Outcome) -> bool:
     return failure.status not in (Status.TIMEOUT, Status.LOST)
 
 
-def _unless_the_disks(board: Board, attempt: Attempt, full: bool) -> Outcome | None:
+def _lost_if_disk_full(board: Board, attempt: Attempt, full: bool) -> Outcome | None:
     """The attempt's failure, or `lost` if a full disk explains it. A full disk is cleared."""
     failure, said = attempt.failure, b"No space left on device" in attempt.log
     if not (failure and (full or said)) or failure.status in (Status.UNSUPPORTED, Status.LOST):
@@ -132,8 +134,8 @@ class BoardRunner(AdapterRunner):
     def _there(self) -> Worker:
         return runtime.worker(self._board, self._tool, self._precision, self._setup)
 
-    def _carry_on(self, state: AttemptState, trial: Trial) -> None:
-        state.through(self._worker(), self._tool, state.converting(), self._limits)
+    def _convert_and_run(self, state: AttemptState, trial: Trial) -> None:
+        state.make_calls(self._worker(), self._tool, state.converting(), self._limits)
         if not state.attempt.failure:
             self._run_again(state, trial, self._running(trial), self._limits)
 
@@ -152,9 +154,9 @@ class BoardRunner(AdapterRunner):
             )
             (stage, loading), *rest = calls
             there = [(stage, {**loading, "job": as_data(job)}), *rest]
-            state.through(worker, self._tool, there, limits)
+            state.make_calls(worker, self._tool, there, limits)
 
-        state.attempt = attended(board, work, lambda: state.attempt)
+        state.attempt = attempt_on_board(board, work, lambda: state.attempt)
 
 
 def _beside(artifact: Path, trial: Trial) -> list[Path]:

@@ -31,16 +31,16 @@ class Part:
     nodes: Sequence[Node]
     ends: Ends
     feeds: Tensors  # By their names in the whole model.
-    facts: ModelInfo
+    info: ModelInfo
     sample: Sample  # By the part's own names.
     seed: int | None = None
 
     @property
     def model(self) -> Model:
-        return Model.from_facts(self.facts)
+        return Model.from_info(self.info)
 
     def discard(self) -> None:
-        shutil.rmtree(Path(self.facts["path"]).parent, ignore_errors=True)
+        shutil.rmtree(Path(self.info["path"]).parent, ignore_errors=True)
 
 
 @dataclass(frozen=True)
@@ -135,16 +135,16 @@ class ModelCutter:
 
     def trial(self, part: Part, format: str, calibration: Sequence[Tensors] = ()) -> Trial:
         """The part as a trial in `format`. `calibration` uses the whole model's names."""
-        folder = Path(part.facts["path"]).parent / format
+        folder = Path(part.info["path"]).parent / format
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         try:
-            facts = self._framework.export(part.facts, format, folder)
+            info = self._framework.export(part.info, format, folder)
         except Invalid as error:
             raise NoSuchPart from error
-        model = Model.from_facts(facts)
+        model = Model.from_info(info)
         samples = [
-            Sample(_renamed({name: each[name] for name in part.feeds}, part.facts))
+            Sample(_renamed({name: each[name] for name in part.feeds}, part.info))
             for each in calibration
         ]
         return replace(
@@ -161,12 +161,12 @@ class ModelCutter:
     ) -> Part:
         constants = {name: self.inside.values[name] for name in ends.constants}
         try:
-            facts = self._cut(nodes, feeds, constants, expected, seed)
+            info = self._cut(nodes, feeds, constants, expected, seed)
         except Invalid as error:
             raise NoSuchPart from error
-        sample = Sample(_renamed(feeds, facts), expected)
-        part = Part(nodes, ends, feeds, facts, sample, seed)
-        if "invalid" in facts or ("doubt" in facts and not self.whole.model.doubt):
+        sample = Sample(_renamed(feeds, info), expected)
+        part = Part(nodes, ends, feeds, info, sample, seed)
+        if "invalid" in info or ("doubt" in info and not self.whole.model.doubt):
             part.discard()
             raise NoSuchPart
         return replace(part, sample=sample.in_order_of(part.model))
@@ -193,7 +193,7 @@ class ModelCutter:
             return inputs
         if self._framework.reads_inner_values:
             return {**inputs, **self._ask("values", inputs=dict(inputs), names=inner)}
-        opened = Model.from_facts(self._cut(self.wiring.nodes, inputs, {}, dict.fromkeys(inner)))
+        opened = Model.from_info(self._cut(self.wiring.nodes, inputs, {}, dict.fromkeys(inner)))
         try:
             return {**inputs, **_outputs(oracle, opened, inputs)}
         finally:
@@ -225,5 +225,5 @@ def _forms(values: Tensors) -> dict[str, Any]:
     return {name: form(value) for name, value in values.items()}
 
 
-def _renamed(feeds: Tensors, facts: Mapping[str, Any]) -> Tensors:
-    return {facts.get("renamed", {}).get(name, name): value for name, value in feeds.items()}
+def _renamed(feeds: Tensors, info: Mapping[str, Any]) -> Tensors:
+    return {info.get("renamed", {}).get(name, name): value for name, value in feeds.items()}

@@ -39,18 +39,18 @@ class Outline:
 
 def outline(reader: Framework, file: ModelFile, trusted: bool) -> Outline:
     """Outline a model, even one that its framework rejects: it is needed most then."""
-    facts = reader.outline(file, trusted)
+    info = reader.outline(file, trusted)
     found = Outline(
         file.format.kind,
-        [Declared(**port) for port in facts.get("inputs", ())],
-        [Declared(**port) for port in facts.get("outputs", ())],
-        dict(sorted(facts["counts"].items(), key=lambda pair: (-pair[1], pair[0]))),
-        facts.get("opset"),
-        facts["producer"],
-        list(facts.get("types", ())),
+        [Declared(**port) for port in info.get("inputs", ())],
+        [Declared(**port) for port in info.get("outputs", ())],
+        dict(sorted(info["counts"].items(), key=lambda pair: (-pair[1], pair[0]))),
+        info.get("opset"),
+        info["producer"],
+        list(info.get("types", ())),
     )
-    found.warnings = list(map(one_line, _warnings(found, file.format, facts.get("training", ()))))
-    if complaint := facts.get("invalid") or facts.get("doubt"):
+    found.warnings = list(map(one_line, _warnings(found, file.format, info.get("training", ()))))
+    if complaint := info.get("invalid") or info.get("doubt"):
         found.warnings.insert(0, f"{reader.tool.label} finds fault with it: {one_line(complaint)}")
     return found
 

@@ -42,7 +42,7 @@ class FailingPart:
     log: bytes
 
 
-class _Opening(threading.Thread):
+class _CutterThread(threading.Thread):
     """Computes a model's inner values: in the background if `at_once`, or else on demand."""
 
     def __init__(self, executor: Executor, test: Test, number: int, at_once: bool) -> None:
@@ -84,25 +84,25 @@ class Reduction:
         executor, test = self._executor, self._test
         trial, judge = executor.trial(test, executor.scratch.new_folder())
         framework = executor.frameworks.get(test.cell.framework)
-        controls = list(
+        sanity_trials = list(
             sanity_models.trials(framework, executor.scratch, test.cell.format, trial.model.opset)
         )
         # The oracles run while the toolchain does, unless it is one of them.
         apart = all(oracle.toolchain != test.cell.toolchain for oracle in framework.oracles())
-        opening = _Opening(executor, test, 0, at_once=apart and len(trial.samples) == 1)
+        thread = _CutterThread(executor, test, 0, at_once=apart and len(trial.samples) == 1)
 
         def in_turn(outputs: Outputs, bounds: Bounds) -> Outcome:
             """Judge once the background work is done, as a mismatch also uses the oracles."""
-            if opening.ident:
-                opening.join()
+            if thread.ident:
+                thread.join()
             return judge(outputs, bounds)
 
         if number := self._confirm(trial, in_turn):
-            opening = _Opening(executor, test, number, at_once=False)
+            thread = _CutterThread(executor, test, number, at_once=False)
         began = time.monotonic()
-        self._check_setup(controls)
+        self._check_setup(sanity_trials)
         for_one_node = time.monotonic() - began
-        cutter = self._cutter = opening.cutter()
+        cutter = self._cutter = thread.cutter()
         self.reference = cutter.inside.oracle.name
         if not cutter.inside.agrees and self._original.status is Status.MISMATCH:
             raise Lost(
@@ -111,10 +111,10 @@ class Reduction:
             )
         self.nodes, self.deep = len(cutter.wiring.nodes), cutter.whole.deep
         if self._original.status is Status.TIMEOUT:
-            self._patience = max(_LEAST_PATIENCE, opening.seconds, 3 * for_one_node)
+            self._patience = max(_LEAST_PATIENCE, thread.seconds, 3 * for_one_node)
         self._shrink()
         if random_weights:
-            self._disguise()
+            self._randomise_weights()
         if dissent := cutter.dissent(self.found[-1].part):
             self.notes.append(dissent)
 
@@ -144,8 +144,10 @@ class Reduction:
     def _is_same(self, outcome: Outcome) -> bool:
         return signature.wording(outcome) == signature.wording(self._original)
 
-    def _check_setup(self, controls: Sequence[Trial]) -> None:
-        for trial in controls:
+    def _check_setup(self, sanity_trials: Sequence[Trial]) -> None:
+        if not sanity_trials:
+            return
+        for trial in sanity_trials:
             outcome = self._attempt(trial)[0]
             if not self._is_same(outcome):
                 return
@@ -202,7 +204,7 @@ class Reduction:
         while axes:
             axes = [axis for axis in axes if any(fails([axis], half) for half in halves)]
 
-    def _disguise(self) -> None:
+    def _randomise_weights(self) -> None:
         part = self.found[-1].part
         for seed in range(_SEEDS):
             if self._fails(partial(self._cutter.varied, part, part.feeds, seed), fresh=True):

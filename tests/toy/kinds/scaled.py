@@ -35,7 +35,7 @@ class ScaledKind(CaseKind):
         info = self.frameworks.get(test.cell.framework).write(case.factor, folder)
         x = np.arange(1, 5, dtype=np.float32)
         sample = Sample({"x": x}, {"y": x * case.factor})
-        trial = Trial(Model.from_facts(info), (sample,), "NumPy", digest(case.factor))
+        trial = Trial(Model.from_info(info), (sample,), "NumPy", digest(case.factor))
         return trial, partial(compare_trial, trial)
 
 

@@ -90,7 +90,7 @@ class Onnx(Framework):
             feeds={name: values[name] for name in case.program.inputs},
             ranks=[_rank((expected or {}).get(name)) for name in outputs],
         )
-        return Build(self.tool, Model.from_facts(info), None)
+        return Build(self.tool, Model.from_info(info), None)
 
     def node_cases(self) -> Path:
         def generate(folder: Path) -> None:

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Sequence
 
+from nngate.cases.case import CHECK
 from nngate.config.project import Project
 from nngate.errors import UsageError
 from nngate.judge.baselines import baseline_file
@@ -14,7 +15,7 @@ UNEXPLAINED = "not explained yet"
 
 def baseline_patch(project: Project, results: Sequence[Result]) -> bytes:
     """A patch for `git apply` or `patch -p1` in the project's folder. Empty if not needed."""
-    of_suites = [result for result in results if result.suite != "check" or result.baseline]
+    of_suites = [result for result in results if result.suite != CHECK or result.baseline]
     if not any(r.verdict in (Verdict.REGRESSION, Verdict.NEW, Verdict.FIXED) for r in of_suites):
         return b""
     try:

@@ -130,7 +130,9 @@ class UserData:
         reader, survey = self._image_input(self._ports), pictures.survey(paths, self.notes)
         name, inputs = self._ports[0].name, []
         self._shapes.setdefault(name, set()).update(map(reader.shape_for, survey.sizes))
-        normalised, plain = (images.Album(reader, paths, survey, raw) for raw in (False, True))
+        normalised, plain = (
+            images.LazyPictures(reader, paths, survey, raw) for raw in (False, True)
+        )
         for number in range(len(paths)):
             inputs.append(NamedValues({name: number}, normalised))
             self._pixels[id(inputs[-1])] = NamedValues({name: number}, plain)

@@ -25,7 +25,7 @@ from nngate.results import Status
 
 @dataclass(frozen=True)
 class _Given:
-    facts: ModelInfo
+    info: ModelInfo
     trial: Trial  # With the inputs that the model takes.
     fed: Trial  # With the inputs that the toolchain takes: raw, if the converter normalises.
     reordered: Sequence[Tensors]  # The expected outputs, if the pictures have another order.
@@ -43,14 +43,14 @@ class UserModels:
     def given(self, case: FileCase, framework: Tool) -> _Given:
         """Read the model and its data. Any fault in these files is raised here, before a run."""
         if (case, framework) not in self._given:
-            facts = self._frameworks.get(framework).open(case)
-            model = Model.from_facts(facts)
+            info = self._frameworks.get(framework).open(case)
+            model = Model.from_info(info)
             if not model.outputs:
                 raise Invalid("the model has no outputs")
             data = UserData(self._scratch, self._frameworks.get(framework), case, model)
             trial = data.trial()
             fed = data.with_plain_pixels(trial) if case.preprocessing.by_converter else trial
-            self._given[case, framework] = _Given(facts, trial, fed, data.reordered)
+            self._given[case, framework] = _Given(info, trial, fed, data.reordered)
         return self._given[case, framework]
 
     def definition(self, case: FileCase, framework: Tool) -> str:
@@ -128,19 +128,19 @@ class UserModels:
         return self._references[key]
 
     def _exported(self, case: FileCase, cell: Cell, given: _Given) -> Model:
-        if cell.format == given.facts["format"]:
+        if cell.format == given.info["format"]:
             return given.trial.model
         key = (case, cell.framework, cell.format)
         if key not in self._exports:
             ports = [
                 {**port, "shape": given.trial.shape_fed(port["name"])}
-                for port in given.facts["inputs"]
+                for port in given.info["inputs"]
             ]
-            facts = {**given.facts, "inputs": ports}
+            info = {**given.info, "inputs": ports}
             made = self._frameworks.get(cell.framework).export(
-                facts, cell.format, self._scratch.new_folder()
+                info, cell.format, self._scratch.new_folder()
             )
-            self._exports[key] = Model.from_facts(made)
+            self._exports[key] = Model.from_info(made)
         return self._exports[key]
 
 

@@ -25,7 +25,7 @@ from nngate.processes.log import Log, last_words
 from nngate.processes.process import NOT_RUNNABLE, Ended, Limits
 from nngate.results import Outcome, Signature, Stage, Status
 from nngate.runners.attempt import Attempt, Sampled
-from nngate.runners.board import attended
+from nngate.runners.board import attempt_on_board
 from nngate.runners.command import files, timings
 from nngate.runners.command.files import Failed
 from nngate.runners.command.sites import Host, OnBoard, Site
@@ -90,7 +90,7 @@ class CommandRunner:
 
     def _run(self, work: "_Work", samples: Sequence[Sample]) -> Attempt:
         if board := self._board:
-            return attended(
+            return attempt_on_board(
                 board,
                 lambda: work.guarded(lambda: work.run(OnBoard(self._tool, board), samples)),
                 lambda: work.attempt,
