@@ -9,10 +9,11 @@ from pathlib import Path
 from nngate.errors import UsageError, readable
 from nngate.files import check_readable
 from nngate.formats.base import Format
-from nngate.formats.registry import FORMATS
+from nngate.formats.registry import DEFAULT_FRAMEWORK, FORMATS
 from nngate.formats.sniff import check_content
 
-_BY_SUFFIX = {suffix: format for format in FORMATS.values() for suffix in format.suffixes}
+_COMMONEST_FIRST = sorted(FORMATS.values(), key=lambda format: format.reader != DEFAULT_FRAMEWORK)
+_BY_SUFFIX = {suffix: format for format in _COMMONEST_FIRST for suffix in format.suffixes}
 
 
 @dataclass(frozen=True)
