@@ -115,7 +115,7 @@ def test_a_suspension_does_not_use_up_the_wait_for_a_board(project, sshd):
     assert not (project.root / "was-reset").exists()
 
 
-def test_a_runtime_that_the_keeper_has_killed_did_not_crash(project, sshd):
+def test_a_runtime_that_the_lease_guard_has_killed_did_not_crash(project, sshd):
     scripted(project, WAITS, sshd.table(project))
     started = project.start(*check(project, SCRIPTED))
     wait_until((project.root / "begun").exists)

@@ -1,4 +1,4 @@
-"""Op cases and patterns: their forms at each opset, and the goldens that witnesses agree on."""
+"""Op cases and patterns: their forms at each opset, and the goldens that oracles agree on."""
 
 import json
 from collections import Counter
@@ -36,7 +36,7 @@ REFUSED = """
     op("Relu", "typo", normal(3), alpah=1, suite="bad")
     op("Softmax", "means-two-things", normal(2, 3, 4), axis=1, suite="bad")
     op(o.Abs.meaning(np.negative), "wrong-numpy", normal(9), suite="bad")
-    op("Expm1", "one-witness", normal(9), suite="bad")
+    op("Expm1", "one-oracle", normal(9), suite="bad")
     op("Floor", "lost-in-fp16", given([0.99999, 1.5]), suite="bad")
     op(o.Softmax.meaning(lambda x, axis: np.exp(x) / np.exp(x).sum((1, 2), keepdims=True)),
        "settled", normal(2, 3, 4), axis=1, until=12, suite="bad")
@@ -135,7 +135,7 @@ def test_no_golden_is_recorded_that_two_implementations_do_not_give(project):
     assert "unknown argument 'alpah'" in said["typo"]
     assert "Settle it in NumPy" in said["means-two-things"]
     assert "differs from NumPy" in said["wrong-numpy"]
-    assert "only the reference evaluator" in said["one-witness"]
+    assert "only the reference evaluator" in said["one-oracle"]
     assert "means nothing in fp16" in said["lost-in-fp16"]
     assert "against the reference evaluator" in said["settled"]
     assert [path.name for path in (project.root / "golden").rglob("*.npz")] == ["settled.npz"]

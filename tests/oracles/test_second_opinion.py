@@ -59,7 +59,7 @@ def contrib(project, operator):
     return "contrib.onnx"
 
 
-def test_onnxruntime_is_never_its_own_only_witness(project, wrong):
+def test_onnxruntime_is_never_its_own_only_oracle(project, wrong):
     run = project.nngate("check", contrib(project, "FastGelu(x)"))
     assert (run.only["status"], "openvino" in run.only["reference"]) == ("pass", True)
 

@@ -136,7 +136,7 @@ def test_whole_frames_are_taken_and_the_rest_waits(messages, data):
     assert taken + received == stream[:size]
 
 
-@pytest.mark.parametrize("size", [10, 1 << 20, 17 << 20], ids=["piped", "parked", "mapped"])
+@pytest.mark.parametrize("size", [10, 1 << 20, 17 << 20], ids=["piped", "in-a-file", "mapped"])
 def test_large_tensors_arrive_whole_aligned_and_writable(tmp_path, size):
     numbers, file = np.arange(size, dtype="f4"), str(tmp_path / "message")
     sent = [np.ones(3, "u1"), numbers.reshape(2, -1).T, b"odd", numbers[::5].astype(">f8")]
