@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from nngate.cases.built import Outputs, Trial
 from nngate.processes.process import Launch
 from nngate.results import Outcome, Stage
+from nngate.worker.scheme import Scheme
 from nngate.worker.spool import Spool
 from nngate.worker.timing import Sampling, thinned
 from nngate.worker.values import Value
@@ -69,6 +70,7 @@ class Attempt:
     again: Callable[[], Launch] | None = None  # A command that repeats a crash, for a debugger.
     cpu_ops: Sequence[str] | None = None
     precision_shown: bool = False  # Whether the artifact was found to hold the run's precision.
+    scheme: Scheme | None = None  # How the toolchain quantised the model, if that is known.
     unconverted: bool = False  # Whether the artifact is known to be the model as it was given.
     folder: Path | None = None  # Where its `artifact*` files lie.
     kernel: str = ""  # The last lines of a board's kernel.

@@ -1,0 +1,27 @@
+"""How a toolchain quantises a float model, in terms that all vendors share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Sequence
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """The control run of an int8 test quantises the model in this way."""
+
+    # "asymmetric", "symmetric", or "symmetric-or-unsigned" if a tensor that is never negative
+    # gets all the codes.
+    activations: str = "asymmetric"
+    activation_bits: int = 8
+    weight_bits: int = 8  # 7 with a reduced range.
+    per_channel: bool = True  # Whether weights have a scale for each output channel.
+    # An activation's range: "minmax" over all samples, the "mean" of each sample's own ends, or
+    # a "percentile" of its values.
+    calibration: str = "minmax"
+    percentile: float = 99.999
+    only_products: bool = False  # Whether only convolutions and matrix products are quantised.
+    float_nodes: Sequence[str] = ()  # Regular expressions for whole names of nodes or outputs.
+    float_ops: Sequence[str] = ()  # Operators that stay in float, by the model's own names.
+    # Whether the toolchain may lose more than this scheme does, for a reason that it cannot state.
+    approximate: bool = False
