@@ -185,6 +185,7 @@ class Result:
     timing: Timing | None = None
     layers: tuple[LayerError, ...] | None = None
     host: str | None = None
+    cpu: str | None = None
     notes: tuple[str, ...] = ()
     seconds: float = 0.0
     evidence: str | None = None

@@ -84,8 +84,7 @@ class Ladder:
             result = verifier.untested(test, f"this machine failed: {error}")
         if step not in RUNGS[:2]:
             with suppress(Lost):
-                label, versions = self._executor.identify(test.cell)
-                result = replace(result, toolchain=label, versions=versions)
+                result = replace(result, **verifier.identity(test.cell))
         on_host = result.stage in (Stage.BUILD, Stage.CONVERT)
         words = _HOST_ADVICE if on_host else _ADVICE[step]
         advice = [f"advice: {words}"] * (result.status is not Status.PASS)
@@ -192,9 +191,11 @@ class Ladder:
 
     def _listed_mismatch(self, test: Test, trial: Trial) -> Entry | None:
         """The baseline's entry, if it records a mismatch. An unstable entry gives None."""
-        label = self._executor.identify(test.cell)[0]
-        baseline, _ = self._verifier.baselines.choose(test.cell, label)
-        key = Key(test.case.id, test.cell.framework.label, trial.model.opset, test.batch)
+        ran = self._verifier.identity(test.cell)
+        baseline, _ = self._verifier.baselines.choose(test.cell, ran["toolchain"])
+        key = Key(
+            test.case.id, test.cell.framework.label, trial.model.opset, test.batch, ran["cpu"]
+        )
         entry = baseline.entry(key, trial.definition) if baseline else None
         return entry if entry and entry.status is Status.MISMATCH else None
 

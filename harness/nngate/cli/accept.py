@@ -24,6 +24,14 @@ def accept(
             metavar="GLOB", help="Mark these cases as matching any result. Needs --reason."
         ),
     ] = None,
+    this_cpu: Annotated[
+        bool,
+        typer.Option(
+            "--this-cpu",
+            help="Keep what differs from the baseline for the run's kind of CPU alone. "
+            "A run with --emulator is always taken so.",
+        ),
+    ] = False,
 ) -> int:
     """Adopt a run's results as the baseline. Only the entries that ran are touched."""
     from nngate.config.project import Project
@@ -34,12 +42,13 @@ def accept(
 
     project, results = Project.find(Path.cwd()), read_finished(run)
     with locked(project.root):
-        found = updates(project, results, reason, unstable or ())
+        found = updates(project, results, reason, unstable or (), this_cpu)
         for update in (update for update in found if update.taken):
             baseline_file.write(update.baseline)
     for update in found:
         baseline = update.baseline
         counts = ", ".join(f"{count} {what}" for what, count in sorted(update.counts.items()))
+        counts += "".join(f"; {n} for {cpu} alone" for cpu, n in sorted(update.tied.items()))
         if not update.taken:
             print(f"{baseline.subject}: {counts}")
             continue

@@ -52,6 +52,7 @@ def bisect(
     batch: o.Batches = None,
     timeout: o.Timeout = Request.timeout,
     memory: o.Memory = None,
+    emulator: o.Emulator = None,
 ) -> int:
     """Find the release at which a result changes.
 

@@ -64,6 +64,7 @@ def check(
     strict: o.Strict = False,
     timeout: o.Timeout = Request.timeout,
     memory: o.Memory = None,
+    emulator: o.Emulator = None,
     backtrace: o.Backtrace = True,
     out: o.Out = Request.out,
     against: o.Against = None,

@@ -51,6 +51,7 @@ def reduce(
     batch: o.Batches = None,
     timeout: o.Timeout = Request.timeout,
     memory: o.Memory = None,
+    emulator: o.Emulator = None,
 ) -> int:
     """Shrink a failing model to the smallest graph that fails in the same way."""
     given = dict(locals())

@@ -70,6 +70,7 @@ def resolve(project: Project, request: Request, source: Format | None = None) ->
     asked = {axis: value for axis in axes if (value := getattr(request, axis))}
     cells: dict[Cell, list[MatrixRow]] = {}
     left_out: list[str] = []
+    emulator = request.emulator_command
     with _naming_the_row(project):
         for row in (MatrixRow(),) if request.toolchain else _rows(project, request, source):
             for cell in _multiply(row.model_copy(update=asked), project, source):
@@ -77,7 +78,7 @@ def resolve(project: Project, request: Request, source: Format | None = None) ->
                 if reason:
                     left_out.append(reason)
                 else:
-                    cells.setdefault(cell, []).append(row)
+                    cells.setdefault(_emulated(cell, emulator), []).append(row)
     if not cells:
         raise NothingFits(left_out[0])
     smoke = {
@@ -86,6 +87,15 @@ def resolve(project: Project, request: Request, source: Format | None = None) ->
         if all(row.smoke for row in own)
     }
     return Matrix(tuple(cells), tuple(dict.fromkeys(left_out)), smoke)
+
+
+def _emulated(cell: Cell, emulator: tuple[str, ...]) -> Cell:
+    tool = cell.toolchain
+    if emulator and cell.board:
+        raise UsageError(f"--emulator is for the target {SIM}, and {cell.target} is a board")
+    if emulator and tool.adapter is None:
+        raise UsageError(f"--emulator runs an adapter's worker, and {tool.name} is a command")
+    return replace(cell, toolchain=replace(tool, emulator=emulator)) if emulator else cell
 
 
 def board_named(typed: str, project: Project) -> Target | None:

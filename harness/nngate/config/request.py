@@ -2,6 +2,8 @@
 
 import math
 import re
+import shlex
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -46,6 +48,7 @@ HELP = {
     "strict": "For release gates: want an exact baseline, and fail on fixed or flaky results.",
     "timeout": "Seconds that each stage may take.",
     "memory": "Memory that each worker may use, such as 4G. By default 3/4 of this machine's.",
+    "emulator": "Run the toolchain's worker under this command, as 'qemu-x86_64 -cpu Haswell'.",
     "backtrace": "Repeat each crash under gdb, where it is installed, for a native backtrace.",
     "out": "The run folder.",
     "against": "NAME[==VERSION] to time turn about with. The gate is then the ratio, not a budget.",
@@ -82,6 +85,7 @@ class Request:
     threads: int | None = None
     cpus: str | None = None
     requests: tuple[int, ...] = ()
+    emulator: str | None = None
 
     def __post_init__(self) -> None:
         if self.tier not in TIERS:
@@ -110,6 +114,21 @@ class Request:
     @property
     def memory_bytes(self) -> int | None:
         return None if self.memory is None else parse_size(self.memory)
+
+    @property
+    def emulator_command(self) -> tuple[str, ...]:
+        if self.emulator is None:
+            return ()
+        try:
+            words = shlex.split(self.emulator)
+        except ValueError as error:
+            raise UsageError(f"--emulator {self.emulator}: {error}") from error
+        if not words:
+            raise UsageError("--emulator needs a command, such as 'qemu-x86_64 -cpu Haswell'")
+        if not shutil.which(words[0]):
+            raise UsageError(f"--emulator: {words[0]} does not exist or cannot be run")
+        # A worker starts in a folder of its own.
+        return (str(Path(words[0]).absolute()) if "/" in words[0] else words[0], *words[1:])
 
     @property
     def slowdown_limit(self) -> float:

@@ -37,6 +37,7 @@ class Tool:
     table: ToolchainTable = field(default_factory=ToolchainTable, compare=False)
     changed_json: str = "{}"
     pinned: bool = field(default=False, compare=False)  # Whether its version was asked for.
+    emulator: tuple[str, ...] = ()  # The command that runs its worker's Python, if any.
 
     @cached_property
     def label(self) -> str:

@@ -32,8 +32,16 @@ class Change:
 
 def changes(old: Sequence[Result], new: Sequence[Result], slowdown: float) -> list[Change]:
     """The changes, most serious first. A time ratio above `slowdown` is a slowdown."""
-    found = [_change(before, after, slowdown) for before, after in _paired(old, new)]
-    return sorted(filter(None, found), key=lambda change: list(Kind).index(change.kind))
+    found = filter(None, (_change(before, after, slowdown) for before, after in _paired(old, new)))
+    return sorted(map(_with_cpus, found), key=lambda change: list(Kind).index(change.kind))
+
+
+def _with_cpus(change: Change) -> Change:
+    """The change, with the two kinds of CPU if they differ: the toolchain may not be the cause."""
+    before, after = (result and result.cpu for result in (change.old, change.new))
+    if before and after and before != after:
+        return replace(change, words=f"{change.words} (the CPU was {before}, and is now {after})")
+    return change
 
 
 def _paired(

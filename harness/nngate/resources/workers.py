@@ -88,7 +88,8 @@ class WorkerPool:
         folder = self._scratch.new_folder()
         # A vendor's temporary files are then removed, even after a crash.
         variables = {**environment.variables(), "TMPDIR": str(folder), **tool.env}
-        launch = Launch([str(environment.python), str(WORKER / "boot.py")], variables, folder)
+        command = [*tool.emulator, str(environment.python), str(WORKER / "boot.py")]
+        launch = Launch(command, variables, folder)
         arguments = tool.start_with(precision, tool.located, setup) if precision else {}
         arguments |= {"converts_only": True} if converts_only else {}
         adapter = AdapterFile(tool.adapter, tool.facts)

@@ -1,6 +1,7 @@
 """Builds a case and puts it through a toolchain once, without using any baseline."""
 
 import re
+import shlex
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from nngate.results import Outcome, Stage, Status
 from nngate.run import outcomes
 from nngate.runners.adapter import AdapterRunner
 from nngate.runners.attempt import Attempt, Runner
+from nngate.worker import cpu
 
 
 class Executor:
@@ -34,8 +36,12 @@ class Executor:
         self._commands: dict[object, Runner] = {}  # Each asks for its version once.
 
     def identify(self, cell: Cell) -> tuple[str, dict[str, str]]:
-        """The toolchain's label as its worker finds it, and every version that the worker names."""
-        tool, versions = cell.toolchain, self.runner(cell).versions()
+        """The toolchain's label as its worker finds it, and its versions and kind of CPU."""
+        tool, versions = cell.toolchain, dict(self.runner(cell).versions())
+        if tool.adapter is None and cell.board is None:
+            versions[cpu.KEY] = cpu.kind()
+        if tool.emulator:
+            versions["emulator"] = shlex.join(tool.emulator)
         found = versions.get("version")
         if found is None or (tool.version and same_release(found, tool.version)):
             return tool.label, versions

@@ -1,5 +1,6 @@
 """The command that repeats a test."""
 
+import shlex
 from collections.abc import Sequence
 
 from nngate.cases.planned import Test
@@ -34,6 +35,7 @@ def repro(test: Test, request: Request, preceded_by: Sequence[str] = ()) -> str:
     options += [
         ("timeout", request.timeout != DEFAULT_TIMEOUT and f"{request.timeout:g}"),
         ("memory", request.memory),
+        ("emulator", shlex.join(cell.toolchain.emulator)),
         *(("baseline", label) for label in request.baseline),
         *(request.timing_options if test.timed else ()),
     ]

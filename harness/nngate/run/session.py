@@ -68,6 +68,8 @@ class Session:
                 label, versions = self._executor.identify(cell)
             except Lost:
                 continue  # Each of its tests reports the error.
+            if cell.toolchain.emulator:
+                self._remarks.append(f"{label} ran in an emulator: {versions['emulator']}")
             baseline, remark = self._verifier.baselines.choose(cell, label)
             self._remarks += filter(
                 None, [remark, _orphans(baseline, exists) if baseline and exists else ""]

@@ -13,7 +13,7 @@ from nngate.cases.built import Trial
 from nngate.cases.planned import Test
 from nngate.config.matrix import Cell
 from nngate.errors import Invalid, Lost, UsageError, one_line
-from nngate.judge.baselines.baseline import Entry, Key
+from nngate.judge.baselines.baseline import Baseline, Entry, Key
 from nngate.judge.compare import Judge
 from nngate.judge.verdict import unexpected, verdict_of
 from nngate.processes import backtrace
@@ -24,6 +24,7 @@ from nngate.run.executor import Executor
 from nngate.run.repro import repro
 from nngate.run.retry import Settled, repeated
 from nngate.runners.attempt import Attempt
+from nngate.worker import cpu
 
 if TYPE_CHECKING:
     from nngate.run.timer import Timer
@@ -50,12 +51,18 @@ class Verifier:
             result = self._verified(test)
         return secrets.masked(result, self.executor.project)
 
+    def identity(self, cell: Cell) -> dict[str, Any]:
+        """The fields of a result that say what ran it: toolchain, versions and kind of CPU."""
+        label, versions = self.executor.identify(cell)
+        kind = versions.pop(cpu.KEY, None) or None
+        return {"toolchain": label, "versions": versions, "cpu": kind}
+
     def _verified(self, test: Test) -> Result:
         began = time.monotonic()
         found: dict[str, Any] = {}
         stage = Stage.LOAD if test.cell.board else Stage.CONVERT
         try:
-            found["toolchain"], found["versions"] = self.executor.identify(test.cell)
+            found |= self.identity(test.cell)
             stage = Stage.BUILD
             with ExitStack() as folders:
 
@@ -101,6 +108,8 @@ class Verifier:
     def rivals(self, tests: Iterable[Test]) -> list[Cell]:
         """The cells of --against. Errors in that or the budgets are raised before the run."""
         cells = dict.fromkeys(test.cell for test in tests if test.timed)
+        if any(cell.toolchain.emulator for cell in cells):
+            raise UsageError("times under --emulator mean nothing: leave out the timed tests")
         return list(filter(None, map(self._timer.rival_of, cells))) if cells else []
 
     def _judge(
@@ -116,7 +125,7 @@ class Verifier:
         )
         opset = trial.model.opset
         baseline, _ = self.baselines.choose(test.cell, found["toolchain"])
-        key = Key(test.case.id, test.cell.framework.label, opset, test.batch)
+        key = Key(test.case.id, test.cell.framework.label, opset, test.batch, found["cpu"])
         entry = baseline.entry(key, trial.definition) if baseline else None
         found |= {
             "ops": trial.model.ops,
@@ -139,7 +148,7 @@ class Verifier:
             settled = repeated(settled, runner, attempted, entry)
             notes += settled.notes
             if baseline:
-                notes += _baseline_notes(entry, key in baseline.entries, baseline.subject.toolchain)
+                notes += _baseline_notes(baseline, key, trial.definition)
         outcome, attempt, verdict = settled.outcome, settled.attempt, settled.verdict
         if verdict is Verdict.KNOWN and entry and entry.lacks_words(outcome):
             notes.append(UNWORDED)
@@ -190,6 +199,8 @@ class Verifier:
         try:
             evidence.gather(folder, trial, attempt, outcome)
             wanted = outcome.status is Status.CRASH and self._request.backtrace
+            # gdb would show the emulator's frames, not the toolchain's.
+            wanted = wanted and not self._request.emulator
             if wanted and attempt.again and backtrace.available():
                 frames = backtrace.backtrace(attempt.again(), self.executor.limits, scratch)
                 (folder / "backtrace.txt").write_text(frames, encoding="utf-8")
@@ -221,16 +232,34 @@ class Verifier:
         )
 
 
-def _baseline_notes(entry: Entry | None, listed: bool, toolchain: str) -> list[str]:
-    if entry is None:
-        return ["the case has changed, so its baseline entry is void"] * listed
-    where = entry.seen_in or toolchain
+def _baseline_notes(baseline: Baseline, key: Key, definition: str) -> list[str]:
+    """What the baseline lists for a test with an unexpected result, on each kind of CPU."""
+    lines, used = baseline.lines_of(key), baseline.key_in_force(key, definition)
+    toolchain = baseline.subject.toolchain
+    notes = [_as_words(lines[used], toolchain, used.cpu)] if used else []
+    for other, entry in lines.items():
+        fits = other.cpu in (None, key.cpu)
+        if entry.definition == definition and not fits:
+            notes.append(
+                f"the baseline has a line for another kind of CPU than {key.cpu or 'this one'}: "
+                + _as_words(entry, toolchain, other.cpu)
+            )
+        elif entry.definition != definition and fits and (other.cpu or not used):
+            tied = f" for {other.cpu}" if other.cpu else ""
+            notes.append(f"the case has changed, so its baseline entry{tied} is void")
+    return notes
+
+
+def _as_words(entry: Entry, toolchain: str, cpu_kind: str | None) -> str:
+    where = " on ".join(filter(None, [entry.seen_in or toolchain, cpu_kind]))
+    if entry.status is None:
+        return f"unstable in {where}"
     if entry.status is Status.PASS:
         figure = entry.signature.snr_db
-        return [f"passed in {where}" + ("" if figure is None else f", at {figure:.1f} dB")]
+        return f"passed in {where}" + ("" if figure is None else f", at {figure:.1f} dB")
     sizes = [
         f"{f.output}: {f.got or f'{f.wrong} values, by up to {f.worst:.3g}'}"
         for f in entry.signature.outputs
     ]
     parts = [f"in {where}: {entry.status} at {entry.stage}", entry.signature.cause, *sizes[:3]]
-    return [", ".join(filter(None, parts))]
+    return ", ".join(filter(None, parts))

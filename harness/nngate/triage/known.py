@@ -83,12 +83,14 @@ def _troubles(
                 failing[ops, entry.status].append((key, entry))
     for (ops, status), found in sorted(failing.items(), key=lambda p: (len(p[0][0]), p[0])):
         reasons = (e.reason or e.signature.cause for _, e in found)
+        cpus = {key.cpu or "" for key, _ in found}
+        only_on = "" if "" in cpus else f"on {' and '.join(sorted(cpus))}"
         yield Trouble(
             ops,
             status,
             [key.case for key, _ in found],
             totals[ops] if framework.steps_are_operators else None,
-            next(filter(None, reasons), ""),
+            ": ".join(filter(None, [only_on, next(filter(None, reasons), "")])),
             [
                 other.subject.toolchain
                 for other in others
@@ -102,17 +104,27 @@ def _is_small(key: Key) -> bool:
 
 
 def _passes(baseline: Baseline, key: Key) -> bool:
-    entry = baseline.entries.get(key)
-    return entry is not None and entry.status is Status.PASS and not entry.seen_in
+    """Whether the test passes on the key's kind of CPU or, for a plain key, on every kind."""
+    lines = baseline.lines_of(key)
+    if key.cpu:
+        lines = {key: entry} if (entry := lines.get(key) or lines.get(key.on(None))) else {}
+    return bool(lines) and all(e.status is Status.PASS and not e.seen_in for e in lines.values())
 
 
 def _nearest(baseline: Baseline, cell: Cell, opset: int | None) -> list[tuple[Key, Entry]]:
-    """One entry for each case, at the newest opset that is not above the model's."""
+    """One entry for each case, at the newest opset that is not above the model's.
+
+    A failure on any kind of CPU counts, as the model may run on another machine.
+    """
+
+    def rank(key: Key) -> tuple[int, ...]:
+        failed = baseline.entries[key].status not in (None, Status.PASS)
+        over_plain = (1 if failed else -1) if key.cpu else 0
+        return key.framework == cell.framework.label, key.opset or 0, over_plain
+
     family = FORMATS[cell.format].framework
     chosen = {}
-    for key in sorted(
-        baseline.entries, key=lambda k: (k.framework == cell.framework.label, k.opset or 0)
-    ):
+    for key in sorted(baseline.entries, key=rank):
         early = (key.opset or 0) <= (opset or 0) or key.case.startswith("patterns/")
         if split_label(key.framework)[0] == family and early:
             chosen[key.case] = key, baseline.entries[key]

@@ -11,7 +11,7 @@ import traceback
 import types
 from typing import Any, BinaryIO, Iterator, Sequence
 
-from nngate.worker import large_messages, log_marks, wire
+from nngate.worker import cpu, large_messages, log_marks, wire
 from nngate.worker.adapter import Toolchain, Unavailable, Unsupported
 from nngate.worker.relay import GREETING, frames, relay
 from nngate.worker.stages import Stages
@@ -77,6 +77,7 @@ def _serve(
                 if call == "start":
                     served = _started(adapter_file, **arguments)
                     value = {**served.describe(), "python": platform.python_version()}
+                    value[cpu.KEY] = cpu.kind()
                 else:
                     if call in _STAGES:
                         log_marks.write(log_marks.STAGE + call)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from nngate.config import timing
 from nngate.config.globs import matches
 from nngate.config.project import Project
+from nngate.config.targets import SIM
 from nngate.errors import UsageError, is_full_disk, one_line
 from nngate.judge.baselines import baseline_file, store
 from nngate.judge.baselines.baseline import Baseline, Entry, Key, Subject
@@ -19,6 +20,7 @@ _NEVER_LISTED = (Status.SLOW, Status.INVALID)
 class Update:
     baseline: Baseline
     counts: Counter[str]
+    tied: Counter[str]  # How many results are on a line for one kind of CPU, by that kind.
 
     @property
     def taken(self) -> int:
@@ -26,9 +28,16 @@ class Update:
 
 
 def updates(
-    project: Project, results: Sequence[Result], reason: str, unstable: Sequence[str]
+    project: Project,
+    results: Sequence[Result],
+    reason: str,
+    unstable: Sequence[str],
+    this_cpu: bool = False,
 ) -> list[Update]:
-    """The updated baselines. None is written here, so that a refusal changes nothing."""
+    """The updated baselines. None is written here, so that a refusal changes nothing.
+
+    With `this_cpu`, a result that differs from its plain line gets a line for its kind of CPU.
+    """
     reason = one_line(reason, limit=2000)
     if unstable and not reason:
         raise UsageError("--unstable needs --reason")
@@ -40,7 +49,9 @@ def updates(
     for result in sorted(results, key=lambda result: result.suite != timing.SUITE):
         groups[baseline_file.file_name(_subject(result))].append(result)
     stored = store.BaselineStore(project)
-    return [_update(project, stored, group, reason, unstable) for group in groups.values()]
+    return [
+        _update(project, stored, group, reason, unstable, this_cpu) for group in groups.values()
+    ]
 
 
 def _subject(result: Result) -> Subject:
@@ -58,11 +69,13 @@ def _update(
     results: list[Result],
     reason: str,
     unstable: Sequence[str],
+    this_cpu: bool,
 ) -> Update:
     subject = _subject(results[0])
     start = _starting_point(project, stored, subject, results[0].baseline)
     entries = dict(start.entries)
     counts: Counter[str] = Counter()
+    tied: Counter[str] = Counter()
     broken = []
     for result in results:
         key = start.as_listed(Key.of(result))
@@ -87,11 +100,14 @@ def _update(
                 new = replace(new, reason="" if unstable else reason)
                 if Status.PASS in (result.listed, old and old.status):
                     broken.append(result.case)
-        before = entries.get(key)
+        line, new = _line_for(start, key, new, _is_tied(result, this_cpu))
+        before = entries.pop(key, None) or entries.get(line)
         counts[
             "added" if not before or before.seen_in else "unchanged" if new == before else "changed"
         ] += 1
-        entries[key] = new
+        if line.cpu:
+            tied[line.cpu] += 1
+        entries[line] = new
     if broken and (unstable or not reason):
         more = f" and {len(broken) - 1} more" if len(broken) > 1 else ""
         raise UsageError(
@@ -101,7 +117,40 @@ def _update(
     counts.update(
         f"carried over from {entry.seen_in}" for entry in entries.values() if entry.seen_in
     )
-    return Update(replace(start, entries=entries), counts)
+    return Update(replace(start, entries=entries), counts, tied)
+
+
+def _is_tied(result: Result, this_cpu: bool) -> bool:
+    """Whether the result speaks only for its own kind of CPU."""
+    # On a plain line, what failed under --emulator would be excused on the real CPU too.
+    tied = this_cpu or (result.target == SIM and "emulator" in result.versions)
+    if tied and result.cpu is None:
+        raise UsageError(
+            f"the run does not say which kind of CPU ran {result.toolchain} on {result.target}, "
+            "so its results cannot be tied to one"
+        )
+    return tied
+
+
+def _line_for(start: Baseline, key: Key, new: Entry, tied: bool) -> tuple[Key, Entry]:
+    """The line that records `new`: the one for the key's kind of CPU, or the plain one."""
+    plain_key = key.on(None)
+    own = start.entries.get(key) if key.cpu else None
+    if own is None and not tied:
+        return plain_key, new
+    if own and replace(own, seen_in="") == new:
+        return key, new
+    plain = start.entry(plain_key, new.definition)
+    if plain is None:
+        # A bare pass excuses nothing on another CPU, and nine lines in ten would be there twice.
+        bare = own is None and new == Entry(new.definition, Status.PASS, reason=new.reason)
+        return plain_key if bare else key, new
+    if new.status is None or plain.status is None:
+        alike = (plain.status, plain.reason) == (new.status, new.reason)
+    else:
+        only_worded = own is None and plain.lacks_words(new)
+        alike = plain.covers(new) and (only_worded or new.covers(plain))
+    return (plain_key, replace(plain, seen_in="")) if alike else (key, new)
 
 
 def _starting_point(

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from nngate.config.tools import split_label
 from nngate.judge.signature import Signed, no_worse
 from nngate.results import Result, Signature, Stage, Status
+from nngate.worker.cpu import KINDS
 
 _PLAIN = Signature()
 
@@ -18,10 +19,14 @@ class Key(NamedTuple):
     framework: str
     opset: int | None
     batch: int | None
+    cpu: str | None = None  # A line without a kind of CPU is plain: it holds on every kind.
 
     @classmethod
     def of(cls, result: Result) -> "Key":
-        return cls(result.case, result.framework, result.opset, result.batch)
+        return cls(result.case, result.framework, result.opset, result.batch, result.cpu)
+
+    def on(self, cpu: str | None) -> "Key":
+        return Key(self.case, self.framework, self.opset, self.batch, cpu)
 
 
 @dataclass(frozen=True)
@@ -74,7 +79,7 @@ class Baseline:
 
     def as_listed(self, key: Key) -> Key:
         """The key as this baseline spells it. Operator names may differ in letter case."""
-        if key in self.entries:
+        if key in self.entries or key.on(None) in self.entries:
             return key
         return key._replace(case=self._spellings.get(key.case.lower(), key.case))
 
@@ -88,5 +93,18 @@ class Baseline:
 
     def entry(self, key: Key, definition: str) -> Entry | None:
         """The entry for a test, unless its case has changed since."""
-        entry = self.entries.get(self.as_listed(key))
-        return entry if entry and entry.definition == definition else None
+        found = self.key_in_force(key, definition)
+        return self.entries[found] if found else None
+
+    def key_in_force(self, key: Key, definition: str) -> Key | None:
+        """The key of the line that judges a test: the one for its CPU, or else the plain one."""
+        key = self.as_listed(key)
+        for each in (key, key.on(None)):
+            if (entry := self.entries.get(each)) and entry.definition == definition:
+                return each
+        return None
+
+    def lines_of(self, key: Key) -> dict[Key, Entry]:
+        """A test's plain line, and its lines for every kind of CPU."""
+        keys = map(self.as_listed(key).on, (None, *KINDS))
+        return {each: self.entries[each] for each in keys if each in self.entries}

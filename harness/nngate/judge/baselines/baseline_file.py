@@ -16,8 +16,10 @@ from nngate.errors import UsageError, unknown
 from nngate.files import check_format, read_text, write_atomically
 from nngate.judge.baselines.baseline import Baseline, Entry, Key, Subject
 from nngate.results import Signature, Stage, Status, WrongOutput
+from nngate.worker.cpu import KINDS
 
-FORMAT = 1
+# Format 2 adds `cpu=`. A file without it is written as format 1, which older releases read.
+FORMAT, _PLAIN_FORMAT = 2, 1
 _HEAD = ("format", "toolchain", "precision", "target", "options")
 # A word is bare, or ends in a JSON string.
 _WORD = re.compile(r"""(?=\S)(?P<bare>[^\s"]*)(?:(?P<quoted>"(?:[^"\\]|\\.)*")|(?P<stray>"))?""")
@@ -27,7 +29,7 @@ _PASS = re.compile(r"([\w/.+-]+) ([a-z0-9.=]+) (?:opset=(\d{1,4}) )?def=([0-9a-f
 _RUNG_ENDINGS = tuple(f"/{number}-{step}" for number, step in enumerate(RUNGS, start=1))
 _UNSTABLE = "unstable"
 _LISTED = [s.value for s in Status if s not in (Status.LOST, Status.INVALID, Status.SLOW)]
-_FIELDS = ("opset", "batch", "def", "stage", "cause", "snr-db", "seen-in", "reason")
+_FIELDS = ("opset", "batch", "cpu", "def", "stage", "cause", "snr-db", "seen-in", "reason")
 
 
 def _finite(text: str) -> float:
@@ -56,13 +58,13 @@ def file_name(subject: Subject) -> str:
 
 
 def read_subject(path: Path) -> Subject:
-    return _read_head(path, _lines(path), [])
+    return _read_head(path, _lines(path), [])[1]
 
 
 def read(path: Path) -> Baseline:
     lines = _lines(path)
     above: list[str] = []
-    subject = _read_head(path, lines, above)
+    format, subject = _read_head(path, lines, above)
     entries: dict[Key, Entry] = {}
     comments: dict[Key | None, tuple[str, ...]] = {None: tuple(above)}
     above = []
@@ -80,7 +82,9 @@ def read(path: Path) -> Baseline:
             words, remark = _split(line)
             key, entry = _parse(words)
             if key in entries:
-                raise ValueError(f"{key.case} is listed twice")
+                raise ValueError(f"{key.case} is listed twice" + f" for {key.cpu}" * bool(key.cpu))
+            if key.cpu and format == _PLAIN_FORMAT:
+                raise ValueError(f"cpu= needs `format {FORMAT}` at the top of the file")
         entries[key], comments[key], above = entry, (*above, *remark), []
     comments[None] += tuple(above)
     return Baseline(subject, entries, path, comments)
@@ -93,7 +97,7 @@ def write(baseline: Baseline) -> None:
 def text_of(baseline: Baseline) -> str:
     subject = baseline.subject
     head = (
-        FORMAT,
+        FORMAT if any(key.cpu for key in baseline.entries) else _PLAIN_FORMAT,
         subject.toolchain,
         subject.precision,
         subject.target,
@@ -105,7 +109,8 @@ def text_of(baseline: Baseline) -> str:
         "",
     ]
     for key in sorted(
-        baseline.entries, key=lambda k: (k.case, k.framework, k.opset or 0, k.batch or 0)
+        baseline.entries,
+        key=lambda k: (k.case, k.framework, k.opset or 0, k.batch or 0, k.cpu or ""),
     ):
         lines += [*baseline.comments.get(key, ()), _show(key, baseline.entries[key])]
     return "\n".join([*lines, ""])
@@ -124,7 +129,10 @@ def _at(path: Path, number: int) -> Iterator[None]:
         raise UsageError(f"{path}: line {number}: {error}") from error
 
 
-def _read_head(path: Path, lines: Iterator[tuple[int, str]], comments: list[str]) -> Subject:
+def _read_head(
+    path: Path, lines: Iterator[tuple[int, str]], comments: list[str]
+) -> tuple[int, Subject]:
+    """The file's format number, and its subject."""
     values: list[Any] = []
     for number, line in lines:
         if line.startswith("#"):
@@ -142,7 +150,7 @@ def _read_head(path: Path, lines: Iterator[tuple[int, str]], comments: list[str]
                 values.append(json.JSONDecoder().raw_decode(rest[0])[0])
                 if not isinstance(values[-1], dict):
                     raise ValueError("the options must be a JSON object")
-                return Subject(*values[1:])
+                return int(values[0]), Subject(*values[1:])
             values.append(
                 "==".join(filter(None, split_label(text))) if wanted == "toolchain" else text
             )
@@ -196,7 +204,10 @@ def _parse(words: list[str]) -> tuple[Key, Entry]:
     if missing := [name for name in needed if not fields.get(name, "").strip()]:
         raise ValueError(f"an entry that says {statuses[0]} needs {missing[0]}=...")
     opset, batch = (int(fields[name]) if name in fields else None for name in ("opset", "batch"))
-    return Key(words[0], words[1].lower(), opset, batch), Entry(
+    cpu = fields["cpu"].lower() if "cpu" in fields else None
+    if cpu is not None and cpu not in KINDS:
+        raise ValueError(unknown("cpu", cpu, KINDS))
+    return Key(words[0], words[1].lower(), opset, batch, cpu), Entry(
         fields.get("def", "").lower(),
         status,
         Stage(fields["stage"].lower()) if "stage" in fields else None,
@@ -221,7 +232,8 @@ def _show(key: Key, entry: Entry) -> str:
         [
             _quote(key.case),
             key.framework,
-            *pairs(("opset", key.opset), ("batch", key.batch), ("def", entry.definition)),
+            *pairs(("opset", key.opset), ("batch", key.batch), ("cpu", key.cpu)),
+            *pairs(("def", entry.definition)),
             entry.status or _UNSTABLE,
             *pairs(("stage", entry.stage), ("cause", entry.signature.cause), *outputs),
             *pairs(("snr-db", None if snr is None else f"{snr:.1f}")),
