@@ -1,0 +1,1 @@
+"""The stand-in toolchains of kernel_faults.py."""
