@@ -21,17 +21,22 @@ __all__ = [
     "onnx_ops",
     "op",
     "pairwise",
+    "parts_of",
     "pattern",
+    "quant_case",
+    "quantised",
     "tf_ops",
+    "tflite_ops",
 ]
 
 if TYPE_CHECKING:
     from nngate import data
     from nngate.cases.declare import bringup, leave_out, model, model_file, node_cases, op, pattern
-    from nngate.cases.expression import keras_layers, onnx_ops, tf_ops
+    from nngate.cases.expression import keras_layers, onnx_ops, tf_ops, tflite_ops
     from nngate.cases.network.graph import Graph
     from nngate.cases.network.layer import Layer
     from nngate.cases.network.pretrained import Pretrained
+    from nngate.cases.quant import parts_of, quant_case, quantised
     from nngate.cases.sweep import pairwise
     from nngate.config.tolerance import Tolerance
     from nngate.plugin.gate import Gate
@@ -43,7 +48,8 @@ _HOMES = {
         ("bringup", "leave_out", "model", "model_file", "node_cases", "op", "pattern"),
         "cases.declare",
     ),
-    **dict.fromkeys(("keras_layers", "onnx_ops", "tf_ops"), "cases.expression"),
+    **dict.fromkeys(("keras_layers", "onnx_ops", "tf_ops", "tflite_ops"), "cases.expression"),
+    **dict.fromkeys(("parts_of", "quant_case", "quantised"), "cases.quant"),
     "Graph": "cases.network.graph",
     "Layer": "cases.network.layer",
     "Pretrained": "cases.network.pretrained",

@@ -11,6 +11,7 @@ FORMAT = 1
 # Notes that the summary counts.
 UNSHOWN = "nothing shows that it computed in"
 UNWORDED = "its baseline entry holds no cause, so it cannot tell whether this is the same failure"
+FLAT_ROW = "the flat row"  # Starts the `limit` of a result that has no control or exact result.
 _SAYS = "says:"
 
 
@@ -131,6 +132,8 @@ class LayerError:
     ops: tuple[str, ...]
     accumulated: Deviation
     alone: Deviation
+    control_accumulated: Deviation | None = None
+    control_alone: Deviation | None = None
 
 
 @dataclass(frozen=True)
@@ -143,6 +146,7 @@ class Outcome:
     signal: str | None = None
     signature: Signature = Signature()
     metrics: dict[str, float] = field(default_factory=dict)
+    limit: str = ""
     notes: tuple[str, ...] = ()
     latency_ms: dict[str, float] | None = None
     timing: Timing | None = None
@@ -181,6 +185,7 @@ class Result:
     definition: str = ""
     signature: Signature = Signature()
     metrics: dict[str, float] = field(default_factory=dict)
+    limit: str = ""
     latency_ms: dict[str, float] | None = None
     timing: Timing | None = None
     layers: tuple[LayerError, ...] | None = None

@@ -164,7 +164,7 @@ class Ladder:
         own, executor = self._tests(test, rung.cases["soak"])[0], self._executor
         with executor.scratch.folder() as scratch:
             once, judge = executor.trial(own, scratch)
-            bounds, listed = executor.bounds(own, once), self._listed_mismatch(own, once)
+            listed = self._listed_mismatch(own, once)
             trial = replace(
                 once,
                 samples=once.samples * repeats,
@@ -179,7 +179,7 @@ class Ladder:
                     found.answers.append(tensorfile.pack({"y": list(answer)}))
                     if found.answers[-1] in found.answers[:-1]:
                         continue
-                    outcome = judge([answer], bounds)
+                    outcome = judge([answer], executor.limited(own, once, attempt))
                     if outcome.status is Status.PASS:
                         continue
                     if not (listed and listed.covers(outcome)):

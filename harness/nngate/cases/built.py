@@ -36,6 +36,7 @@ class Declared:
     quantisation: tuple[float, int] | None = None  # The scale and zero point of an integer one.
     step: float = 0.0  # The scale of the quantised tensor that a float output is made from.
     unrounded: bool = False  # Whether an output is computed in fp32, though the model has less.
+    span: tuple[float, float] | None = None  # The range to which a float input is quantised.
 
     def admits(self, shape: tuple[int, ...]) -> bool:
         if self.shape is None:
@@ -149,6 +150,8 @@ class Trial:
     # The inputs whose shape differs from sample to sample, with None for such a side.
     open_shapes: Mapping[str, list[int | None] | None] = field(default_factory=dict)
     stored_as: str = ""  # The coarser type in which the expected values were saved.
+    chosen: frozenset[str] = frozenset()  # Outputs that follow a tie, which its judge allows for.
+    passing: bool = False  # Whether it is made for one attempt, and not worth a place in the cache.
 
     def expecting(self, outputs: Sequence[Tensors]) -> "Trial":
         """A copy of the trial, with these expected outputs for each sample."""

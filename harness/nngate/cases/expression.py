@@ -98,5 +98,6 @@ def _arithmetic(name: str, numpy: Meaning | None, *operands: object) -> Operand:
 
 
 onnx_ops = Operator("onnx")
+tflite_ops = Operator("litert")
 tf_ops = Operator("tensorflow", "tf")
 keras_layers = Operator("tensorflow", "keras")

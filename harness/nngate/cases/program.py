@@ -54,8 +54,8 @@ class Program:
     outputs: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, results: Sequence[Computed]) -> "Program":
-        program = cls(results[0].call.operator._framework)
+    def of(cls, results: Sequence[Computed], framework: str = "") -> "Program":
+        program = cls(framework or results[0].call.operator._framework)
         program.outputs = [f"y{number or ''}" for number in range(len(results))]
         exits = {(each.call, each.index): program.outputs[n] for n, each in enumerate(results)}
         if len(exits) < len(results):
@@ -79,7 +79,7 @@ class Program:
 
         def add(call: Call) -> list[str]:
             operator = call.operator
-            if operator._framework != program.framework:
+            if operator._framework not in ("", program.framework):
                 raise ValueError(f"{operator} is no operator of {program.framework}")
             operands = visit(call.operands)
             keywords = {name: visit(value) for name, value in call.keywords.items()}

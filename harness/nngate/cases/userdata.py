@@ -143,7 +143,10 @@ def narrowed(ports: Sequence[Declared], typed: Sequence[str]) -> list[Declared]:
     ]
 
 
-def seeded(ports: Sequence[Declared], source: Path, notes: list[str]) -> dict[str, Value]:
+def seeded(
+    ports: Sequence[Declared], source: Path, notes: list[str], number: int = 0
+) -> dict[str, Value]:
+    """The sample of this `number`. After the first, a float fills the range it is quantised to."""
     for port in ports:
         if numpy_type(port.dtype) is None:
             raise UsageError(f"{source}: its input {port.name} is a {port.dtype}: give --inputs")
@@ -158,16 +161,20 @@ def seeded(ports: Sequence[Declared], source: Path, notes: list[str]) -> dict[st
     widths = [np.dtype(numpy_type(port.dtype)).itemsize for port in ports]
     sizes = (math.prod(shape) * width for shape, width in zip(shapes, widths, strict=True))
     check_size(f"{source}: its inputs", sum(sizes))
-    return {port.name: _draw(port, shape) for port, shape in zip(ports, shapes, strict=True)}
+    return {
+        port.name: _draw(port, shape, number) for port, shape in zip(ports, shapes, strict=True)
+    }
 
 
-def _draw(port: Declared, shape: tuple[int, ...]) -> Value:
-    random = np.random.RandomState(zlib.crc32(port.name.encode()))
+def _draw(port: Declared, shape: tuple[int, ...], number: int) -> Value:
+    random = np.random.RandomState(zlib.crc32(port.name.encode(), number))
     values = np.empty(math.prod(shape), numpy_type(port.dtype))
     for start in range(0, values.size, _DRAWN_AT_ONCE):
         piece = values[start : start + _DRAWN_AT_ONCE]
         drawn: Any
-        if "float" in port.dtype:
+        if port.span and number:
+            drawn = random.uniform(*port.span, piece.size)
+        elif "float" in port.dtype:
             drawn = random.standard_normal(piece.size)
         elif port.dtype == "bool":
             drawn = random.randint(0, 2, piece.size)

@@ -20,6 +20,7 @@ class Format:
     is_protobuf = False  # One such message holds less than 2 GiB.
     channels_last = False  # Whether pictures are usually NHWC.
     ordered = True  # Whether its inputs and outputs have an order, or only names.
+    computed_as = ""  # The format in which exact runs and controls of it are computed, if any.
     default_opset: int | None = None  # None if it has no opsets.
     has_test_data = False  # Whether its data may be in ONNX's test_data_set folders.
     keeps_file_name = False  # Whether its other files are found by its name.

@@ -10,6 +10,7 @@ class Onnx(Format):
     reader = "onnx"
     default_toolchain = "onnxruntime"
     description = "an ONNX model: name it .onnx"
+    computed_as = "onnx"
     is_protobuf = True
     default_opset = DEFAULT_OPSET
     has_test_data = True

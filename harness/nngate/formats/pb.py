@@ -12,6 +12,7 @@ class TensorFlowFormat(Format):
     """The base class of TensorFlow's formats."""
 
     reader = "tensorflow"
+    computed_as = "tflite"
     default_toolchain = "litert"
     exports = ("pb", "saved_model", "tflite")
     channels_last = True

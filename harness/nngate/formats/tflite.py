@@ -10,6 +10,7 @@ class TfLite(Format):
     default_toolchain = "litert"
     description = "a TFLite model: name it .tflite"
     marks = ((4, b"TFL3"),)
+    computed_as = "tflite"
     channels_last = True
     stateful_ops = frozenset({"LSTM", "RNN"})
 

@@ -11,10 +11,13 @@ from nngate.cases import tensorfile
 from nngate.cases.built import Model, Sample, Tensors
 from nngate.cases.case import Case, ModelCase, OpCase, RecordedCase
 from nngate.cases.expression import Operator
+from nngate.cases.quant import QuantCase
 from nngate.formats.base import ModelInfo
+from nngate.formats.model_file import ModelFile
 from nngate.frameworks.building import Build, code_digest
 from nngate.frameworks.model_info import checked
 from nngate.frameworks.reader import Reader
+from nngate.worker import wire
 
 _HEAVY = 64 << 20  # Bytes of model files.
 
@@ -96,6 +99,31 @@ class Framework(Reader):
             return dict(self.ask("build", format=format, **files, **variant))
 
         return self._cached_build(case, format, variant, write, inputs)
+
+    def build_quantised(self, case: QuantCase) -> tuple[Model, Tensors]:
+        """The model of a case of the `quant` suite, and its inputs."""
+
+        def fill(folder: Path) -> None:
+            program, values = case.program, case.program.draw(case.id)
+            data = [
+                {"name": name, "value": values[name], "constant": each.constant}
+                for name, each in program.data.items()
+            ]
+            steps = [step.as_data() for step in program.steps]
+            described = {"data": data, "steps": steps, "outputs": program.outputs}
+            made = self.ask(
+                "write_quantised", folder=str(folder), program=described, opset=case.opset
+            )
+            info = checked(
+                self._open_file(ModelFile(case.format, Path(made["path"])), False), self.tool
+            )
+            (folder / "case.bin").write_bytes(wire.encode([info, made["inputs"]]))
+
+        code = code_digest(f"frameworks/{self.tool.name}.py", "arithmetic/*.py", *self.worker_files)
+        key = cache.digest(case.definition, self.tool.label, code)
+        folder = cache.folder("models", f"{key}-{case.id}", fill)
+        info, inputs = wire.decode((folder / "case.bin").read_bytes())
+        return Model.from_info(info | {"path": folder / Path(info["path"]).name}), inputs
 
     def network_operators(self, layers: list[dict[str, Any]], opset: int | None) -> list[str]:
         """The operators in the graph of a model of the graph builder."""

@@ -7,6 +7,8 @@ from nngate.oracles.oracle import Oracle
 
 
 class LiteRt(Framework):
+    worker_files = ("frameworks/for_litert/*.py", "frameworks/rounding.py", "tflite.py")
+
     def oracles(self) -> list[Oracle]:
         return [self._own_oracle(f"the reference kernels of {self.tool.label}", "reference")]
 

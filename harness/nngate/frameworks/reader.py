@@ -1,5 +1,6 @@
 """Opens, exports and evaluates model files, through a framework's worker."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -102,6 +103,22 @@ class Reader:
     def further_oracles(self, model: Model) -> list[Oracle]:
         """More oracles for a user's model, used when the first ones do not settle the outputs."""
         return []
+
+    def second_opinions(self, model: Model) -> list[Oracle]:
+        """The oracles that may confirm the exact result of a quantised model.
+
+        The first one is also asked with the integer operators spelt in floats, as its own integer
+        kernels may have the toolchain's fault.
+        """
+        first = self.oracles()[0]
+
+        def in_floats(trial: Trial) -> list[Tensors]:
+            with self._scratch.folder() as folder:
+                path = self.ask("spell_out", model=str(trial.model.path), folder=str(folder))
+                return first.outputs(replace(trial, model=replace(trial.model, path=Path(path))))
+
+        spelt = replace(first, name=f"{first.name}, in floats", outputs=in_floats)
+        return [first, spelt, *(each for each in self.further_oracles(model) if each.toolchain)]
 
     def warm_oracles(self) -> None:
         """Start the worker of the first oracle in the background, if that is a toolchain."""

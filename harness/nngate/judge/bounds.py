@@ -1,6 +1,6 @@
 """The error bounds for floats. docs/tolerances.md gives the measurements behind them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -31,6 +31,8 @@ class Bounds:
     as_given: bool = field(default=False, compare=False)
     stored_as: str = ""  # The coarser type in which the expected values were saved.
     unrounded: "Bounds | None" = None  # For the outputs that no coarse type of the model reaches.
+    # Gives, for an output's name, what judges it in place of this row: see limits/.
+    refine: Callable[[str], Any] | None = field(default=None, compare=False)
 
     @property
     def part_ratio(self) -> float:

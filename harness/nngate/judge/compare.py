@@ -11,8 +11,8 @@ from nngate.cases.built import Outputs, Range, Tensors, Trial, show_shape
 from nngate.errors import one_line
 from nngate.judge import numbers
 from nngate.judge.bounds import Bounds
-from nngate.judge.numbers import Finding, Pair
-from nngate.results import Outcome, Signature, Stage, Status, WrongOutput
+from nngate.judge.numbers import Finding, Pair, Refine
+from nngate.results import FLAT_ROW, Outcome, Signature, Stage, Status, WrongOutput
 from nngate.worker.values import Value, type_name
 
 Judge = Callable[[Outputs, Bounds], Outcome]
@@ -27,6 +27,8 @@ class _Rule:
     random: Range | None = None
     quantisation: tuple[float, int] | None = None
     step: float = 0.0
+    refine: Refine | None = None
+    item: tuple[int, int] = (0, 1)
 
 
 def compare_trial(trial: Trial, actual: Outputs, bounds: Bounds) -> Outcome:
@@ -35,7 +37,8 @@ def compare_trial(trial: Trial, actual: Outputs, bounds: Bounds) -> Outcome:
     def findings() -> Iterator[Finding]:
         for (name, port, want), got in zip(trial.expected(), chain(*actual), strict=True):
             own = bounds.unrounded if port.unrounded and bounds.unrounded else bounds
-            rule = _Rule(own, model.random.get(port.name), port.quantisation, port.step)
+            refine = bounds.refine and bounds.refine(name)
+            rule = _Rule(own, model.random.get(port.name), port.quantisation, port.step, refine)
             yield from _value(name, want, got, rule)
 
     each, counts = len(model.outputs), list(map(len, actual))
@@ -50,12 +53,13 @@ def compare(
     bounds: Bounds,
     random: Mapping[str, Range | None] | None = None,
 ) -> Outcome:
-    findings = (
-        finding
-        for name, got in zip(expected, actual, strict=True)
-        for finding in _value(name, expected[name], got, _Rule(bounds, (random or {}).get(name)))
-    )
-    return _outcome(len(expected), len(actual), findings, bounds)
+    def findings() -> Iterator[Finding]:
+        for name, got in zip(expected, actual, strict=True):
+            refine = bounds.refine and bounds.refine(name)
+            rule = _Rule(bounds, (random or {}).get(name), refine=refine)
+            yield from _value(name, expected[name], got, rule)
+
+    return _outcome(len(expected), len(actual), findings(), bounds)
 
 
 def _outcome(expected: int, actual: int, found: Iterable[Finding], bounds: Bounds) -> Outcome:
@@ -72,13 +76,21 @@ def _outcome(expected: int, actual: int, found: Iterable[Finding], bounds: Bound
         "tolerance_used": max((finding.share for finding in findings), default=0.0),
         "wrong_values": float(sum(fault.wrong for fault in faults)),
     }
-    for figure, worst in (("snr_db", min), ("steps", max)):
-        if values := [finding.figures[figure] for finding in findings if figure in finding.figures]:
-            metrics[figure] = worst(values)
-    signature = Signature(outputs=faults, snr_db=metrics.get("snr_db"))
+    for figure in {figure for finding in findings for figure in finding.figures}:
+        values = [finding.figures[figure] for finding in findings if figure in finding.figures]
+        metrics[figure] = min(values) if figure.endswith("_db") else max(values)
+    watched = [f.figures["snr_db"] for f in findings if f.watched and "snr_db" in f.figures]
+    signature = Signature(outputs=faults, snr_db=min(watched, default=None))
+    limit = one_line(_limit(faulty[:1] or findings), 400)
+    if not faulty and (lost := next((f.lost for f in findings if f.lost), "")):
+        return Outcome(
+            Status.LOST, Stage.COMPARE, one_line(lost, 600), metrics=metrics, limit=limit
+        )
     if not faulty:
-        notes += [one_line(finding.note) for finding in findings if finding.note][:1]
-        return Outcome(Status.PASS, signature=signature, metrics=metrics, notes=tuple(notes))
+        notes += [one_line(finding.note, 400) for finding in findings if finding.note][:1]
+        return Outcome(
+            Status.PASS, signature=signature, metrics=metrics, notes=tuple(notes), limit=limit
+        )
     more = f" (and {len(faulty) - 1} more)" if len(faulty) > 1 else ""
     return Outcome(
         Status.MISMATCH,
@@ -87,7 +99,14 @@ def _outcome(expected: int, actual: int, found: Iterable[Finding], bounds: Bound
         signature=signature,
         metrics={} if any(fault.got for fault in faults) else metrics,
         notes=tuple(filter(None, [one_line(faulty[0].note), *notes])),
+        limit=limit,
     )
+
+
+def _limit(findings: Sequence[Finding]) -> str:
+    """The limit of an output that only the flat row could judge, or else of the nearest one."""
+    ranked = sorted(findings, key=lambda f: (f.limit.startswith(FLAT_ROW), bool(f.limit), f.share))
+    return ranked[-1].limit if ranked else ""
 
 
 def _value(name: str, want: Any, got: Any, rule: _Rule) -> Iterator[Finding]:
@@ -97,20 +116,26 @@ def _value(name: str, want: Any, got: Any, rule: _Rule) -> Iterator[Finding]:
             return
     if isinstance(want, list):
         for n, items in enumerate(zip(want, got, strict=True)):
-            yield from _value(f"{name}[{n}]", *items, replace(rule, random=None))
+            yield from _value(
+                f"{name}[{n}]", *items, replace(rule, random=None, item=(n, len(want)))
+            )
         return
     if want is None or 0 in want.shape:
         return
-    pair, bounds = Pair(name, want, got, rule.quantisation, rule.step), rule.bounds
+    pair = Pair(name, want, got, rule.quantisation, rule.step, rule.item)
+    flat = _by_the_row(pair, rule)
+    yield rule.refine(pair, flat) if rule.refine else flat
+
+
+def _by_the_row(pair: Pair, rule: _Rule) -> Finding:
     if rule.random:
-        yield numbers.in_range(pair, rule.random, bounds)
-    elif bounds.steps is None and pair.identical():
-        yield Finding()  # A fast path for the most common result of a small case.
+        return numbers.in_range(pair, rule.random, rule.bounds)
+    if rule.bounds.steps is None and pair.identical():
+        return Finding()  # A fast path for the most common result of a small case.
     # Quantised integers stand for real numbers, and kernels may round them differently.
-    elif rule.quantisation or type_name(want).startswith(_FLOATS):
-        yield numbers.near(pair, bounds)
-    else:  # Floats of 8 bits or fewer are codes, like integers: one step is a large error.
-        yield numbers.equal(pair)
+    if rule.quantisation or type_name(pair.want).startswith(_FLOATS):
+        return numbers.near(pair, rule.bounds)
+    return numbers.equal(pair)  # Floats of 8 bits or fewer are codes too: a step is a large error.
 
 
 def _form(value: Value) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """Compares the values of one tensor with the expected ones."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
@@ -34,6 +34,9 @@ class Finding:
     error: float = 0.0
     share: float = 0.0  # The largest error, as a share of what is allowed there.
     figures: Mapping[str, float] = field(default_factory=dict)
+    limit: str = ""  # The measured error, its limit, and where that comes from.
+    lost: str = ""  # Why it is neither right nor the toolchain's fault.
+    watched: bool = True  # Whether a baseline keeps its ratio of signal to noise.
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class Pair:
     got: Any
     quantisation: tuple[float, int] | None = None
     step: float = 0.0  # Of the quantised tensor that a float output is made from, if known.
+    item: tuple[int, int] = (0, 1)  # Which part of the output's batch it is, and of how many.
 
     def identical(self) -> bool:
         return isinstance(self.want, np.ndarray) and all(
@@ -79,17 +83,26 @@ class Pair:
         return max(size, self.step, self.quantisation[0] if self.quantisation else 0)
 
     def _numbers(self, tensor: Any, index: Index) -> Array:
-        """Floats as float64, complex numbers as pairs of them, and the rest as NumPy holds it."""
-        if isinstance(tensor, Narrow):
-            values = tensor.codes[*index, ...].view(numpy_type(tensor.dtype))
-            return np.asarray(values.astype(np.float64 if "float" in tensor.dtype else np.int64))
-        values = tensor[*index, ...]
+        values = as_numbers(tensor, index)
         if self.quantisation:
             size, zero = self.quantisation
             return np.asarray((np.asarray(values, np.float64) - zero) * size)
-        if values.dtype.kind == "c":
-            values = np.stack([values.real, values.imag], axis=-1)
-        return np.asarray(values, np.float64 if values.dtype.kind == "f" else None)
+        return values
+
+
+# Judges a tensor by limits of its own, given what the flat row found.
+Refine = Callable[[Pair, Finding], Finding]
+
+
+def as_numbers(tensor: Any, index: Index = ()) -> Array:
+    """Floats as float64, complex numbers as pairs of them, and the rest as NumPy holds it."""
+    if isinstance(tensor, Narrow):
+        values = tensor.codes[*index, ...].view(numpy_type(tensor.dtype))
+        return np.asarray(values.astype(np.float64 if "float" in tensor.dtype else np.int64))
+    values = tensor[*index, ...]
+    if values.dtype.kind == "c":
+        values = np.stack([values.real, values.imag], axis=-1)
+    return np.asarray(values, np.float64 if values.dtype.kind == "f" else None)
 
 
 @dataclass
@@ -145,6 +158,13 @@ def equal(pair: Pair) -> Finding:
             error = np.asarray(want != got, np.float64)
         tally.add(index, want, got, _differ(want, got), error)
     return tally.finding("allowed: no difference")
+
+
+def marked(name: str, want: Array, got: Array, where: Array, rule: str) -> Finding:
+    """The finding for values that another rule has found wrong."""
+    tally = _Tally(name)
+    tally.add((), want, got, where & _differ(want, got), np.abs(_error(want, got)))
+    return tally.finding(rule)
 
 
 def in_range(pair: Pair, rule: Range, bounds: Bounds) -> Finding:

@@ -14,7 +14,7 @@ from nngate.errors import Exit, escaped, one_line, printable
 from nngate.judge import latency
 from nngate.processes.log import decoded
 from nngate.report import causes, layers, picture, support, terminal, timings
-from nngate.report.summary import Summary, answer, by_version, column, headline, subject
+from nngate.report.summary import Summary, answer, by_version, column, findings, subject
 from nngate.results import Result, Timing, Verdict
 
 _PAGE = Path(__file__).with_name("page")
@@ -93,10 +93,11 @@ def _row(result: Result) -> str:
 
 
 def _details(result: Result, folder: Path | None) -> dict[str, Any] | None:
-    if result.verdict is Verdict.OK and not (result.timing or result.layers or result.notes):
+    told = result.timing or result.layers or result.notes or result.limit
+    if result.verdict is Verdict.OK and not told:
         return None
     found: dict[str, Any] = {
-        "lines": [one_line(line, 2000) for line in (headline(result), *result.notes)],
+        "lines": [one_line(line, 2000) for line in findings(result)],
         "repro": escaped(result.repro),
         "evidence": result.evidence,
         "tables": [

@@ -10,14 +10,21 @@ _NAMED = 3
 
 def rows(layers: Sequence[LayerError]) -> list[list[str]]:
     worst = {layer.name: f"◀ {n}" for n, layer in enumerate(noisiest(layers), start=1)}
+    beside = any(layer.control_alone or layer.control_accumulated for layer in layers)
+    others = [*["control"] * beside, "largest error"]
+
+    def cells(own: Deviation, control: Deviation | None) -> list[str]:
+        ratio, largest = _cells(own)
+        return [ratio, *[_cells(control or Deviation())[0]] * beside, largest]
+
     return [
-        ["layer", "operators", "accumulated", "largest error", "alone", "largest error", ""],
+        ["layer", "operators", "accumulated", *others, "alone", *others, ""],
         *(
             [
                 one_line(layer.name, 60),
                 one_line("+".join(layer.ops), 50),
-                *_cells(layer.accumulated),
-                *_cells(layer.alone),
+                *cells(layer.accumulated, layer.control_accumulated),
+                *cells(layer.alone, layer.control_alone),
                 worst.get(layer.name, ""),
             ]
             for layer in layers

@@ -88,9 +88,13 @@ def headline(result: Result) -> str:
     return f"{result.status} at {result.stage}: {result.detail}"
 
 
+def findings(result: Result) -> list[str]:
+    return [headline(result), *result.notes, *[f"limit: {result.limit}"] * bool(result.limit)]
+
+
 def account(result: Result) -> list[str]:
     """The lines that tell a person what happened, and how to see it again."""
-    lines = (one_line(line, 2000) for line in (headline(result), *result.notes))
+    lines = (one_line(line, 2000) for line in findings(result))
     return [*lines, f"repeat: {escaped(result.repro)}"]
 
 

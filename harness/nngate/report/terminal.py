@@ -16,7 +16,7 @@ from nngate.report.summary import (
     names_its_framework,
     subject,
 )
-from nngate.results import UNSHOWN, UNWORDED, Result, Status
+from nngate.results import FLAT_ROW, UNSHOWN, UNWORDED, Result, Status
 
 _GROUPS_SHOWN = 12
 _NAMES_SHOWN = 3
@@ -57,6 +57,12 @@ def remarks(summary: Summary) -> list[str]:
     unshown = (r for r in summary.results if any(note.startswith(UNSHOWN) for note in r.notes))
     for name, count in Counter(map(subject, unshown)).items():
         found.append(f"{name}: for {count} passes, {UNSHOWN} that precision")
+    if flat := sum(
+        r.limit.startswith(FLAT_ROW) for r in summary.results if r.status is Status.PASS
+    ):
+        found.append(
+            f"{flat} passes are held only to {FLAT_ROW}, which is blunt: see their `limit`"
+        )
     faults = (Status.MISMATCH, Status.CRASH, Status.ERROR, Status.TIMEOUT)
     if any(r.status in faults and r.fails_gate(strict=False) for r in summary.results):
         found.append("`nngate reduce` finds a failure's nodes, and `nngate bisect` its release")
@@ -137,6 +143,7 @@ def progress(result: Result) -> Iterator[str]:
         yield f"  on the CPU: {', '.join(result.cpu_ops)}"
     if result.verdict not in causes.NOTEWORTHY:
         yield from (f"  note: {one_line(note, 2000)}" for note in result.notes)
+        yield from [f"  limit: {one_line(result.limit, 2000)}"] * bool(result.limit)
     if result.layers:
         yield from (f"  {line}" for line in table(layers.rows(result.layers)))
         names = (one_line(layer.name, 60) for layer in layers.noisiest(result.layers))

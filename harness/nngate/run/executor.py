@@ -16,6 +16,8 @@ from nngate.errors import Lost, one_line
 from nngate.judge.bounds import Bounds, bounds_for
 from nngate.judge.compare import Judge
 from nngate.kinds.pool import Kinds
+from nngate.limits.choice import limits_for
+from nngate.limits.runs import Runs
 from nngate.processes.process import Limits
 from nngate.resources import Resources
 from nngate.results import Outcome, Stage, Status
@@ -81,7 +83,7 @@ class Executor:
     ) -> tuple[Outcome, Attempt]:
         repeats = test.runs - 1 if len(trial.samples) < test.runs else 0
         attempt = runner.attempt(replace(trial, repeats=repeats), folder, test.case.id)
-        bounds = self.bounds(test, trial)
+        bounds = self.limited(test, trial, attempt)
         if attempt.failure is None and Stage.RUN not in runner.stages:
             detail = f"{test.cell.toolchain.name} converts it and cannot run it: nothing is judged"
             return Outcome(Status.LOST, Stage.RUN, detail), attempt
@@ -100,7 +102,20 @@ class Executor:
             return Outcome(Status.INVALID, Stage.BUILD, detail, notes=notes), attempt
         return outcome, attempt
 
+    def limited(self, test: Test, trial: Trial, attempt: Attempt) -> Bounds:
+        """The bounds, with the limits from the exact result or a control. An override is final."""
+        bounds = self.bounds(test, trial)
+        limits = limits_for(self.runs(test, trial), test.cell.precision, attempt.scheme)
+        if limits is None or bounds.reason:
+            return bounds
+        attempt.limits_failed = limits.failed
+        return replace(bounds, refine=limits)
+
+    def runs(self, test: Test, trial: Trial) -> Runs:
+        return Runs(self.frameworks, self.scratch, test.cell.framework, trial)
+
     def bounds(self, test: Test, trial: Trial) -> Bounds:
+        """The flat row, with the overrides that apply."""
         cell, case = test.cell, test.case
         tolerances = (*trial.tolerances, *case.tolerances, *self.project.settings.tolerance)
         overrides = [

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 
 from nngate.cache import digest
@@ -36,6 +36,7 @@ class Planner:
         self._project, self._request, self._kinds = project, request, Kinds(project, resources)
         catalogue = load_cases(project, self._selection.may_take)
         self._declared, self._ids = catalogue.cases, {name.lower(): name for name in catalogue.ids}
+        self._cells_for = cache(lambda source: matrix.resolve(project, request, source).cells)
         self._passed_over = catalogue.remarks
         self._listed: dict[tuple[str, str], set[str]] = {}
         self._tests: dict[str, list[Test]] = {}
@@ -133,12 +134,20 @@ class Planner:
         if asked and source.framework not in asked:
             return []
         try:
-            cells = matrix.resolve(self._project, self._request, source).cells
+            cells = self._cells_for(source)
         except matrix.NothingFits as error:
             if self._selected(case, self.matrix.cells[0], timed):
                 self._leave_out(case, f"fit no toolchain: {error}")
             return []
-        return [Test(case, cell) for cell in cells if self._selected(case, cell, timed)]
+        kind, tests = self._kinds.of(case), []
+        for cell in (cell for cell in cells if self._selected(case, cell, timed)):
+            if kind.fits(case, cell):
+                tests += kind.tests(case, cell, self._request.tier)
+            else:
+                self._leave_out(
+                    case, f"cannot go to {cell.toolchain.name} {cell.precision} as they are"
+                )
+        return tests
 
     def _leave_out(self, case: Case, why: str) -> None:
         self._unfit.setdefault(why, set()).add(case.id)

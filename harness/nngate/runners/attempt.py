@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from nngate.cases.built import Outputs, Trial
+from nngate.judge.spread import Control, Exact
 from nngate.processes.process import Launch
 from nngate.results import Outcome, Stage
 from nngate.worker.scheme import Scheme
@@ -71,6 +72,7 @@ class Attempt:
     cpu_ops: Sequence[str] | None = None
     precision_shown: bool = False  # Whether the artifact was found to hold the run's precision.
     scheme: Scheme | None = None  # How the toolchain quantised the model, if that is known.
+    limits_failed: Mapping[str, Exact | Control] = field(default_factory=dict)  # By output.
     unconverted: bool = False  # Whether the artifact is known to be the model as it was given.
     folder: Path | None = None  # Where its `artifact*` files lie.
     kernel: str = ""  # The last lines of a board's kernel.

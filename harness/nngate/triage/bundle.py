@@ -20,7 +20,7 @@ from nngate.errors import UsageError, one_line, shell_word
 from nngate.files import write_atomically
 from nngate.formats.model_file import ModelFile
 from nngate.formats.registry import FORMATS, FRAMEWORKS
-from nngate.judge import parts
+from nngate.judge import parts, spread
 from nngate.processes.log import decoded
 from nngate.report import templates
 from nngate.report.folder import this_host
@@ -34,6 +34,7 @@ from nngate.worker.ort_config import session_entries
 
 FORMAT = 1
 _RECORD, _ADAPTER, _PARTS = "reduced.json", "adapter.zip", "_parts.py"
+_SPREAD, _LIMITS = "_spread.py", "_limits.npz"
 # The formats in which a framework writes a part of a model, as one file.
 _CUT_FORMATS = [
     each.name
@@ -48,6 +49,8 @@ _NAMES = (
     SCRIPT,
     _ADAPTER,
     _PARTS,
+    _SPREAD,
+    _LIMITS,
 )
 _LOG_LINES = 30
 
@@ -90,6 +93,7 @@ def write(
         steps=bounds.steps,
         ratio=round(bounds.part_ratio, 4),
         parts=in_a_part,
+        limits={name: type(each).__name__ for name, each in best.limits_failed.items()},
         runs=test.runs if is_of_a_later_run(best.outcome) else 1,
         session_entries=session_entries,
         atol=[
@@ -141,6 +145,15 @@ def write(
         files[_ADAPTER] = zipped({"adapter.py": tool.adapter})
     if in_a_part:
         files[_PARTS] = Path(parts.__file__).read_bytes()
+    if best.limits_failed:
+        files[_SPREAD] = Path(spread.__file__).read_bytes()
+        files[_LIMITS] = tensorfile.pack(
+            {
+                f"{list(best.limits_failed).index(name)}.{field}": array
+                for name, limits in best.limits_failed.items()
+                for field, array in vars(limits).items()
+            }
+        )
     for name in set(_NAMES) - set(files):
         (out / name).unlink(missing_ok=True)
     for name, content in files.items():

@@ -152,6 +152,9 @@ class ModelCutter:
             model=model,
             open_shapes={},
             stored_as="",
+            chosen=frozenset(),
+            passing=True,
+            reference=self.inside.oracle.name,
             samples=(part.sample.in_order_of(model),),
             calibration=tuple(sample.in_order_of(model).inputs for sample in samples),
         )

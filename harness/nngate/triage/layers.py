@@ -9,6 +9,7 @@ import numpy as np
 from nngate.cases.built import Tensors
 from nngate.cases.planned import Test
 from nngate.errors import Lost
+from nngate.limits.choice import first_control
 from nngate.results import Deviation, LayerError, Status
 from nngate.run.executor import Executor
 from nngate.triage.cutter import ModelCutter, NoSuchPart
@@ -23,6 +24,7 @@ _FUSED = {
 _FUSED_IF_CONSTANT = {"Add", "AddV2", "Sub", "Mul", "Div"}
 _CALIBRATION_SAMPLES = 16
 _NOISELESS_DB = 150.0
+_Both = tuple[Deviation, Deviation | None]  # The toolchain's, and the control's.
 
 
 def examine(executor: Executor, test: Test, tell: Callable[[str], None]) -> list[LayerError]:
@@ -40,23 +42,31 @@ def examine(executor: Executor, test: Test, tell: Callable[[str], None]) -> list
         given = whole.calibration or [sample.inputs for sample in whole.samples]
         calibration = [cutter.values_for(each, names) for each in given[:_CALIBRATION_SAMPLES]]
 
-    def deviations(nodes: Sequence[Node], outputs: list[str]) -> dict[str, Deviation]:
+    def deviations(nodes: Sequence[Node], outputs: list[str]) -> dict[str, _Both]:
         try:
             part = cutter.part(nodes, replace(wiring.ends(nodes), outputs=outputs))
             trial = cutter.trial(part, test.cell.format, calibration)
         except NoSuchPart:
-            return dict.fromkeys(outputs, Deviation(failure="not cut"))
+            return dict.fromkeys(outputs, (Deviation(failure="not cut"), None))
         with executor.scratch.folder() as folder:
             attempt = executor.runner(test.cell).attempt(trial, folder)
+        control = first_control(executor.runs(test, trial), test.cell.precision, attempt.scheme)
         part.discard()
         if attempt.failure and attempt.failure.status is Status.LOST:
             raise Lost(attempt.failure.detail)
-        if attempt.failure and not attempt.outputs:
-            return dict.fromkeys(outputs, Deviation(failure=attempt.failure.status))
+        failure = None if attempt.outputs else attempt.failure
         names = [port.name for port in trial.model.outputs]
         given = attempt.outputs[0] if attempt.outputs else ()
         found = dict(zip(names, given, strict=True)) if len(names) == len(given) else {}
-        return {name: _deviation(exact[name], found.get(name)) for name in outputs}
+        return {
+            name: (
+                Deviation(failure=failure.status)
+                if failure
+                else _deviation(exact[name], found.get(name)),
+                _deviation(exact[name], control[name]) if name in control else None,
+            )
+            for name in outputs
+        }
 
     watched = [ends.outputs[0] for _, ends in layers]
     if not watched:
@@ -70,7 +80,8 @@ def examine(executor: Executor, test: Test, tell: Callable[[str], None]) -> list
             own.outputs[0],
             tuple(node.op for node in nodes if node.outputs[0] in wiring.varying),
         )
-        rows.append(LayerError(name, ops, accumulated[name], deviations(nodes, own.outputs)[name]))
+        so_far, alone = accumulated[name], deviations(nodes, own.outputs)[name]
+        rows.append(LayerError(name, ops, so_far[0], alone[0], so_far[1], alone[1]))
     return rows
 
 

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,7 +16,8 @@ from nngate.formats.registry import FORMATS
 from nngate.judge import signature
 from nngate.judge.bounds import Bounds
 from nngate.judge.compare import Judge, compare_trial
-from nngate.results import Outcome, Status
+from nngate.judge.spread import Control, Exact
+from nngate.results import Outcome, Stage, Status
 from nngate.run.executor import Executor
 from nngate.runners.attempt import Attempt
 from nngate.triage import sanity_models, search
@@ -40,6 +41,7 @@ class FailingPart:
     format: str
     outcome: Outcome
     log: bytes
+    limits_failed: Mapping[str, Exact | Control]
 
 
 class _CutterThread(threading.Thread):
@@ -231,7 +233,9 @@ class Reduction:
             outcome, attempt = self._attempt(self._cutter.trial(part, self._format), fresh=fresh)
             same = self._is_same(outcome)
             if same:
-                self.found.append(FailingPart(part, self._format, outcome, attempt.log))
+                self.found.append(
+                    FailingPart(part, self._format, outcome, attempt.log, attempt.limits_failed)
+                )
             else:
                 part.discard()
             words = "the same failure" if same else outcome.status
@@ -252,7 +256,8 @@ class Reduction:
         with self._executor.scratch.folder() as folder:
             judge = judge or partial(compare_trial, trial)
             outcome, attempt = self._executor.attempt(self._test, trial, judge, runner, folder)
-        if outcome.status is Status.LOST:
+        # A part that cannot be judged, as it does not survive the precision, is of no interest.
+        if outcome.status is Status.LOST and not (self.nodes and outcome.stage is Stage.COMPARE):
             raise Lost(outcome.detail)
         return outcome, attempt
 

@@ -15,6 +15,15 @@ from nngate.cases.network.layer import CHOICES, Array, Layer
 Slack = Callable[[Array], Array]  # Gives the allowed error of each value.
 
 
+def downstream(layers: Sequence[Layer]) -> frozenset[str]:
+    """The names of the choices, and of all the layers that depend on one."""
+    found: set[str] = set()
+    for layer in layers:
+        if layer.kind in CHOICES or found.intersection(layer.inputs):
+            found.add(layer.name)
+    return frozenset(found)
+
+
 def followed(
     layers: Sequence[Layer],
     weights: Mapping[str, Weights],

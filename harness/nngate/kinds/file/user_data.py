@@ -19,6 +19,8 @@ from nngate.resources.scratch import Scratch
 from nngate.worker.spool import NamedValues, Spool
 from nngate.worker.values import type_name
 
+_ENOUGH_VALUES, _MOST_SEEDED = 256, 15
+
 
 @dataclass
 class UserData:
@@ -48,6 +50,8 @@ class UserData:
         samples: list[Sample] = []
         for inputs, expected in case.data_sets:
             samples += self._samples(inputs, expected, list(labels))
+        if model.quantised and model.inputs and not (case.inputs or case.labelled):
+            samples += self._more_seeded()
         if case.preprocessing != images.Preprocessing() and len(self._pixels) < len(samples):
             raise UsageError(
                 "--mean, --scale, --channel-order and --preprocess need pictures as --inputs"
@@ -116,6 +120,17 @@ class UserData:
             alike = [each for each, _ in case.data_sets if each and each.name == source.name]
             names = [str(Path(source if alike[1:] else source.name, name)) for name in names]
         return map(Sample, inputs, outputs, map(readable, names))
+
+    def _more_seeded(self) -> Iterator[Sample]:
+        """Samples that use the inputs' ranges, and give enough values to show a mean error."""
+        sizes = [
+            math.prod(s for s in p.shape or () if isinstance(s, int)) for p in self.model.outputs
+        ]
+        count = min(_ENOUGH_VALUES // max(*sizes, 1), _MOST_SEEDED)
+        for number in range(1, 1 + max(count, any(port.span for port in self._ports))):
+            inputs = userdata.seeded(self._ports, self.case.file.path, [], number)
+            self.reordered.append({})
+            yield Sample(self._spool.named(inputs), self.reordered[-1], f"seed {number + 1}")
 
     def _calibration(self, source: Path) -> list[Tensors]:
         if found := pictures.found_in(source, self.notes):

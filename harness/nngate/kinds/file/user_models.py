@@ -17,6 +17,9 @@ from nngate.judge.bounds import bounds_for
 from nngate.judge.compare import compare_trial
 from nngate.kinds.file.file_judge import FileJudge
 from nngate.kinds.file.user_data import UserData
+from nngate.limits.choice import half_of
+from nngate.limits.exact import with_exact_outputs
+from nngate.limits.runs import Runs
 from nngate.oracles.consensus import Consensus
 from nngate.oracles.oracle import Gap, Rejected
 from nngate.resources.scratch import Scratch
@@ -74,7 +77,9 @@ class UserModels:
         given, framework = self.given(case, cell.framework), self._frameworks.get(cell.framework)
         trial, consensus, runs = given.fed, None, True
         notes = [*trial.notes, *_unused(case, cell)]
-        if not case.expected:
+        if exact := self._exact(case, cell, trial):
+            trial = exact
+        elif not case.expected:
             consensus = self._consensus(case, cell, given.trial)
             names = " and ".join(consensus.expected.names)
             trial = replace(trial.expecting(consensus.expected.outputs), reference=names)
@@ -104,6 +109,16 @@ class UserModels:
         loss = case.labelled.max_loss if case.labelled else None
         note = consensus.expected.note if consensus else ""
         return FileJudge(trial, loss, consensus, given.reordered, empty, note)
+
+    def _exact(self, case: FileCase, cell: Cell, trial: Trial) -> Trial | None:
+        """The trial of a quantised model with its exact result, if that is wanted and known."""
+        if not trial.model.quantised or case.expected or case.labelled or trial.model.random:
+            return None
+        runs = Runs(self._frameworks, self._scratch, cell.framework, trial)
+        try:
+            return with_exact_outputs(runs, half_of(cell.precision))
+        except Gap:
+            return None
 
     def _consensus(self, case: FileCase, cell: Cell, trial: Trial) -> Consensus:
         framework, toolchain = self._frameworks.get(cell.framework), cell.toolchain

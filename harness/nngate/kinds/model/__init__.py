@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nngate.cases.built import Outputs, Sample, Trial
 from nngate.cases.case import ModelCase
+from nngate.cases.network import choices
 from nngate.cases.planned import Test
 from nngate.config.matrix import Cell
 from nngate.config.tools import Tool
@@ -62,6 +63,7 @@ class ModelKind(CaseKind[ModelCase]):
             reference,
             case.definition,
             deep=len(case.layers) > _FEW_LAYERS,
+            chosen=choices.downstream(case.layers),
             calibration=tuple(
                 network.inputs(framework, model, range(n, n + batch)) for n in starts
             ),

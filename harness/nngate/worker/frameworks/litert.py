@@ -4,13 +4,23 @@ from __future__ import annotations
 
 import collections
 import importlib
+import os
 from typing import Any, Iterator
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from nngate.worker import tflite
+from nngate.worker.arithmetic.codes import limits
+from nngate.worker.arithmetic.graph import Graph
+from nngate.worker.arithmetic.requests import Runs
 from nngate.worker.frameworks import rounding
+from nngate.worker.frameworks.for_litert import (
+    tflite_file,
+    tflite_graph,
+    tflite_lower,
+    tflite_quantised,
+)
 from nngate.worker.values import Value, as_value, type_name
 
 FACTS = {
@@ -22,7 +32,9 @@ FACTS = {
 _NESTING = ("WHILE", "IF", "CALL", "STABLEHLO_COMPOSITE")
 
 
-class Adapter:
+class Adapter(Runs):
+    write_quantised = staticmethod(tflite_quantised.write)
+
     def describe(self) -> dict[str, str]:
         return {"version": importlib.import_module("importlib.metadata").version("ai-edge-litert")}
 
@@ -40,6 +52,8 @@ class Adapter:
                 ("output", interpreter.get_output_details()),
             )
         }
+        for port, span in zip(ports["input"], _spans(interpreter)):
+            port["span"] = span
         for port, how in zip(ports["output"], _exactness(interpreter)):
             port.update(how)
         return {
@@ -48,32 +62,29 @@ class Adapter:
             "inputs": ports["input"],
             "outputs": ports["output"],
             "ops": sorted({op["op_name"] for op in interpreter._get_ops_details()}),
-            "quantised": "int8" in tflite.precisions(interpreter),
+            "quantised": any(map(_is_quantised, interpreter.get_tensor_details())),
             "types": ["float16"] * ("fp16" in tflite.precisions(interpreter)),
         }
 
     def outline(self, path: str, kind: str) -> dict[str, Any]:
         """Summarise the file by parsing it, since the interpreter refuses custom operators."""
-        from ai_edge_litert import schema_py_generated as schema
-
-        with open(path, "rb") as file:
-            model = schema.Model.GetRootAs(file.read(), 0)
-        builtins = {
-            number: name for name, number in vars(schema.BuiltinOperator).items() if name.isupper()
-        }
-        codes = [model.OperatorCodes(n) for n in range(model.OperatorCodesLength())]
-        names = [
-            (code.CustomCode() or b"").decode(errors="replace")
-            or builtins.get(max(code.BuiltinCode(), code.DeprecatedBuiltinCode()), "unknown")
-            for code in codes
-        ]
-        graphs = map(model.Subgraphs, range(model.SubgraphsLength()))
-        used = [g.Operators(n).OpcodeIndex() for g in graphs for n in range(g.OperatorsLength())]
-        words = (model.Description() or b"").decode(errors="replace").rstrip(".")
+        model = tflite_file.read(path)
+        operators = [each for graph in model.subgraphs for each in graph.operators or ()]
+        words = (model.description or b"").decode(errors="replace").rstrip(".")
         return {
-            "counts": dict(collections.Counter(names[index] for index in used)),
-            "producer": f"{words}, schema {model.Version()}".lstrip(", "),
+            "counts": dict(collections.Counter(tflite_file.name_of(model, o) for o in operators)),
+            "producer": f"{words}, schema {model.version}".lstrip(", "),
         }
+
+    def load_graph(self, path: str) -> Graph:
+        return tflite_graph.load(tflite_file.read(path))
+
+    def spell_out(self, model: str, folder: str) -> str:
+        """Write the model with float operators in place of its integer ones."""
+        loaded, path = tflite_file.read(model), os.path.join(folder, "model.tflite")
+        tflite_lower.lower(loaded)
+        tflite_file.save(loaded, path)
+        return path
 
     def evaluate(self, model: str, inputs: dict[str, Value], outputs: list[str]) -> list[Value]:
         return list(map(as_value, tflite.infer(_open(model), dict(enumerate(inputs.values())))))
@@ -83,10 +94,33 @@ def _open(path: str) -> Any:
     return Interpreter(path, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
 
 
+def _is_quantised(detail: dict[str, Any]) -> bool:
+    whole = np.dtype(detail["dtype"]).kind in "iu"
+    return whole and bool(np.any(detail["quantization_parameters"]["scales"]))
+
+
+def _spans(interpreter: Any) -> Iterator[list[float] | None]:
+    """Yield, for each input, the range of the QUANTIZE that reads it."""
+    tensors = {detail["index"]: detail for detail in interpreter.get_tensor_details()}
+    quantising = (op for op in interpreter._get_ops_details() if op["op_name"] == "QUANTIZE")
+    results = {op["inputs"][0]: tensors[op["outputs"][0]] for op in quantising}
+    for detail in interpreter.get_input_details():
+        result = results.get(detail["index"])
+        if result is None or detail["dtype"] != np.float32:
+            yield None
+        else:
+            (scale, zero), ends = result["quantization"], limits(np.dtype(result["dtype"]).name)
+            yield [float((end - zero) * scale) for end in ends]
+
+
 def _exactness(interpreter: Any) -> Iterator[dict[str, Any]]:
     """Yield, for each output, whether it is computed in fp32, and its dequantisation scale."""
     tensors = {detail["index"]: detail for detail in interpreter.get_tensor_details()}
-    coarse = {index for index, detail in tensors.items() if tflite.precision_of(detail)}
+    coarse = {
+        index
+        for index, detail in tensors.items()
+        if tflite.precision_of(detail) or _is_quantised(detail)
+    }
     ops = interpreter._get_ops_details()
     nested = any(op["op_name"] in _NESTING for op in ops)
 

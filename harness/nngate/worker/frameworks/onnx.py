@@ -7,15 +7,20 @@ from typing import Any
 
 import onnx
 
+from nngate.worker.arithmetic.graph import Graph
+from nngate.worker.arithmetic.requests import Runs, native
 from nngate.worker.frameworks.for_onnx import (
     cuts_onnx,
     onnx_emit,
+    onnx_graph,
+    onnx_lower,
     onnx_program,
+    onnx_quantised,
     onnx_read,
     onnx_spec,
 )
 from nngate.worker.names import suggestion
-from nngate.worker.values import Narrow, Value, as_value
+from nngate.worker.values import Value, as_value
 
 FACTS = {
     "package": "onnx",
@@ -32,11 +37,12 @@ FACTS = {
 }
 
 
-class Adapter:
+class Adapter(Runs):
     node_cases = staticmethod(onnx_spec.write_node_cases)
     operators = staticmethod(onnx_emit.operators)
     schemas = staticmethod(onnx_program.schemas)
     write_program = staticmethod(onnx_program.write)
+    write_quantised = staticmethod(onnx_quantised.write)
     read_test_data = staticmethod(onnx_read.read_test_data)
     outline = staticmethod(onnx_read.outline)
     nodes = staticmethod(cuts_onnx.nodes)
@@ -83,36 +89,24 @@ class Adapter:
         onnx.save(part, os.path.join(folder, "model.onnx"))
         return onnx_read.inspect_file(os.path.join(folder, "model.onnx"))
 
+    def load_graph(self, path: str) -> Graph:
+        return onnx_graph.load(onnx.load(path, format="protobuf"))
+
+    def spell_out(self, model: str, folder: str) -> str:
+        """Write the model with float operators in place of its integer ones."""
+        loaded, path = onnx.load(model, format="protobuf"), os.path.join(folder, "model.onnx")
+        onnx_lower.lower(loaded)
+        onnx.save(loaded, path)
+        return path
+
     def evaluate(
         self, model: str, inputs: dict[str, Value], outputs: list[str], opset: int = 0
     ) -> list[Value]:
         """Run the reference evaluator. With an `opset`, convert the model to that opset first."""
         from onnx.reference import ReferenceEvaluator
 
-        feeds = {name: _native(value) for name, value in inputs.items()}
+        feeds = {name: native(value) for name, value in inputs.items()}
         loaded = onnx.load(model, format="protobuf")
-        evaluator = ReferenceEvaluator(_converted(loaded, opset) if opset else loaded)
+        evaluator = ReferenceEvaluator(onnx_graph.converted(loaded, opset) if opset else loaded)
         results = evaluator.run(outputs, feeds)[::-1]
         return [as_value(results.pop()) for _ in range(len(results))]
-
-
-def _converted(model: Any, opset: int) -> Any:
-    from onnx import version_converter
-
-    del model.graph.value_info[:]  # The converter fails on a stale entry.
-    for port in model.graph.output:
-        if port.type.HasField("tensor_type"):
-            port.type.tensor_type.ClearField("shape")
-    if model.functions:  # The converter would drop them.
-        from onnx import inliner
-
-        model = inliner.inline_local_functions(model)
-    return version_converter.convert_version(model, min(opset, onnx.defs.onnx_opset_version()))
-
-
-def _native(value: Value) -> Any:
-    if isinstance(value, Narrow):
-        import ml_dtypes
-
-        return value.codes.view(getattr(ml_dtypes, value.dtype))
-    return [_native(item) for item in value] if isinstance(value, list) else value

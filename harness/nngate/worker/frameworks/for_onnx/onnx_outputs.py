@@ -8,9 +8,19 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from nngate.worker.arithmetic.codes import limits
 from nngate.worker.frameworks import rounding
 
-QUANTISING = ("QuantizeL", "DynamicQuantize", "QLinear")
+_QUANTISING = ("QuantizeL", "DynamicQuantize", "QLinear", "QGemm", "QAttention", "QEmbed")
+# These take quantised tensors, and round nothing.
+_TAKE_CODES = (
+    "DequantizeL",
+    "ConvInteger",
+    "MatMulInteger",
+    "MatMulNBits",
+    "GatherBlock",
+    "NhwcMax",
+)
 _HALVES = (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
 _WIDE = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
 # Operators whose output values are copied from their first input.
@@ -18,6 +28,10 @@ _MOVES = {
     *("Identity", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Expand", "Tile"),
     *("Gather", "Slice", "Split", "DepthToSpace", "SpaceToDepth", "Relu", "MaxPool"),
 }
+
+
+def is_quantised(op: str) -> bool:
+    return op.startswith((*_QUANTISING, *_TAKE_CODES))
 
 
 def unrounded(model: Any, coarse: bool) -> set[str]:
@@ -39,7 +53,7 @@ def unrounded(model: Any, coarse: bool) -> set[str]:
 def _effect(node: Any) -> str:
     types = [a.i for a in node.attribute if a.name in ("to", "dtype", "output_dtype")]
     types += [a.t.data_type for a in node.attribute if node.op_type == "ConstantOfShape"]
-    if node.op_type.startswith(QUANTISING) or any(each in _HALVES for each in types):
+    if node.op_type.startswith(_QUANTISING) or any(each in _HALVES for each in types):
         return "rounds"
     if node.op_type == "Cast":
         return "widens"
@@ -58,6 +72,22 @@ def step_of(graph: Any, output: str) -> float:
     if scale is None or scale.data_location == onnx.TensorProto.EXTERNAL:
         return 0.0
     return float(np.abs(numpy_helper.to_array(scale).astype(np.float64)).max(initial=0))
+
+
+def span_of(graph: Any, name: str) -> list[float] | None:
+    """The range of the QuantizeLinear that reads an input, if it has one scale."""
+    constants = _constants(graph)
+    for node in graph.node:
+        given = [constants.get(each) for each in node.input[1:] if each]
+        inside = all(t is not None and t.data_location != t.EXTERNAL for t in given)
+        if node.op_type == "QuantizeLinear" and node.input[0] == name and given and inside:
+            scale, zero = [*map(numpy_helper.to_array, given), np.uint8(0)][:2]
+            if scale.size == 1 and "int" in zero.dtype.name:
+                return [
+                    (end - int(zero.item())) * float(scale.item())
+                    for end in limits(zero.dtype.name)
+                ]
+    return None
 
 
 def _constants(graph: Any) -> dict[str, Any]:

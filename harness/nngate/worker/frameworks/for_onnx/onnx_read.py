@@ -56,12 +56,14 @@ def inspect_file(path: str, scratch: str = "") -> dict[str, Any]:
             shutil.copyfile(os.path.join(folder, _name_on_disk(folder, name)), copy)
         path = os.path.join(scratch, "unlinked", names[0])
     facts = {**describe(model, {}), "path": path, "sidecars": sorted(sidecars)}
-    facts["quantised"] = any(op.startswith(onnx_outputs.QUANTISING) for op in facts["ops"])
+    facts["quantised"] = any(map(onnx_outputs.is_quantised, facts["ops"]))
     coarse = facts["quantised"] or not {"float16", "bfloat16"}.isdisjoint(facts["types"])
     unrounded = onnx_outputs.unrounded(model, coarse)
     for port in facts["outputs"] if coarse else ():
         port["unrounded"] = port["name"] in unrounded
         port["step"] = onnx_outputs.step_of(model.graph, port["name"])
+    for port in facts["inputs"] if facts["quantised"] else ():
+        port["span"] = onnx_outputs.span_of(model.graph, port["name"])
     # The full check also rejects stale shape annotations, which many working exports carry.
     complaint = {}
     for verdict, full_check in (("doubt", True), ("invalid", False)):

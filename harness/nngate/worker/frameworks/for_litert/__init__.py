@@ -1,0 +1,1 @@
+"""Reads, writes and computes .tflite files without an interpreter."""
