@@ -152,6 +152,7 @@ class Trial:
     stored_as: str = ""  # The coarser type in which the expected values were saved.
     chosen: frozenset[str] = frozenset()  # Outputs that follow a tie, which its judge allows for.
     passing: bool = False  # Whether it is made for one attempt, and not worth a place in the cache.
+    part_of_quantised: bool = False  # Whether it was cut from a model that is already quantised.
 
     def expecting(self, outputs: Sequence[Tensors]) -> "Trial":
         """A copy of the trial, with these expected outputs for each sample."""

@@ -32,7 +32,7 @@ def _compiles(pattern: str) -> str:
     return pattern
 
 
-def _one_of(what: str, known: Callable[[], Collection[str]]) -> AfterValidator:
+def one_of(what: str, known: Callable[[], Collection[str]]) -> AfterValidator:
     def validate(name: str) -> str:
         if name not in known():
             raise ValueError(unknown(what, name, known()))
@@ -43,9 +43,9 @@ def _one_of(what: str, known: Callable[[], Collection[str]]) -> AfterValidator:
 
 Lower = BeforeValidator(lambda given: given.lower() if isinstance(given, str) else given)
 Precision = Annotated[Literal["fp32", "fp16", "int8"], Lower]
-FormatName = Annotated[str, Lower, _one_of("format", lambda: DELIVERED)]
-_Converter = Annotated[str, _one_of("converter", lambda: _adapters("converters"))]
-_Runtime = Annotated[str, _one_of("runtime", lambda: _adapters("runtimes"))]
+FormatName = Annotated[str, Lower, one_of("format", lambda: DELIVERED)]
+_Converter = Annotated[str, one_of("converter", lambda: _adapters("converters"))]
+_Runtime = Annotated[str, one_of("runtime", lambda: _adapters("runtimes"))]
 Pattern = Annotated[str, AfterValidator(_compiles)]
 _Range = Annotated[str, AfterValidator(lambda text: str(SpecifierSet(text)))]
 
@@ -73,12 +73,14 @@ class Facts(Table):
     runs: bool = True
     channels_last: bool = False
     normalises: bool = False
+    keeps_quantised: bool = False
     preload: bool = False
     no_deps: bool = False
     notice: str = ""
     pins: tuple[Pin, ...] = ()
     options: dict[str, Any] = Field(default_factory=dict)
     choices: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    quantiser: dict[str, Any] = Field(default_factory=dict)
     paths: tuple[str, ...] = ()
     unsupported: tuple[Pattern, ...] = ()
     out_of_memory: tuple[Pattern, ...] = ()

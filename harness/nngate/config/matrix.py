@@ -128,7 +128,7 @@ def for_built_models(cell: Cell) -> Cell | None:
 
 def with_toolchain(cell: Cell, toolchain: Tool) -> Cell:
     """A copy of the cell with another toolchain, which must take the same format."""
-    other = replace(cell, toolchain=toolchain)
+    other = replace(cell, toolchain=toolchain.in_precision(cell.precision))
     if cell.format not in formats_taken(toolchain):
         raise UsageError(
             f"{toolchain.name} does not take {cell.format}, as {cell.toolchain.name} does"
@@ -187,7 +187,7 @@ def _multiply(row: MatrixRow, project: Project, source: Format | None) -> list[C
     return [
         Cell(
             framework,
-            toolchain,
+            toolchain.in_precision(precision.lower()),
             _format(framework, toolchain, source),
             target,
             precision.lower(),

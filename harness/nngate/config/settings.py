@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
 
 from nngate.config.facts import FormatName, Lower, Pattern, Precision
+from nngate.config.quantiser import SchemeTable
 from nngate.config.schema import Command, OneOrMore, Table, Tables
 from nngate.config.targets import SIM, TargetTable
 from nngate.config.timing import LatencyTable
@@ -61,6 +62,7 @@ class ToolchainTable(Table):
     python: str | None = None
     baseline: str | None = None
     options: dict[str, Any] = Field(default_factory=dict)
+    scheme: SchemeTable | None = None
     accepts: Annotated[OneOrMore[FormatName], Field(min_length=1)] = ("onnx",)
     precisions: Annotated[OneOrMore[Precision], Field(min_length=1)] = ("fp32",)
     convert: Command = ()
@@ -73,9 +75,11 @@ class ToolchainTable(Table):
 
     @model_validator(mode="before")
     @classmethod
-    def _env_is_an_option(cls, given: Any) -> Any:
+    def _options_are_in_their_table(cls, given: Any) -> Any:
         if isinstance(given, dict) and "env" in given:
             raise ValueError("environment variables go in options: options.env = { NAME = '...' }")
+        if isinstance(given, dict) and "quantiser" in given:
+            raise ValueError("the quantiser's settings go in options: options.quantiser = { ... }")
         return given
 
     @field_validator("timings")

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path, PurePath
 from typing import Any
@@ -14,6 +14,7 @@ from nngate.cache import digest
 from nngate.config import facts as adapters
 from nngate.config.facts import Facts
 from nngate.config.project import Project
+from nngate.config.quantiser import QUANTISER, checked
 from nngate.config.settings import ToolchainTable
 from nngate.config.timing import TimingSetup
 from nngate.errors import UsageError, unknown
@@ -59,6 +60,19 @@ class Tool:
     @property
     def env(self) -> dict[str, str]:
         return {name: str(value) for name, value in self.options.get("env", {}).items()}
+
+    @property
+    def quantiser(self) -> dict[str, Any]:
+        """The quantiser's settings that the user gave."""
+        own_option = QUANTISER in self.facts.options  # An adapter may mean anything by it.
+        return {} if own_option else self.changed_options.get(QUANTISER, {})
+
+    def in_precision(self, precision: str) -> "Tool":
+        """The tool without the options that mean nothing in `precision`, so its baselines hold."""
+        if precision == "int8" or not self.quantiser:
+            return self
+        kept = {key: value for key, value in self.changed_options.items() if key != QUANTISER}
+        return replace(self, changed_json=json.dumps(kept, sort_keys=True))
 
     def located(self, path: str) -> Path:
         """Resolve a path that is given relative to nngate.toml."""
@@ -140,7 +154,10 @@ def converter(toolchain: Tool, source: Tool, format: str) -> Tool | None:
         home = adapters.worker_adapter("frameworks", name).facts
         facts = home.model_copy(update={"unsupported": facts.unsupported})
         version = version or (source.version if source.name == name else None)
-    return Tool(name, "converter", _release(name, version, facts), facts, file.path, toolchain.root)
+    tool = Tool(name, "converter", _release(name, version, facts), facts, file.path, toolchain.root)
+    if file.facts.quantiser and toolchain.quantiser and not toolchain.facts.quantiser:
+        return replace(tool, changed_json=json.dumps({QUANTISER: toolchain.quantiser}))
+    return tool
 
 
 def toolchain(text: str, project: Project) -> Tool:
@@ -176,6 +193,8 @@ def configured(name: str, version: str | None, table: ToolchainTable, project: P
         raise UsageError(
             f"{where}: a command does not tell what runs where, so cpu_fallback does not apply"
         )
+    if table.scheme and "int8" not in facts.precisions:
+        raise UsageError(f"{where}: a scheme is for int8, which is not among its precisions")
     changed = json.dumps(_changed_options(table.options, facts, where), sort_keys=True, default=str)
     return Tool(name, kind, version, facts, adapter, project.root, table, changed, pinned)
 
@@ -188,11 +207,22 @@ def _release(name: str, version: str | None, facts: Facts) -> str | None:
         raise UsageError(f"{name}=={version}: that is not a version number") from None
 
 
+def _quantiser_keys(facts: Facts) -> dict[str, Any]:
+    """The settings of the adapter's own quantiser, or else of its converter's."""
+    if QUANTISER in facts.options:
+        return {}
+    before = (adapters.worker_adapter("converters", name) for name in facts.converters.values())
+    return facts.quantiser or next(filter(None, (each.facts.quantiser for each in before)), {})
+
+
 def _changed_options(given: dict[str, Any], facts: Facts, where: str) -> dict[str, Any]:
-    defaults = {**facts.options, **_COMMON}
+    keys = _quantiser_keys(facts) if given else {}
+    defaults = {**({QUANTISER: {}} if keys else {}), **facts.options, **_COMMON}
     choices = {**facts.choices, "format": facts.formats, "cpu_fallback": ("allow", "fail")}
     changed = {}
     for key, value in given.items():
+        if key not in defaults and key in keys:
+            raise UsageError(f"{where}: {key} belongs elsewhere: write options.{QUANTISER}.{key}")
         if key not in defaults:
             raise UsageError(f"{where}: {unknown('option', key, defaults)}")
         default = defaults[key]
@@ -203,6 +233,8 @@ def _changed_options(given: dict[str, Any], facts: Facts, where: str) -> dict[st
         except ValidationError as error:
             wanted = _TYPE_NAMES.get(type(default), "a number")
             raise UsageError(f"{where}: {key} must be {wanted}") from error
+        if key == QUANTISER and keys:
+            value = checked(value, keys, f"{where}.options.{QUANTISER}")
         if key in choices:
             value = value.lower()
             if value not in choices[key]:

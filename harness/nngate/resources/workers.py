@@ -55,6 +55,11 @@ class WorkerPool:
             raise
         return self._workers[key]
 
+    def live(self, tool: Tool, precision: str, setup: TimingSetup | None) -> list[Worker]:
+        """The toolchain's workers that exist already. This starts none."""
+        keys = [((tool, precision), False, setup), ((tool, precision), True, None)]
+        return [self._workers[key] for key in keys if key in self._workers]
+
     def warm(self, tool: Tool, precision: str | None = None) -> None:
         """Start a worker in the background, if its environment exists."""
         key = ((tool, precision), False, None)

@@ -36,6 +36,17 @@ def of_answers(attempt: Attempt, judge: Judge, bounds: Bounds) -> Outcome:
     return outcome
 
 
+def with_settings(outcome: Outcome, attempt: Attempt) -> Outcome:
+    """Tell of the settings that were not used. A run that is not the one asked for is no pass.
+
+    A failure stays, since a reduced model has lost most of the nodes that the settings name.
+    """
+    unapplied = [one_line(f"a setting was not applied: {each}") for each in attempt.unapplied]
+    if unapplied and outcome.status is Status.PASS:
+        return Outcome(Status.LOST, Stage.CONVERT, unapplied[0], notes=tuple(unapplied[1:]))
+    return replace(outcome, notes=(*outcome.notes, *attempt.notes, *unapplied))
+
+
 def is_of_a_later_run(outcome: Outcome) -> bool:
     return outcome.signature.cause == LATER_RUN or RUN_AGAIN in outcome.notes
 

@@ -21,6 +21,7 @@ from nngate.results import UNWORDED, Outcome, Result, Stage, Status, Verdict
 from nngate.run import canary, evidence, secrets, sim_vs_board
 from nngate.run.baseline_chooser import BaselineChooser
 from nngate.run.executor import Executor
+from nngate.run.outcomes import with_settings
 from nngate.run.repro import repro
 from nngate.run.retry import Settled, repeated
 from nngate.runners.attempt import Attempt
@@ -138,8 +139,10 @@ class Verifier:
         def attempted() -> tuple[Outcome, Attempt]:
             if test.timed:
                 passed = self.result(test, Outcome(Status.PASS), Verdict.OK, **found)
-                return self._timer.attempt(test, trial, judge, scratch, passed)
-            return self.executor.attempt(test, trial, judge, runner, scratch())
+                outcome, attempt = self._timer.attempt(test, trial, judge, scratch, passed)
+            else:
+                outcome, attempt = self.executor.attempt(test, trial, judge, runner, scratch())
+            return with_settings(outcome, attempt), attempt
 
         outcome, attempt = self._first_attempt(test.cell, attempted, entry)
         settled = Settled(outcome, attempt, verdict_of(outcome, entry), (outcome.status,))

@@ -1,12 +1,17 @@
 """The runner for a toolchain with an adapter, which runs in a reused worker."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from nngate.cases.built import Declared, Trial
+from nngate.config.quantiser import SchemeTable
+from nngate.config.schema import complaint
 from nngate.config.timing import TimingSetup
 from nngate.config.tools import Tool
 from nngate.errors import Lost, one_line
@@ -17,6 +22,7 @@ from nngate.resources.workers import WorkerPool
 from nngate.results import Outcome, Signature, Stage, Status
 from nngate.runners import failures
 from nngate.runners.attempt import ALL_STAGES, RUN_AGAIN, Attempt, Sampled
+from nngate.runners.handover import Handover, precision_as_given
 from nngate.worker.adapter import Job, Port
 from nngate.worker.spool import Spool
 from nngate.worker.timing import Sampling
@@ -34,7 +40,7 @@ class AttemptState:
     job: Job
     case: str
     attempt: Attempt
-    found: dict[str, Sequence[str]] = field(default_factory=dict)
+    found: dict[str, Any] = field(default_factory=dict)
 
     def make_calls(self, worker: Worker, tool: Tool, calls: Calls, limits: Limits) -> None:
         """Make the calls in turn, up to the first that fails."""
@@ -108,27 +114,44 @@ class AdapterRunner:
         return {**found, "converter": self._converter.label} if self._converter else found
 
     def renew(self) -> None:
-        for worker in (self._worker(), *([self._converters_worker()] if self._converter else [])):
+        workers = [self._worker(), *([self._converters_worker()] if self._converter else [])]
+        if self._precision == "int8" and (other := precision_as_given(self._tool)) != "int8":
+            workers += self._workers.live(self._tool, other, self._setup)
+        for worker in workers:
             if worker.served:
                 worker.renew()
 
     def attempt(self, trial: Trial, folder: Path, case: str = "") -> Attempt:
-        state = AttemptState(_job(trial, self._precision, folder), case, Attempt(folder=folder))
+        handover = Handover(self._tool, self._precision, trial)
+        state = AttemptState(_job(handover, folder), case, Attempt(folder=folder))
         if self._converter:
             state.make_calls(
                 self._converters_worker(), self._converter, state.converting(), self._limits
             )
             state.job = replace(state.job, format=Path(state.job.model).suffix[1:])
+        runner = copy(self)
+        runner._precision = handover.precision
         if Stage.RUN not in self.stages:
-            state.make_calls(self._worker(), self._tool, state.converting(), self._limits)
+            state.make_calls(runner._worker(), self._tool, state.converting(), self._limits)
         elif not state.attempt.failure:
-            self._convert_and_run(state, trial)
+            runner._convert_and_run(state, trial)
         attempt = state.attempt
-        attempt.failure = attempt.failure or self._wrong_artifact(**state.found)
-        attempt.cpu_ops = state.found.get("cpu_ops")
-        attempt.precision_shown = "precisions" in state.found
-        attempt.revisit = partial(self._revisit, state, trial) if self._setup else None
+        self._take_findings(attempt, state.found, handover)
+        attempt.revisit = partial(runner._revisit, state, trial) if self._setup else None
         return attempt
+
+    def _take_findings(self, attempt: Attempt, found: dict[str, Any], handover: Handover) -> None:
+        # A model that is handed over as it is needs no proof that the toolchain quantised it.
+        precisions = None if handover.as_given else found.get("precisions")
+        attempt.cpu_ops, attempt.precision_shown = found.get("cpu_ops"), precisions is not None
+        attempt.failure = attempt.failure or self._wrong_artifact(precisions, attempt.cpu_ops)
+        attempt.unapplied, attempt.notes = found.get("unapplied", ()), handover.notes
+        try:
+            told = SchemeTable.model_validate(found["scheme"]) if "scheme" in found else None
+            attempt.scheme = handover.scheme(told.over(None) if told else None)
+        except ValidationError as error:
+            detail = f"the adapter of {self._tool.name} reports a wrong scheme: {complaint(error)}"
+            attempt.failure = attempt.failure or Outcome(Status.LOST, Stage.CONVERT, detail)
 
     def _convert_and_run(self, state: AttemptState, trial: Trial) -> None:
         calls = [*state.converting(), *self._running(trial)]
@@ -172,7 +195,7 @@ class AdapterRunner:
         return self._workers.get(self._converter, self._precision, converts_only=True)
 
     def _wrong_artifact(
-        self, precisions: Sequence[str] | None = None, cpu_ops: Sequence[str] | None = None
+        self, precisions: Sequence[str] | None, cpu_ops: Sequence[str] | None
     ) -> Outcome | None:
         """An outcome that rejects an artifact with the wrong precision or a forbidden fallback."""
         precision = self._precision
@@ -219,14 +242,13 @@ def _refused(stage: Stage, refusal: Refused, printed: str, tool: Tool) -> Outcom
     return Outcome(refusal.status, stage, one_line(refusal.detail))
 
 
-def _job(trial: Trial, precision: str, folder: Path) -> Job:
+def _job(handover: Handover, folder: Path) -> Job:
     def port(declared: Declared, shape: Sequence[Any] | None) -> Port:
         sides = None if shape is None else [s if isinstance(s, int) else None for s in shape]
         return Port(declared.name, declared.dtype, sides, declared.tensor or declared.name)
 
-    model = trial.model
+    trial, model = handover.trial, handover.trial.model
     inputs = [port(each, trial.shape_fed(each.name)) for each in model.inputs]
-    calibration = trial.calibration or [sample.inputs for sample in trial.samples]
     return Job(
         model=str(model.path),
         format=model.format,
@@ -234,9 +256,10 @@ def _job(trial: Trial, precision: str, folder: Path) -> Job:
         outputs=[port(each, each.shape) for each in model.outputs],
         dynamic=any(a.shape != b.shape for a, b in zip(inputs, model.inputs, strict=True)),
         ordered=FORMATS[model.format].ordered,
-        calibration=Spool(str(folder)).extend(map(dict, calibration))
-        if precision == "int8"
+        calibration=Spool(str(folder)).extend(map(dict, handover.calibration))
+        if handover.quantises
         else [],
         normalise=dict(trial.normalise),
         folder=str(folder),
+        as_given=handover.as_given,
     )

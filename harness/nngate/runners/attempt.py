@@ -73,6 +73,8 @@ class Attempt:
     precision_shown: bool = False  # Whether the artifact was found to hold the run's precision.
     scheme: Scheme | None = None  # How the toolchain quantised the model, if that is known.
     limits_failed: Mapping[str, Exact | Control] = field(default_factory=dict)  # By output.
+    unapplied: Sequence[str] = ()  # A sentence for each setting that does not fit the model.
+    notes: Sequence[str] = ()
     unconverted: bool = False  # Whether the artifact is known to be the model as it was given.
     folder: Path | None = None  # Where its `artifact*` files lie.
     kernel: str = ""  # The last lines of a board's kernel.

@@ -28,6 +28,7 @@ from nngate.run import secrets
 from nngate.run.executor import Executor
 from nngate.run.outcomes import is_of_a_later_run
 from nngate.run.repro import repro
+from nngate.runners.handover import Handover
 from nngate.triage.reduce import Reduction, describe
 from nngate.triage.subject import in_words
 from nngate.worker.ort_config import session_entries
@@ -87,6 +88,9 @@ def write(
         f"{_script_of(test)}.py.jinja",
         **shared,
         options=tool.start_with(cell.precision, tool.located, None)["options"],
+        handover=Handover(
+            tool, cell.precision, Trial(model, (), part_of_quantised=reduction.quantised)
+        ),
         unlowered="No lowering found" in best.outcome.detail,
         rtol=bounds.rtol,
         snr_db=bounds.snr_db,

@@ -155,6 +155,7 @@ class ModelCutter:
             chosen=frozenset(),
             passing=True,
             reference=self.inside.oracle.name,
+            part_of_quantised=self.whole.model.quantised,
             samples=(part.sample.in_order_of(model),),
             calibration=tuple(sample.in_order_of(model).inputs for sample in samples),
         )

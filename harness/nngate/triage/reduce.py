@@ -78,6 +78,7 @@ class Reduction:
         self.notes: list[str] = []
         self.runs = self.nodes = 0
         self.reference, self.deep = "", False
+        self.quantised = False  # Whether the whole model is.
         self._executor, self._test, self._tell = executor, test, tell
         self._patience: float | None = None  # The timeout for a part that hangs. Below --timeout.
 
@@ -112,6 +113,7 @@ class Reduction:
                 "model are at fault, and no node of the toolchain's"
             )
         self.nodes, self.deep = len(cutter.wiring.nodes), cutter.whole.deep
+        self.quantised = cutter.whole.model.quantised
         if self._original.status is Status.TIMEOUT:
             self._patience = max(_LEAST_PATIENCE, thread.seconds, 3 * for_one_node)
         self._shrink()

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Callable, Iterable, Mapping, Sequence
 
 from nngate.worker.names import without_zero
+from nngate.worker.scheme import Scheme
 from nngate.worker.values import Value
 
 
@@ -54,6 +55,7 @@ class Job:
     calibration: Sequence[Mapping[str, Value]]  # For int8. Each is read from disk as it is used.
     normalise: Mapping[str, Normalise]  # Keyed by input name.
     folder: str  # For the adapter's own files, and deleted afterwards.
+    as_given: bool = False  # Whether it is already quantised, and must not be quantised again.
 
     def artifact(self, suffix: str) -> str:
         """Return the path for the converted model. A failure's evidence includes this file."""
@@ -100,6 +102,9 @@ class Findings:
 
     precisions: Sequence[str] | None = None  # Which of fp16 and int8 the artifact really holds.
     cpu_ops: Sequence[str] | None = None  # The operators that fell back to the CPU.
+    scheme: Scheme | None = None  # How the toolchain quantised the model.
+    # A sentence for each setting that could not be applied, such as a name that no node has.
+    unapplied: Sequence[str] | None = None
 
 
 class Toolchain:

@@ -25,3 +25,5 @@ class Scheme:
     float_ops: Sequence[str] = ()  # Operators that stay in float, by the model's own names.
     # Whether the toolchain may lose more than this scheme does, for a reason that it cannot state.
     approximate: bool = False
+    # For the first convolution after each input, where that differs from `weight_bits`.
+    first_weight_bits: int | None = None

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 import os
 import time
 from typing import Any, Callable
 
 from nngate.worker import timing, wire
-from nngate.worker.adapter import Job, Normalise, Port, Toolchain
+from nngate.worker.adapter import Findings, Job, Normalise, Port, Toolchain
 from nngate.worker.spool import Spool
 from nngate.worker.timing import Sampling
 from nngate.worker.values import Value, as_value, size_of
@@ -27,7 +28,10 @@ class Stages:
         """Convert, and return the findings, the time and, for a board, the artifact's path."""
         self._held, self._job, toolchain = [], _job(job), self._toolchain
         artifact, spent = _clocked(toolchain.convert, self._job)
-        answer = {"found": vars(toolchain.examine_artifact(artifact, self._job)), "spent": spent}
+        answer = {
+            "found": _as_data(toolchain.examine_artifact(artifact, self._job)),
+            "spent": spent,
+        }
         if toolchain.converts_only:
             return {**answer, "path": toolchain.save(artifact, self._job)}
         self._held = [artifact]
@@ -56,7 +60,10 @@ class Stages:
         artifact = self._held.pop()
         loaded, spent = _clocked(self._toolchain.load, artifact, self._job)
         self._held = [artifact, loaded]
-        return {"found": vars(self._toolchain.examine_loaded(loaded, self._job)), "spent": spent}
+        return {
+            "found": _as_data(self._toolchain.examine_loaded(loaded, self._job)),
+            "spent": spent,
+        }
 
     def run(
         self,
@@ -121,6 +128,10 @@ class Stages:
 def _clocked(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     began = time.perf_counter()
     return function(*arguments), time.perf_counter() - began
+
+
+def _as_data(found: Findings) -> dict[str, Any]:
+    return {k: vars(v) if dataclasses.is_dataclass(v) else v for k, v in vars(found).items()}
 
 
 def _job(job: dict[str, Any]) -> Job:

@@ -30,6 +30,7 @@ from nngate.runners.command import files, timings
 from nngate.runners.command.files import Failed
 from nngate.runners.command.sites import Host, OnBoard, Site
 from nngate.runners.failures import FATAL, ended, hidden_crash, reported
+from nngate.runners.handover import Handover
 from nngate.worker.timing import Sampling
 from nngate.worker.values import type_name
 
@@ -81,7 +82,9 @@ class CommandRunner:
         """Do nothing: every attempt already uses a new process."""
 
     def attempt(self, trial: Trial, folder: Path, case: str = "") -> Attempt:
-        work = _Work(self._tool, self._precision, self._limits, self._setup, trial, folder)
+        work = _Work(
+            Handover(self._tool, self._precision, trial), self._limits, self._setup, folder
+        )
         work.guarded(work.convert)
         if work.attempt.failure:
             return work.attempt
@@ -121,19 +124,14 @@ class _Work:
     """The files and commands of one attempt."""
 
     def __init__(
-        self,
-        tool: Tool,
-        precision: str,
-        limits: Limits,
-        setup: TimingSetup | None,
-        trial: Trial,
-        folder: Path,
+        self, handover: Handover, limits: Limits, setup: TimingSetup | None, folder: Path
     ) -> None:
-        self._setup = setup
-        self._tool, self._precision, self._limits, self._trial = tool, precision, limits, trial
+        tool, trial = handover.tool, handover.trial
+        self._handover, self._setup = handover, setup
+        self._tool, self._limits, self._trial = tool, limits, trial
         self._table, self._raw, self._folder = tool.table, tool.table.tensors == "raw", folder
         self._said = ""  # The output of the last command only.
-        self.attempt = Attempt(folder=folder)
+        self.attempt = Attempt(folder=folder, scheme=handover.scheme(), notes=handover.notes)
         # A copy, since converters write beside the model and some rewrite it.
         model = trial.model.copy_to(folder / "model")
         self._paths = {
@@ -159,7 +157,8 @@ class _Work:
                     Outcome(Status.UNSUPPORTED, Stage.CONVERT, detail, signature=Signature(kind))
                 )
         if "{calibration}" in template:
-            for n, inputs in enumerate(trial.calibration or [s.inputs for s in trial.samples]):
+            self._paths["calibration"].mkdir(exist_ok=True)
+            for n, inputs in enumerate(self._handover.calibration):
                 files.write(inputs, self._paths["calibration"] / str(n), self._raw)
         if template:
             began = time.monotonic()
@@ -204,7 +203,7 @@ class _Work:
     ) -> None:
         words = {
             **places,
-            "precision": self._precision,
+            "precision": self._handover.precision,
             **self._input_lists(places["inputs"], sample),
         }
         words["threads"] = self._setup.threads if self._setup else 0

@@ -86,7 +86,7 @@ def joined(samples: Sequence[Ranges], scheme: Scheme) -> dict[str, Sequence[floa
 class Quantised(_Lowered):
     def __init__(self, graph: Graph, number: int, scheme: Scheme, ranges: Ranges) -> None:
         super().__init__(graph)
-        self._scheme, self._ranges = scheme, ranges
+        self._scheme, self._ranges, self._firsts = scheme, ranges, _first_convolutions(graph)
         self._wider = 1 + _JITTER * np.random.RandomState(number).uniform(0.2, 1) * bool(number)
 
     def lowered(self, name: str, x: Array, reader: Node | None, position: int) -> Array:
@@ -139,10 +139,9 @@ class Quantised(_Lowered):
         if not self._scheme.per_channel:  # One scale serves the weights as they are once folded.
             gain = 1 if node.gain is None else np.abs(node.gain).reshape(peak.shape) + 1e-30
             peak = (peak * gain).max() / gain
-        scale = np.where(
-            peak > 0, peak * self._wider / (2 ** (self._scheme.weight_bits - 1) - 1), 1
-        )
-        scale = scale.astype(w.dtype)
+        first = self._scheme.first_weight_bits if node.outputs[0] in self._firsts else None
+        most = 2 ** ((first or self._scheme.weight_bits) - 1) - 1
+        scale = np.where(peak > 0, peak * self._wider / most, 1).astype(w.dtype)
         return np.asarray(np.rint(w / scale) * scale)
 
 
@@ -171,6 +170,16 @@ class EachAlone(Arithmetic):
                 share = np.nan_to_num(np.mean(error) / np.mean(signal), nan=np.inf)
                 self.noise.append((float(share), f"{node.name or name} ({node.op})"))
         return super().written(node, name, value)
+
+
+def _first_convolutions(graph: Graph) -> set[str]:
+    """The outputs of the convolutions that an input reaches without passing another."""
+    reached = set(graph.inputs)
+    found: set[str] = set()
+    for node in graph.nodes:
+        if not reached.isdisjoint(node.inputs):
+            (found if "conv" in node.op.lower() else reached).update(node.outputs)
+    return found
 
 
 def _ends(x: Array, percentile: float) -> Sequence[float]:

@@ -6,11 +6,19 @@ from typing import Any, Mapping
 
 import tensorflow as tf
 
-from nngate.worker.adapter import Job, Toolchain
+from nngate.worker.adapter import Findings, Job, Toolchain
+from nngate.worker.converters import _tflite_quantiser
 from nngate.worker.frameworks.for_tensorflow.tensorflow_lite import write_tflite
 
 FACTS = {
     "formats": ["tflite"],
+    "quantiser": {
+        "activations_type": ["int8", "int16"],
+        "disable_per_channel": "bool",
+        "disable_per_channel_quantization_for_dense_layers": "bool",
+        "denylisted_ops": "names",
+        "denylisted_nodes": "names",
+    },
     "unsupported": [
         r"'tf\.(?P<op>\w+)' op is neither a custom op nor a flex op",
         r"TF Select ops: (?P<op>\w+)",
@@ -27,5 +35,12 @@ class Adapter(Toolchain):
         return {"version": tf.__version__}
 
     def convert(self, job: Job) -> Any:
-        write_tflite(job, self.precision, job.artifact(".tflite"))
-        return job.artifact(".tflite")
+        path, self._found = job.artifact(".tflite"), Findings()
+        if self.precision == "int8" and not job.as_given:
+            self._found = _tflite_quantiser.quantise(job, self.options.get("quantiser", {}), path)
+        else:
+            write_tflite(job, "fp32" if job.as_given else self.precision, path)
+        return path
+
+    def examine_artifact(self, artifact: Any, job: Job) -> Findings:
+        return self._found

@@ -17,6 +17,7 @@ FACTS = {
     "formats": ["saved_model", "pb", "tflite"],
     "converters": {"saved_model": "tensorflow", "pb": "tensorflow"},
     "precisions": ["fp32", "fp16", "int8"],
+    "keeps_quantised": True,
     "preload": True,
     "pins": [{"versions": "<1.1", "install": ["numpy<2"], "python": "<3.12"}],
     "options": {"kernels": "default", "threads": 0},

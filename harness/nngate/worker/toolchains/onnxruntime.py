@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import re
-import types
+from dataclasses import replace
 from functools import partial
 from typing import Any, Callable, Mapping, Sequence
 
@@ -15,6 +15,7 @@ import onnxruntime as ort
 from nngate.worker import onnx_types
 from nngate.worker.adapter import Findings, Job, Toolchain, Unavailable, Unsupported
 from nngate.worker.ort_config import session_entries
+from nngate.worker.toolchains import _quantize_static
 from nngate.worker.values import NARROW_BITS, Narrow, Value, type_name
 
 FACTS = {
@@ -23,6 +24,7 @@ FACTS = {
     "formats": ["onnx", "pb", "saved_model", "tflite"],
     "converters": {"pb": "tf2onnx", "saved_model": "tf2onnx", "tflite": "tf2onnx"},
     "precisions": ["fp32", "fp16", "int8"],
+    "keeps_quantised": True,
     "preload": True,
     "pins": [
         {"versions": "<1.19", "install": ["numpy<2"]},
@@ -41,6 +43,36 @@ FACTS = {
         "custom_ops": [],
     },
     "choices": {"optimization": ["none", "basic", "extended", "all"]},
+    "quantiser": {
+        "quant_format": ["QDQ", "QOperator"],
+        "activation_type": ["QInt8", "QUInt8", "QInt16", "QUInt16"],
+        "weight_type": ["QInt8", "QUInt8"],
+        "per_channel": "bool",
+        "reduce_range": "bool",
+        "calibrate_method": ["MinMax", "Entropy", "Percentile"],
+        "op_types_to_quantize": "names",
+        "nodes_to_quantize": "names",
+        "nodes_to_exclude": "names",
+        "extra_options": {
+            "ActivationSymmetric": "bool",
+            "ActivationRestrictedAsymmetric": "bool",
+            "WeightSymmetric": "bool",
+            "CalibTensorRangeSymmetric": "bool",
+            "CalibMovingAverage": "bool",
+            "CalibMovingAverageConstant": "fraction",
+            "CalibPercentile": "percent",
+            "MinimumRealRange": "number",
+            "OpTypesToExcludeOutputQuantization": "names",
+            "ForceQuantizeNoInputCheck": "bool",
+            "MatMulConstBOnly": "bool",
+            "QuantizeBias": "bool",
+            "AddQDQPairToWeight": "bool",
+            "DedicatedQDQPair": "bool",
+            "QDQKeepRemovableActivations": "bool",
+            "QDQDisableWeightAdjustForInt32Bias": "bool",
+            "UseQDQContribOps": "bool",
+        },
+    },
     "paths": ["custom_ops"],
     "unsupported": [
         r"Could not find an implementation for (?:the node \S*:)?(?P<op>\w+)",
@@ -82,13 +114,20 @@ class Adapter(Toolchain):
         return {"version": ort.__version__}
 
     def convert(self, job: Job) -> Any:
-        if self.precision == "fp32":
+        if self.precision == "fp32" or job.as_given:
             return job.model
-        (_to_fp16 if self.precision == "fp16" else _to_int8)(job, job.artifact(".onnx"))
-        return job.artifact(".onnx")
+        path, self._found = job.artifact(".onnx"), Findings()
+        if self.precision == "fp16":
+            _to_fp16(job, path)
+        else:
+            settings = self.options.get("quantiser", {})
+            self._found = _quantize_static.quantise(job, settings, _feeds, path)
+        return path
 
     def examine_artifact(self, artifact: Any, job: Job) -> Findings:
-        return Findings(None if self.precision == "fp32" else _precisions(artifact))
+        if self.precision == "fp32" or job.as_given:
+            return Findings()
+        return replace(self._found, precisions=_precisions(artifact))
 
     def examine_loaded(self, loaded: Any, job: Job) -> Findings:
         if self.options["provider"] == _CPU or not _TELLS_PROVIDERS:
@@ -174,28 +213,17 @@ def _to_fp16(job: Job, path: str) -> None:
     onnx.save(convert_float_to_float16(onnx.load(job.model), keep_io_types=True), path)
 
 
-def _to_int8(job: Job, path: str) -> None:
-    from onnxruntime import quantization
-
-    # As its manual asks: fold BatchNormalization and the constants first.
-    options = ort.SessionOptions()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    options.optimized_model_filepath = folded = os.path.join(job.folder, "folded.onnx")
-    session = ort.InferenceSession(job.model, options, providers=[_CPU])
-    samples = (_feeds(session, sample, job) for sample in job.calibration)
-    reader = types.SimpleNamespace(get_next=lambda: next(samples, None))
-    quantization.quantize_static(folded, path, reader, per_channel=True)
-
-
 def _precisions(path: str) -> list[str]:
     import onnx
 
-    nodes = onnx.load(path, load_external_data=False).graph.node
-    casts = [
-        a.i for node in nodes if node.op_type == "Cast" for a in node.attribute if a.name == "to"
-    ]
-    quantised = any(node.op_type in ("QuantizeLinear", "DequantizeLinear") for node in nodes)
-    return ["fp16"] * (onnx_types.NUMBERS["float16"] in casts) + ["int8"] * quantised
+    graph = onnx.load(path, load_external_data=False).graph
+    attributes = [(node.op_type, each) for node in graph.node for each in node.attribute]
+    # A model with only integer inputs needs no Cast to fp16, so its constants count too.
+    types = {each.i for op, each in attributes if (op, each.name) == ("Cast", "to")}
+    types |= {each.t.data_type for _, each in attributes}
+    types |= {tensor.data_type for tensor in graph.initializer}
+    quantised = any(node.op_type in ("QuantizeLinear", "DequantizeLinear") for node in graph.node)
+    return ["fp16"] * (onnx_types.NUMBERS["float16"] in types) + ["int8"] * quantised
 
 
 def _to_ort(value: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from functools import partial
 from typing import Any, Callable, Mapping, Sequence
 
@@ -11,6 +12,7 @@ import openvino as ov
 import openvino.preprocess
 
 from nngate.worker.adapter import Findings, Job, Toolchain, Unavailable, Unsupported
+from nngate.worker.toolchains import _nncf
 from nngate.worker.values import Narrow, Value, type_name
 
 FACTS = {
@@ -19,6 +21,7 @@ FACTS = {
     "formats": ["onnx", "pb", "saved_model", "tflite", "openvino"],
     "precisions": ["fp32", "fp16", "int8"],
     "normalises": True,
+    "keeps_quantised": True,
     "preload": True,
     "pins": [
         {"versions": "<2025", "python": "<3.13"},
@@ -28,6 +31,40 @@ FACTS = {
         {"precisions": ["int8"], "install": ["nncf"]},
     ],
     "options": {"device": "CPU", "config": {}, "threads": 0, "custom_ops": []},
+    "quantiser": {
+        "preset": ["performance", "mixed"],
+        "model_type": ["transformer"],
+        "target_device": ["ANY", "CPU", "GPU", "NPU", "CPU_SPR"],
+        "fast_bias_correction": "bool",
+        "ignored_scope": {
+            "names": "names",
+            "patterns": "patterns",
+            "types": "names",
+            "validate": "bool",
+        },
+        "advanced_parameters": {
+            "overflow_fix": ["enable", "first_layer_only", "disable"],
+            "quantize_outputs": "bool",
+            "disable_bias_correction": "bool",
+            "activations_quantization_params": {
+                "num_bits": [8, 16],
+                "mode": ["symmetric", "asymmetric"],
+            },
+            "weights_quantization_params": {
+                "mode": ["symmetric", "asymmetric"],
+                "per_channel": "bool",
+            },
+            "activations_range_estimator_params": [
+                "MINMAX",
+                "MEAN_MINMAX",
+                "MEDIAN_MINMAX",
+                "MEAN_NO_OUTLIERS_MINMAX",
+                "MEAN_QUANTILE",
+                "HISTOGRAM",
+            ],
+            "smooth_quant_alphas": {"convolution": "number", "matmul": "number"},
+        },
+    },
     "paths": ["custom_ops"],
     "unsupported": [
         r"No conversion rule found for operations: (?P<op>[\w.]+)",
@@ -78,11 +115,10 @@ class Adapter(Toolchain):
         model = self._core.read_model(job.model)
         if job.normalise:
             model = _normalised(model, job)
-        if self.precision == "fp32" or job.format == "openvino":
+        self._found = Findings()
+        if self.precision == "fp32" or job.format == "openvino" or job.as_given:
             return model
         if self.precision == "int8":
-            import nncf
-
             if job.dynamic:  # NNCF has to know each tensor's rank.
                 model.reshape(
                     {
@@ -90,9 +126,8 @@ class Adapter(Toolchain):
                         for n, port in _by_slot(model, job.inputs, job).items()
                     }
                 )
-            source = model
-            data = nncf.Dataset(job.calibration, lambda x: _by_slot(source, list(x.values()), job))
-            model = nncf.quantize(source, data, subset_size=len(job.calibration))
+            settings = self.options.get("quantiser", {})
+            model, self._found = _nncf.quantise(model, job, settings, _by_slot)
         ov.save_model(model, job.artifact(".xml"), compress_to_fp16=self.precision == "fp16")
         return self._core.read_model(job.artifact(".xml"))
 
@@ -137,7 +172,7 @@ class Adapter(Toolchain):
         ops = artifact.get_ops()
         halves = any(end.get_element_type() == ov.Type.f16 for op in ops for end in op.outputs())
         quantised = any(op.get_type_name() == "FakeQuantize" for op in ops)
-        return Findings(["fp16"] * halves + ["int8"] * quantised)
+        return replace(self._found, precisions=["fp16"] * halves + ["int8"] * quantised)
 
     def examine_loaded(self, loaded: Any, job: Job) -> Findings:
         return Findings(cpu_ops=self._cpu_ops)

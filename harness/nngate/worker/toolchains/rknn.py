@@ -8,7 +8,7 @@ import importlib
 import os
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -18,6 +18,7 @@ from rknn.api import RKNN
 from nngate.worker.adapter import Findings, Job, Toolchain, Unavailable, Unsupported
 from nngate.worker.names import without_zero
 from nngate.worker.rockchip import inferred
+from nngate.worker.toolchains import _rknn_quantiser
 from nngate.worker.values import Value
 
 FACTS = {
@@ -26,6 +27,7 @@ FACTS = {
     "formats": ["onnx", "pb", "tflite", "rknn"],
     "precisions": ["fp16", "int8"],
     "normalises": True,
+    "keeps_quantised": True,
     "preload": True,
     "notice": "rknn-toolkit2 is proprietary: Rockchip's licence covers work with its products only",
     # Its declared dependencies would not resolve, or would bring a 5 GB CUDA build of torch.
@@ -53,6 +55,26 @@ FACTS = {
     "runtime": "rknn_lite",
     "options": {"platform": "rk3588", "config": {}, "cores": "auto"},
     "choices": {"cores": ["auto", "0", "1", "2", "0,1", "0,1,2", "all"]},
+    "quantiser": {
+        "quantized_dtype": ["w8a8", "w8a16", "w16a16i_dfp", "w4a16"],
+        "quantized_algorithm": ["normal", "mmse", "kl_divergence", "gdq"],
+        "quantized_method": [
+            "channel",
+            "layer",
+            "group32",
+            "group64",
+            "group96",
+            "group128",
+            "group160",
+            "group192",
+            "group224",
+            "group256",
+        ],
+        "auto_hybrid": "bool",
+        "auto_hybrid_cos_thresh": "fraction",
+        "auto_hybrid_euc_thresh": "number",
+        "custom_quantize_layers": "names",
+    },
     "unsupported": [
         r"No lowering found for: .*node type = (?P<op>\w+)",
         r"Unsupport onnx (?P<op>opset \d+)",
@@ -75,13 +97,16 @@ _ENDS = ("InputOperator", "OutputOperator")
 @dataclass
 class _Build:
     toolkit: Any
-    layers: list[tuple[str, str, str]]
+    log: str  # The compiler's, with its tables of layers and weights.
+    found: Findings
 
 
 class Adapter(Toolchain):
     def describe(self) -> Mapping[str, str]:
+        self._settings = self.options.get("quantiser", {})
+        self._config = _rknn_quantiser.config(self.options["config"], self._settings)
         try:
-            self._configure(RKNN(), {})
+            self._configure(RKNN(), self._config)
         except RuntimeError as error:
             raise Unavailable(f"its options are refused: {error}") from error
         return {"version": importlib.import_module("importlib.metadata").version("rknn-toolkit2")}
@@ -100,20 +125,33 @@ class Adapter(Toolchain):
                 )
         os.chdir(job.folder)  # RKNN writes intermediate graphs to the working directory.
         toolkit = RKNN(verbose=True)
-        self._configure(toolkit, _normalisation(job))
+        config = self.options["config"] if job.as_given else self._config
+        self._configure(toolkit, {**config, **_normalisation(job)})
         with _checked("loading") as call:
             call.code = _load(toolkit, job)
-        with _checked("build") as call:
-            quantise = self.precision == "int8"
-            call.code = toolkit.build(
-                do_quantization=quantise, dataset=_dataset(job) if quantise else None
-            )
-        layers = _LAYER.findall(call.log)
+        quantise = self.precision == "int8" and not job.as_given
+        found = Findings(scheme=_rknn_quantiser.scheme(config) if quantise else None)
+        if quantise and "custom_quantize_layers" in self._settings:
+            with _checked("hybrid_quantization_step1") as call:
+                call.code = toolkit.hybrid_quantization_step1(_dataset(job))
+            names = self._settings["custom_quantize_layers"]
+            files, found = _rknn_quantiser.keep_in_float(names, _rknn_quantiser.scheme(config))
+            toolkit = RKNN(verbose=True)
+            with _checked("hybrid_quantization_step2") as call:
+                call.code = toolkit.hybrid_quantization_step2(*files)
+        else:
+            # Older releases have no such argument.
+            hybrid = {"auto_hybrid": True} if quantise and self._settings.get("auto_hybrid") else {}
+            with _checked("build") as call:
+                call.code = toolkit.build(
+                    do_quantization=quantise, dataset=_dataset(job) if quantise else None, **hybrid
+                )
+        built = call.log
         with _checked("export_rknn") as call:
             call.code = toolkit.export_rknn(job.artifact(".rknn"))
         if not os.path.isfile(job.artifact(".rknn")):
             raise RuntimeError("export_rknn returned 0, and wrote no file")
-        return _Build(toolkit, layers or _LAYER.findall(call.log))
+        return _Build(toolkit, built if _LAYER.search(built) else call.log, found)
 
     def load(self, artifact: Any, job: Job) -> Any:
         with _checked("init_runtime") as call:
@@ -125,14 +163,20 @@ class Adapter(Toolchain):
 
     def examine_artifact(self, artifact: Any, job: Job) -> Findings:
         if job.format == "rknn":
-            return Findings()
-        if not artifact.layers:
+            unused = self._settings and not job.as_given
+            return Findings(unapplied=["a .rknn is not quantised again"] if unused else None)
+        layers = _LAYER.findall(artifact.log)
+        if not layers:
             raise Unavailable("the compiler's log has no table of layers to tell what runs where")
-        types = {kind for _, kind, _ in artifact.layers}
+        types = {kind for _, kind, _ in layers}
         # RKNN always uses fp16 for floats, so only int8 can be missing.
-        precisions = ["fp16", *["int8"] * ("INT8" in types)]
-        on_cpu = {op for op, _, target in artifact.layers if target == "CPU" and op not in _ENDS}
-        return Findings(precisions, sorted(on_cpu))
+        found: Findings = artifact.found
+        quantised = "INT8" in types
+        if found.scheme and self._settings.get("quantized_dtype", "w8a8") != "w8a8":
+            quantised = f" INT{found.scheme.weight_bits} " in artifact.log  # As the user chose.
+        precisions = ["fp16", *["int8"] * quantised]
+        on_cpu = {op for op, _, target in layers if target == "CPU" and op not in _ENDS}
+        return replace(found, precisions=precisions, cpu_ops=sorted(on_cpu))
 
     def run(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Sequence[Any]:
         with _checked("inference") as call:
@@ -140,12 +184,9 @@ class Adapter(Toolchain):
             call.code = None if outputs is None else 0
         return outputs or []
 
-    def _configure(self, toolkit: Any, more: dict[str, Any]) -> None:
+    def _configure(self, toolkit: Any, config: Mapping[str, Any]) -> None:
         with _checked("config") as call:
-            call.code = toolkit.config(
-                target_platform=self.options["platform"].lower(),
-                **{**self.options["config"], **more},
-            )
+            call.code = toolkit.config(target_platform=self.options["platform"].lower(), **config)
 
 
 @dataclass

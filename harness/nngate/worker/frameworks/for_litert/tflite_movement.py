@@ -104,8 +104,8 @@ def _unique(given: Options, x: Array) -> list[Array]:
 
 
 def _one_hot(given: Options, indices: Array, depth: Array, on: Array, off: Array) -> Array:
-    hot: Array = indices[..., None] == np.arange(depth.item())
-    return np.moveaxis(np.where(hot, on, off), -1, given["axis"])
+    hot = np.moveaxis(indices[..., None] == np.arange(depth.item()), -1, given["axis"])
+    return np.where(hot, on, off)
 
 
 def _set_diagonal(x: Array, diagonal: Array) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from pathlib import Path
 from typing import Any, Iterator
 
 import tensorflow as tf
@@ -13,7 +14,7 @@ from nngate.worker.names import without_zero
 RELEASE = tuple(map(int, re.findall(r"\d+", tf.__version__)[:2]))
 
 
-def write_tflite(job: Job, precision: str, path: str) -> None:
+def converter_for(job: Job, precision: str) -> Any:
     converter = _converter(job)
     if precision != "fp32":
         first = (1, 15) if precision == "fp16" else (1, 14)
@@ -30,9 +31,11 @@ def write_tflite(job: Job, precision: str, path: str) -> None:
         else:
             converter.target_spec.supported_ops = integers_only
         converter.representative_dataset = tf.lite.RepresentativeDataset(lambda: _samples(job))
-    model = converter.convert()
-    with open(path, "wb") as file:
-        file.write(model)
+    return converter
+
+
+def write_tflite(job: Job, precision: str, path: str) -> None:
+    Path(path).write_bytes(converter_for(job, precision).convert())
 
 
 def _converter(job: Job) -> Any:
