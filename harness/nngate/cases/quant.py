@@ -15,6 +15,7 @@ from nngate.errors import unknown
 from nngate.formats.base import Format
 from nngate.formats.registry import FORMATS
 
+SUITE = "quant"
 _TYPES = ("int4", "uint4", "int8", "uint8", "int16", "uint16", "int32", "int64")
 _STORED = ("codes", "rounded", "floats")
 
@@ -43,7 +44,7 @@ def quant_case(
     *results: Any,
     format: str,
     opset: int | None = None,
-    suite: str = "quant",
+    suite: str = SUITE,
     tier: str = "smoke",
     tolerances: Sequence[Tolerance] = (),
 ) -> None:

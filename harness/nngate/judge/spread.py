@@ -70,13 +70,14 @@ class Exact:
         one, peak = float(stepped or np.any(self.floor)), float(np.abs(moves).max())
         most = one * (1 + any(map(np.any, theirs))) + _UNSEEN * max(peak - stepped, 0)
         size, name = float(np.abs(whole).max()), "steps" if stepped else "times fp32's bound"
+        name = name if one else "units"
         unmatched = odd & ~((got == self.runs) | (np.isnan(got) & np.isnan(self.runs))).any(0)
         sign = np.sign(np.where(odd, 0, exact - np.median(np.nan_to_num(exact))))
         checks = [
             Check(2.0 * unmatched.any(), unmatched, "NaN and infinity go by position"),
             Check(_share(size, most), np.abs(whole) > most, f"allowed: {most:.3g} {name}"),
             *self._means(_beyond(whole, moves), theirs, sign, most, name),
-            *(_off_grid((error - whole) * weight) for weight in (1, sign)),
+            *(_off_grid((error - whole) * weight, self.floor / unit) for weight in (1, sign)),
         ]
         found = f"{size:.3g} of {most:.3g} {name}, and a mean of {error.mean():+.2g}"
         figures = {"steps": size, "limit_steps": most, "mean_steps": float(abs(error.mean()))}
@@ -183,8 +184,10 @@ def _beyond(error: Array, runs: Array) -> Array:
     return np.asarray(error - np.clip(error, runs.min(0), runs.max(0)))
 
 
-def _off_grid(residue: Array) -> Check:
-    allowed = _OFF_GRID * residue.size + _SIGMAS * sqrt(np.sum(residue**2))
+def _off_grid(residue: Array, floor: Array) -> Check:
+    allowed = max(_OFF_GRID, float(np.mean(floor))) * residue.size + _SIGMAS * sqrt(
+        np.sum(residue**2)
+    )
     words = f"its values lie between the output's steps, by {abs(residue.mean()):.2g} in the mean"
     return Check(float(abs(residue.sum()) / allowed), residue != 0, words)
 

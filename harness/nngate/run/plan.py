@@ -6,6 +6,7 @@ from functools import cache, partial
 from itertools import chain
 
 from nngate.cache import digest
+from nngate.cases import quant
 from nngate.cases.case import (
     Case,
     RecordedCase,
@@ -34,9 +35,9 @@ class Planner:
         request = self._selection.request
         self.matrix = matrix.resolve(project, request)
         self._project, self._request, self._kinds = project, request, Kinds(project, resources)
-        catalogue = load_cases(project, self._selection.may_take)
+        catalogue = load_cases(project, self._may_take)
         self._declared, self._ids = catalogue.cases, {name.lower(): name for name in catalogue.ids}
-        self._cells_for = cache(lambda source: matrix.resolve(project, request, source).cells)
+        self._matrix_for = cache(partial(matrix.resolve, project, request))
         self._passed_over = catalogue.remarks
         self._listed: dict[tuple[str, str], set[str]] = {}
         self._tests: dict[str, list[Test]] = {}
@@ -107,6 +108,18 @@ class Planner:
             ),
         ]
 
+    def _is_on_request(self, suite: str) -> bool:
+        """Whether it runs only in the rows whose `smoke` lists it.
+
+        That holds for `quant` unless it is named, so that no gate grows without its owner's word.
+        """
+        return suite == quant.SUITE and suite not in self._selection.named
+
+    def _may_take(self, case: str) -> bool:
+        suite = case.partition("/")[0]
+        unwanted = self._is_on_request(suite) and suite not in chain(*self.matrix.smoke.values())
+        return not unwanted and self._selection.may_take(case)
+
     def _timed(self) -> Iterator[Test]:
         for suite in self._selection.timed_suites:
             for test in self._multiply(suite, timed=True):
@@ -133,12 +146,14 @@ class Planner:
         asked = {split_label(text)[0] for text in self._request.framework}
         if asked and source.framework not in asked:
             return []
+        on_request = self._is_on_request(case.suite)
         try:
-            cells = self._cells_for(source)
+            own = self._matrix_for(source)
         except matrix.NothingFits as error:
-            if self._selected(case, self.matrix.cells[0], timed):
+            if not on_request and self._selected(case, self.matrix.cells[0], timed):
                 self._leave_out(case, f"fit no toolchain: {error}")
             return []
+        cells = [c for c in own.cells if not on_request or case.suite in own.smoke.get(c, ())]
         kind, tests = self._kinds.of(case), []
         for cell in (cell for cell in cells if self._selected(case, cell, timed)):
             if kind.fits(case, cell):

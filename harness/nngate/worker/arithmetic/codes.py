@@ -20,6 +20,7 @@ class Unrounded:
     scale: Array
     zero: Array
     dtype: Any
+    slack: Any = 0.0  # In steps: the error of fixed-point code that the format's kernels have.
 
     def codes(self, whole_steps: Array) -> Array:
         clipped = np.clip(

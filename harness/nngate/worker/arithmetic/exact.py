@@ -17,8 +17,7 @@ from nngate.worker.values import Array
 
 # In steps: how near a tie a computed value must be for either side to be right.
 _NEAR = 1 / 16
-_MULTIPLIER = 2.0**-15  # The relative error of a multiplier of 16 bits,
-_DIVISION = 2.0**-21  # and that of a division in float32, however it is spelt.
+_MULTIPLIER = 2.0**-15  # The relative error of a multiplier of 16 bits.
 _TWICE_ROUNDED = 1 / 4
 _KEEPS_UNIT = (roles.MOVE, roles.CLAMP, roles.MEAN, roles.FOLDED)
 
@@ -68,7 +67,7 @@ class Sound(Exact):
         values = super().read(node, values)
         if node.role == roles.MOVE and self._copied.issuperset(filter(None, node.inputs)):
             self._copied.update(node.outputs)
-        if node.role == roles.PRODUCT and self._only_weights_are_quantised(node):
+        if node.role in (roles.PRODUCT, roles.RECURRENT) and self._only_weights_are_quantised(node):
             values[0] = self._quantised_on_the_fly(node, values[0])
         if self._half and node.inputs and node.inputs[0] in self._graph.inputs:
             values[0] = self._narrowed(node.inputs[0], values[0])
@@ -85,10 +84,9 @@ class Sound(Exact):
 
     def _whole(self, node: Node, value: Unrounded) -> Array:
         steps, source = value.steps, node.inputs[0]
-        if source in self._copied:
-            inward = outward = np.abs(steps) * _DIVISION
-        else:
-            inward = _NEAR + node.slack + np.abs(steps) * _MULTIPLIER
+        inward = outward = np.abs(steps) * _MULTIPLIER
+        if source not in self._copied:
+            inward = inward + _NEAR + value.slack
             # Rounding twice, as gemmlowp does, carries a value away from zero.
             twice = np.minimum(self._units.get(source, 0.0) / np.abs(value.scale), _TWICE_ROUNDED)
             outward = np.maximum(inward, twice)
@@ -104,8 +102,9 @@ class Sound(Exact):
         return bool(self.steps.get(weights, 0) and not self.steps.get(data, 0))
 
     def _quantised_on_the_fly(self, node: Node, x: Array) -> Array:
-        """Runtimes may round the other side to int8: a row, or a picture, at a time."""
-        axes = tuple(range(1, x.ndim)) if x.ndim == 4 else -1
+        """Runtimes may round the other side to int8: a row, a picture or a sequence at a time."""
+        first = 0 if node.role == roles.RECURRENT else 1 if x.ndim == 4 else x.ndim - 1
+        axes = tuple(range(first, x.ndim))
         peak = np.abs(x).max(axes, keepdims=True, initial=0) * self._random.uniform(1, 1.05)
         scale = spread(np.where(peak > 0, peak / 127, 1), x.shape, -1)
         return np.asarray(np.rint(x / scale) * scale, x.dtype)

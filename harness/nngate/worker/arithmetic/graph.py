@@ -13,6 +13,7 @@ from nngate.worker.values import Array
 
 # The roles of nodes. Rounding treats each in its own way. Most nodes have none.
 PRODUCT = "product"  # Sums the products of its first two inputs, and may add a bias.
+RECURRENT = "recurrent"  # A layer such as an LSTM. Its second input is its weights.
 MOVE = "move"  # Copies or picks values.
 CLAMP = "clamp"
 MEAN = "mean"  # Sums its first input, and may divide the sum.
@@ -37,7 +38,6 @@ class Node:
     operands: int | None = None  # How many leading inputs are data, and not settings. None: all.
     channel_axis: int = 0  # Of a product's weights: the axis of the output's channels.
     gain: Array | None = None  # Of a product: what the next node multiplies each channel by.
-    slack: float = 0.0  # Of a quantisation: the error, in steps, of fixed-point code before it.
 
 
 @dataclass

@@ -5,6 +5,7 @@ An integer operator becomes three steps: dequantise, compute on real numbers, qu
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, Callable, Sequence
 
@@ -17,7 +18,7 @@ from nngate.worker.frameworks.for_litert import tflite_arithmetic as arithmetic
 from nngate.worker.frameworks.for_litert import tflite_file as file
 from nngate.worker.frameworks.for_litert import tflite_movement as movement
 from nngate.worker.frameworks.for_litert.tflite_recurrent import UNROLLED
-from nngate.worker.frameworks.for_litert.tflite_slack import slack_of
+from nngate.worker.frameworks.for_litert.tflite_slack import Kernel, slack_of
 from nngate.worker.values import Array
 
 _KERNELS = {**arithmetic.KERNELS, **movement.KERNELS}
@@ -72,10 +73,7 @@ class _Loader:
         self.inputs = [self._real(n, str(n)) if n >= 0 else "" for n in self._numbers]
         results = UNROLLED[op](self) if op in UNROLLED else self._computed(len(operator.outputs))
         for number, result in zip(operator.outputs, results):
-            slack = slack_of(
-                op, self.options, self._tensors[self._numbers[0]], self._tensors[number]
-            )
-            self._store(number, result, str(number), slack)
+            self._store(number, result, str(number), self._slack(number))
 
     def shape(self, position: int) -> tuple[int, ...]:
         return file.shape_of(self._tensors[self._numbers[position]])
@@ -85,7 +83,7 @@ class _Loader:
 
     def stored_as(self, position: int, name: str) -> str:
         number, whole = self._numbers[position], f"t{len(self.nodes)}"
-        self._store(number, name, whole, 0.0)
+        self._store(number, name, whole)
         return self._real(number, whole)
 
     def _computed(self, count: int) -> Sequence[str]:
@@ -107,15 +105,30 @@ class _Loader:
         inputs = (name, f"{number}/scale", f"{number}/zero")
         return self.add(partial(codes.dequantise, axis=how[2]), *inputs, role=roles.DEQUANTISE)
 
-    def _store(self, number: int, real: str, name: str, slack: float) -> None:
+    def _store(self, number: int, real: str, name: str, slack: str = "") -> None:
         tensor = self._tensors[number]
         how, dtype = file.parameters(tensor), file.TYPES[tensor.type]
         if not how:
             self._node(lambda x: x, [real], [name], roles.MOVE)
             return
-        inputs = (real, f"{number}/scale", f"{number}/zero")
-        quantise = partial(codes.quantise, dtype=dtype, axis=how[2])
-        self._node(quantise, inputs, [name], roles.QUANTISE).slack = slack
+
+        def quantise(x: Array, scale: Array, zero: Array, slack: Any = 0.0) -> codes.Unrounded:
+            return replace(codes.quantise(x, scale, zero, dtype, how[2]), slack=slack)
+
+        inputs = [real, f"{number}/scale", f"{number}/zero", *filter(None, [slack])]
+        self._node(quantise, inputs, [name], roles.QUANTISE)
+
+    def _slack(self, output: int) -> str:
+        """The name of a tensor with the error of the operator's fixed-point code, if it has any."""
+        first, last = (self._tensors[number] for number in (self._numbers[0], output))
+        before, after = file.parameters(first), file.parameters(last)
+        slack = slack_of(self._op, file.TYPES[last.type])
+        if not (slack and before and after):
+            return ""
+        compute = partial(_KERNELS[self._op], self.options)
+        steps = float(before[0].min()), float(after[0].min())
+        kernel = Kernel(compute, *steps, int(after[1][0]), file.TYPES[last.type])
+        return self.add(partial(slack, kernel), self.inputs[0])
 
     def _node(
         self, compute: Callable[..., Any], inputs: Sequence[str], outputs: Sequence[str], role: str

@@ -27,6 +27,7 @@ _MOVES = (
 )
 _ROLES = {
     **dict.fromkeys(("Conv", "ConvTranspose", "MatMul", "Gemm"), roles.PRODUCT),
+    **dict.fromkeys(("LSTM", "GRU", "RNN"), roles.RECURRENT),
     **dict.fromkeys((*_MOVES, *_JOINS), roles.MOVE),
     **dict.fromkeys(("Relu", "Clip"), roles.CLAMP),
     **dict.fromkeys(("AveragePool", "GlobalAveragePool", "ReduceMean", "ReduceSum"), roles.MEAN),
@@ -127,6 +128,8 @@ def _nodes(proto: Any, opsets: Mapping[str, int]) -> Iterator[Node]:
     elif op == "MatMulNBits":
         yield node("DequantizeLinear", inputs[1:5], [inner], onnx_kernels.block_weights)
         yield node("MatMul", [inputs[0], inner, *inputs[5:]], outputs, _product_and_bias)
+    elif op == "Attention" and proto.domain == onnx_lower.MICROSOFT:
+        yield node(op, inputs, outputs, onnx_kernels.self_attention)
     elif op == "GatherBlockQuantized":
         yield node("DequantizeLinear", [inputs[0], *inputs[2:]], [inner], onnx_kernels.block_table)
         yield node("Gather", [inner, inputs[1]], outputs, _gather)

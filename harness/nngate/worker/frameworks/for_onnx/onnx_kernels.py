@@ -108,6 +108,26 @@ def block_table(given: Attributes, table: Array, scales: Array, zeros: Any = Non
     return codes.dequantise(table, scales, zeros, axis, block)
 
 
+def self_attention(
+    given: Attributes, x: Array, w: Array, bias: Array, mask: Array | None = None, *rest: Any
+) -> Array:
+    """onnxruntime's own Attention. Its mask is the length of each row, or a flag for each place."""
+    batch, length, _ = x.shape
+    plain_mask = mask is None or mask.shape in ((batch,), (batch, length))
+    if rest or not plain_mask or given.get("do_rotary") or "qkv_hidden_sizes" in given:
+        raise Gap("it has an Attention with a past, a rotation or an unusual mask")
+    heads = (x @ w + bias).reshape(batch, length, 3, given["num_heads"], -1)
+    q, k, v = heads.transpose(2, 0, 3, 1, 4)
+    scores = q @ k.swapaxes(-1, -2) * (given.get("scale") or q.shape[-1] ** -0.5)
+    if mask is not None:
+        seen = mask if mask.ndim == 2 else np.arange(length) < mask[:, None]
+        scores = scores + (seen == 0)[:, None, None] * given.get("mask_filter_value", -10000.0)
+    if given.get("unidirectional"):
+        scores = np.where(np.tri(length, dtype=bool), scores, -np.inf)
+    shares = np.exp(scores - scores.max(-1, keepdims=True))
+    return (shares / shares.sum(-1, keepdims=True) @ v).swapaxes(1, 2).reshape(batch, length, -1)
+
+
 # Each takes the node's attributes, then its inputs, and has one output.
 KERNELS: dict[str, Callable[..., Any]] = {
     "Conv": _conv,

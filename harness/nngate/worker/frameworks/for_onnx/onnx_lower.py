@@ -20,10 +20,11 @@ class _Speller:
         self.node = node
         self.nodes: list[Any] = []
         self.inputs = [*node.input, *[""] * 18]
+        self._stem: str = next(filter(None, node.output))
         self.attributes = {a.name: helper.get_attribute_value(a) for a in node.attribute}
 
     def add(self, op: str, *inputs: str, domain: str = "", **attributes: Any) -> str:
-        name = f"{self.node.output[0]}/{len(self.nodes)}"
+        name = f"{self._stem}/{len(self.nodes)}"
         given = list(inputs)
         while given and not given[-1]:
             given.pop()
@@ -56,6 +57,11 @@ class _Speller:
             return self.real(codes, self.constant(1))
         ones = self.add("ConstantOfShape", self.add("Shape", zero), value=_ONE)
         return self.real(codes, ones, zero, axis)
+
+    def with_every_output(self) -> str:
+        """Let the last node give all the outputs."""
+        self.nodes[-1].output.extend(self.node.output[1:])
+        return str(self.nodes[-1].output[0])
 
     def biased(self, y: str, bias: str) -> str:
         return self.add("Add", y, bias) if bias else y
@@ -149,6 +155,39 @@ def _max_pool(s: _Speller) -> str:
     return s.channels_first(s.inputs[0], lambda x: s.add("MaxPool", x, **s.attributes))
 
 
+def _attention(s: _Speller) -> str:
+    x, w, bias, x_scale, w_scale, mask, x_zero, w_zero, past = s.inputs[:9]
+    reals = s.real(x, x_scale, x_zero), s.real(w, w_scale, w_zero, -1)
+    s.add("Attention", *reals, bias, mask, past, domain=MICROSOFT, **s.attributes)
+    return s.with_every_output()
+
+
+def _lstm(s: _Speller) -> str:
+    def weights(codes: str, scale: str, zero: str) -> str:
+        # It has one scale for each direction, or one for each direction and column.
+        shape = s.add("Concat", s.add("Shape", codes, end=1), s.constant([-1, 1], "int64"), axis=0)
+        scale, zero = (s.add("Reshape", part, shape) for part in (scale, zero))
+        return s.real(s.add("Transpose", codes, perm=[0, 2, 1]), scale, zero)
+
+    w, r = (weights(s.inputs[1 + n], *s.inputs[8 + 2 * n : 10 + 2 * n]) for n in range(2))
+    s.add("LSTM", s.inputs[0], w, r, *s.inputs[3:8], **s.attributes)
+    return s.with_every_output()
+
+
+def _embeddings(s: _Speller) -> str:
+    words, places, segments, gain, offset = (
+        s.inputs[n] and s.real(s.inputs[n], s.inputs[n + 6], s.inputs[n + 11]) for n in range(2, 7)
+    )
+    ids, mask = s.inputs[0], s.inputs[7]
+    y = s.add("Slice", places, s.constant([0], "int64"), s.add("Shape", ids, start=1))
+    y = s.add("Add", s.add("Gather", words, ids), y)
+    y = s.biased(y, segments and s.add("Gather", segments, s.inputs[1]))
+    flags = mask or s.add("Sub", ids, ids)
+    s.add("ReduceSum", flags, s.constant([1], "int64"), keepdims=0)
+    s.nodes[-1].output[0] = s.node.output[1]
+    return s.add("LayerNormalization", y, gain, offset, epsilon=s.attributes.get("epsilon", 1e-12))
+
+
 _SPELLINGS = {
     "QLinearConv": _conv,
     "QLinearMatMul": _matmul,
@@ -167,6 +206,9 @@ _SPELLINGS = {
     "QLinearConcat": _concat,
     "QLinearWhere": _where,
     "NhwcMaxPool": _max_pool,
+    "QAttention": _attention,
+    "QEmbedLayerNormalization": _embeddings,
+    "DynamicQuantizeLSTM": _lstm,
 }
 
 
