@@ -3,7 +3,8 @@
     python benchmarks/model_faults.py [PRECISION...]
 
 nngate converts each model with onnxruntime. In that artifact each convolution's weights are broken
-in turn, and the outputs go to the gate's own judge. In int8, 20 seeded layers are zeroed.
+in turn, and the outputs go to the gate's own judge. In fp16 and int8, 20 seeded layers are broken,
+and the figure in brackets is what the flat row would catch without the control.
 """
 
 import os
@@ -15,21 +16,17 @@ import numpy as np
 
 from nngate.config.project import Project
 from nngate.config.request import Request
-from nngate.judge.bounds import bounds_for
-from nngate.judge.signature import MARGIN_DB
 from nngate.report.terminal import table
 from nngate.resources import Resources
-from nngate.resources.workers import REFERENCE_LIMITS
 from nngate.run.executor import Executor
 from nngate.run.plan import Planner
-from nngate.runners.adapter import AdapterRunner
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnx
 import onnxruntime
 
-KINDS = ("zeroed", "flipped", "one channel dropped", "zeroed, with a baseline")
-INT8_LAYERS = 20
+KINDS = ("zeroed", "flipped", "one channel dropped")
+LAYERS = 20
 
 
 def faults(kernel, random):
@@ -52,63 +49,61 @@ def opened(path):
         onnx.helper.make_tensor_value_info(t.name, t.data_type, t.dims) for t in tensors
     )
     onnxruntime.set_default_logger_severity(3)
-    session = onnxruntime.InferenceSession(model.SerializeToString())
+    options = onnxruntime.SessionOptions()
+    # Unfused, its int8 is sound on any CPU.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     return session, {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in tensors}
 
 
-def measure(resources, project, test):
+def measure(executor, test):
     """How many were planted and caught, by kind, and what the unbroken artifact scores."""
-    case, precision = test.case, test.cell.precision
-    trial, judge = Executor(project, Request(), resources).trial(
-        test, resources.scratch.new_folder()
-    )
-    with resources.scratch.folder() as folder:
-        AdapterRunner(resources.workers, test.cell.toolchain, precision, REFERENCE_LIMITS).attempt(
-            trial, folder
-        )
+    precision = test.cell.precision
+    trial, judge = executor.trial(test, executor.scratch.new_folder())
+    with executor.scratch.folder() as folder:
+        attempt = executor.runner(test.cell).attempt(trial, folder)
         session, kernels = opened(
             trial.model.path if precision == "fp32" else folder / "artifact.onnx"
         )
-    own = [each for each in case.tolerances if each.applies(case.id, "onnxruntime", precision)]
-    bounds = bounds_for(precision, trial, own)
+    limits = {"caught": executor.limited(test, trial, attempt)}
+    if precision != "fp32":
+        limits["flat"] = executor.bounds(test, trial)
 
-    def judged(weights):
-        return judge([session.run(None, {**trial.samples[0].inputs, **weights})], bounds)
+    def outputs(weights):
+        return [session.run(None, {**trial.samples[0].inputs, **weights})]
 
-    sound, random = judged({}), np.random.RandomState(0)
+    sound, random = judge(outputs({}), limits["caught"]), np.random.RandomState(0)
     assert sound.status == "pass", sound.detail
-    planted, caught = Counter(), Counter()
-    if precision == "int8":
-        for name in random.choice(sorted(kernels), INT8_LAYERS, replace=False):
-            outcome = judged({name: np.zeros_like(kernels[name])})
-            failed = outcome.status != "pass"
-            noisier = failed or outcome.metrics["snr_db"] < sound.metrics["snr_db"] - MARGIN_DB
-            planted.update([KINDS[0], KINDS[3]])
-            caught.update({KINDS[0]: failed, KINDS[3]: noisier})
-        return planted, caught, f"{sound.metrics['snr_db']:.1f} dB"
-    for name, kernel in kernels.items():
-        for kind, broken in faults(kernel, random):
-            planted[kind] += 1
-            caught[kind] += judged({name: broken}).status != "pass"
-    return planted, caught, f"{sound.metrics['tolerance_used']:.0%} of the allowance"
+    counts = Counter()
+    for name in kernels if precision == "fp32" else random.choice(sorted(kernels), LAYERS, False):
+        for kind, broken in faults(kernels[name], random):
+            answer = outputs({name: broken})
+            counts[kind, "planted"] += 1
+            for limit, bounds in limits.items():
+                counts[kind, limit] += judge(answer, bounds).status == "mismatch"
+    return counts, f"{sound.metrics['tolerance_used']:.0%} of the allowance"
 
 
 def main(precisions):
     project = Project.find(Path(__file__).parent)
     request = Request(("models",), toolchain=("onnxruntime",), precision=precisions)
-    rows, totals = [["model", *KINDS, "unbroken"]], defaultdict(lambda: (Counter(), Counter()))
+    rows, totals = [["model", *KINDS, "unbroken"]], defaultdict(Counter)
     with Resources() as resources:
+        executor = Executor(project, request, resources)
         for test in Planner(project, request, resources).tests("models"):
-            *counts, noise = measure(resources, project, test)
-            rows.append([f"{test.case.id} {test.cell.precision}", *shares(*counts), noise])
-            for total, count in zip(totals[test.cell.precision], counts, strict=True):
-                total.update(count)
-    rows += ([f"all {precision}", *shares(*counts), ""] for precision, counts in totals.items())
+            counts, noise = measure(executor, test)
+            rows.append([f"{test.case.id} {test.cell.precision}", *shares(counts), noise])
+            totals[test.cell.precision].update(counts)
+    rows += ([f"all {precision}", *shares(counts), ""] for precision, counts in totals.items())
     print(*table(rows), sep="\n")
 
 
-def shares(planted, caught):
-    return [f"{caught[kind]} of {planted[kind]}" if planted[kind] else "" for kind in KINDS]
+def shares(counts):
+    return [
+        f"{counts[kind, 'caught']} of {counts[kind, 'planted']}"
+        + f" ({counts[kind, 'flat']})" * ((kind, "flat") in counts)
+        for kind in KINDS
+    ]
 
 
 if __name__ == "__main__":

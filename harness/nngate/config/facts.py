@@ -77,6 +77,7 @@ class Facts(Table):
     preload: bool = False
     no_deps: bool = False
     notice: str = ""
+    without_vnni: str = ""
     pins: tuple[Pin, ...] = ()
     options: dict[str, Any] = Field(default_factory=dict)
     choices: dict[str, tuple[str, ...]] = Field(default_factory=dict)

@@ -19,7 +19,7 @@ from nngate.worker.values import type_name
 
 _CONTROLS = 4
 # How many times the control's error a toolchain may have. docs/tolerances.md has the reasons.
-_MARGIN_INT8, _MARGIN_HALF = sqrt(2), 8.0
+_MARGIN_INT8, _MARGIN_HALF, _MARGIN_HALF_SHALLOW = sqrt(2), 4.0, 8.0
 _HALF_ULP = {"float16": 2.0**-11, "bfloat16": 2.0**-8}
 _COARSEST = Scheme(activations="symmetric", per_channel=False)
 _STATE_IT = "state the toolchain's `scheme` in nngate.toml"
@@ -133,7 +133,9 @@ class ControlLimits(Limits):
 
     @property
     def _margin(self) -> float:
-        return _MARGIN_INT8 if isinstance(self.how, Scheme) else _MARGIN_HALF
+        if isinstance(self.how, Scheme):
+            return _MARGIN_INT8
+        return _MARGIN_HALF if self._trial.deep else _MARGIN_HALF_SHALLOW
 
     def _source(self, how: Scheme | str) -> str:
         if not isinstance(how, Scheme):

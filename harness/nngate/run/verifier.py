@@ -149,7 +149,7 @@ class Verifier:
         notes = [*trial.notes]
         if unexpected(settled.verdict) and not (outcome.timing and outcome.timing.against):
             settled = repeated(settled, runner, attempted, entry)
-            notes += settled.notes
+            notes += (*settled.notes, *_saturation_notes(test.cell, trial, outcome, found["cpu"]))
             if baseline:
                 notes += _baseline_notes(baseline, key, trial.definition)
         outcome, attempt, verdict = settled.outcome, settled.attempt, settled.verdict
@@ -233,6 +233,14 @@ class Verifier:
             **vars(outcome),
             **{**planned, **found},
         )
+
+
+def _saturation_notes(cell: Cell, trial: Trial, outcome: Outcome, kind: str | None) -> list[str]:
+    remedy, integers = cell.toolchain.facts.without_vnni, cell.precision == "int8"
+    wrong = outcome.status is Status.MISMATCH and (integers or trial.model.quantised)
+    if not (wrong and remedy and kind == cpu.NO_VNNI):
+        return []
+    return [f"this CPU has no VNNI, so sums of 8-bit products may saturate. To tell, try {remedy}"]
 
 
 def _baseline_notes(baseline: Baseline, key: Key, definition: str) -> list[str]:

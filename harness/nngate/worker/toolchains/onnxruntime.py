@@ -26,6 +26,7 @@ FACTS = {
     "precisions": ["fp32", "fp16", "int8"],
     "keeps_quantised": True,
     "preload": True,
+    "without_vnni": 'the option session_config = { "session.x64quantprecision" = 1 }',
     "pins": [
         {"versions": "<1.19", "install": ["numpy<2"]},
         {"versions": "<1.17", "python": "<3.12"},

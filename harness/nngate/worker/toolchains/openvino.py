@@ -30,6 +30,7 @@ FACTS = {
         {"precisions": ["int8"], "versions": ">=2026", "install": ["nncf==3.4.0"]},
         {"precisions": ["int8"], "install": ["nncf"]},
     ],
+    "without_vnni": 'weights of 7 bits, as from overflow_fix = "enable" in the quantiser',
     "options": {"device": "CPU", "config": {}, "threads": 0, "custom_ops": []},
     "quantiser": {
         "preset": ["performance", "mixed"],
