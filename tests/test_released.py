@@ -35,6 +35,12 @@ def verdicts(results):
     return {result["id"]: [result[name] for name in fields] for result in results}
 
 
+def corrected(results):
+    """Acme adds 0.01 to this quantised model's output. The release passed that: a false green."""
+    now = {"status": "mismatch", "stage": "compare", "verdict": "regression"}
+    return [result | now if result["case"] == "models/quantised" else result for result in results]
+
+
 def takes_every_call_of(now, then):
     """The old parameters keep their names, places and defaults, and no new one is required."""
     by_name = {name: (kind, optional) for name, kind, optional in now}
@@ -59,8 +65,10 @@ def test_every_public_name_command_and_flag_is_still_there(project):
 
 def test_a_stored_project_gives_the_same_ids_definitions_and_verdicts(stored):
     run = stored.nngate("run", *SELECTION, "--strict", "--no-backtrace")
-    assert verdicts(run.results) == verdicts(lines_of(STORED / "runs/whole"))
-    assert run.code == 0
+    assert verdicts(run.results) == verdicts(corrected(lines_of(STORED / "runs/whole")))
+    assert [r["case"] for r in run.results if r["verdict"] not in ("ok", "known")] == [
+        "models/quantised"
+    ]
 
 
 @pytest.mark.parametrize("root", [STORED, BUILT_IN], ids=["stored", "built-in"])
@@ -91,14 +99,18 @@ def test_stored_runs_are_merged_compared_and_accepted(stored):
 
     shutil.rmtree(stored.root / "golden/baselines")
     assert stored.nngate("accept", "runs/whole").code == 0
-    assert stored.nngate("run", *SELECTION, "--strict", "--no-backtrace").code == 0
-    assert "no change" in stored.nngate("diff", "runs/whole", "nngate-results").stdout
+    run = stored.nngate("run", *SELECTION, "--strict", "--no-backtrace")
+    assert [r["case"] for r in run.results if r["verdict"] not in ("ok", "known")] == [
+        "models/quantised"
+    ]
+    assert ": 1 regression\n" in stored.nngate("diff", "runs/whole", "nngate-results").stdout
 
 
 def test_a_shard_holds_the_tests_that_it_held(stored):
     run = stored.nngate("run", *SELECTION, "--shard=1/2", "--no-backtrace")
-    assert verdicts(run.results) == verdicts(lines_of(STORED / "runs/shard-1"))
-    assert stored.nngate("report", "nngate-results", "runs/shard-2").code == 0
+    assert verdicts(run.results) == verdicts(corrected(lines_of(STORED / "runs/shard-1")))
+    merged = stored.finish(stored.start("report", "nngate-results", "runs/shard-2", "--out=m"), "m")
+    assert (len(merged.results), merged.code) == (len(lines_of(STORED / "runs/whole")), 1)
 
 
 def test_a_stored_budget_holds_on_its_kind_of_machine(stored):

@@ -49,7 +49,8 @@ def test_a_gap_of_onnxs_evaluator_is_not_the_users_problem(project, wrong):
     run = project.nngate("check", *models, "--toolchain=onnxruntime", WRONG)
 
     assert run.column("status") == ["pass", "mismatch"] * len(texts)
-    assert all("reference evaluator" in text for text in run.column("reference"))
+    assert set(run.column("reference")[:8]) == {"the graph's exact result"}
+    assert all("reference evaluator" in text for text in run.column("reference")[8:])
 
 
 def contrib(project, operator):

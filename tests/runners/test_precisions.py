@@ -41,6 +41,7 @@ def test_int8_leaves_out_the_node_cases_that_mean_nothing_in_it(project):
 
 
 def test_a_release_that_loses_several_db_is_a_regression_that_needs_a_reason(project):
+    project.settings(FAULTY, "[[tolerance]]\nsnr_db = 12\nreason = 'an override is final'")
     data = project.data(expected={"y": np.maximum(X, 0) - X})
     check = ["check", project.model("test_q", QUANTISED), *data, "--toolchain=faulty"]
     first = project.nngate(*check, faults={"q": "shift=0.1"})
@@ -73,7 +74,8 @@ def test_the_users_calibration_data_reaches_the_quantiser(project):
 
     assert project.nngate(*check).only["status"] == "pass"
     run = project.nngate(*check, "--toolchain=v", "--calibration=narrow.npy")
-    assert run.on("onnxruntime")["status"] == "mismatch"
+    assert run.on("onnxruntime")["status"] == "lost"
+    assert "does not survive int8 with this calibration data" in run.on("onnxruntime")["detail"]
     np.testing.assert_array_equal(np.load(project.root / "seen/1/0.npy"), -X / 10)
 
 

@@ -114,12 +114,12 @@ class Sample:
     inputs: Tensors
     expected: Tensors = field(default_factory=dict)
     name: str = ""  # Tells it from the trial's other samples.
+    extra: bool = False  # Whether it is judged only if the samples before it are right.
 
     def in_order_of(self, model: Model) -> "Sample":
         outputs = [port for port in model.outputs if port.name in self.expected]
-        return Sample(
-            _reordered(self.inputs, model.inputs), _reordered(self.expected, outputs), self.name
-        )
+        inputs = _reordered(self.inputs, model.inputs)
+        return replace(self, inputs=inputs, expected=_reordered(self.expected, outputs))
 
     def label(self, output: str) -> str:
         return f"{output} for {self.name}" if self.name else output
@@ -157,7 +157,7 @@ class Trial:
     def expecting(self, outputs: Sequence[Tensors]) -> "Trial":
         """A copy of the trial, with these expected outputs for each sample."""
         pairs = zip(self.samples, outputs, strict=True)
-        samples = (Sample(s.inputs, each, s.name).in_order_of(self.model) for s, each in pairs)
+        samples = (replace(s, expected=each).in_order_of(self.model) for s, each in pairs)
         return replace(self, samples=tuple(samples))
 
     def shape_fed(self, name: str) -> Sequence[int | None] | None:

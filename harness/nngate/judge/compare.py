@@ -35,11 +35,17 @@ def compare_trial(trial: Trial, actual: Outputs, bounds: Bounds) -> Outcome:
     model = trial.model
 
     def findings() -> Iterator[Finding]:
+        extra = {s.label(port.name) for s in trial.samples if s.extra for port in model.outputs}
+        wrong = False
         for (name, port, want), got in zip(trial.expected(), chain(*actual), strict=True):
+            if wrong and name in extra:
+                return
             own = bounds.unrounded if port.unrounded and bounds.unrounded else bounds
             refine = bounds.refine and bounds.refine(name)
             rule = _Rule(own, model.random.get(port.name), port.quantisation, port.step, refine)
-            yield from _value(name, want, got, rule)
+            for finding in _value(name, want, got, rule):
+                wrong = wrong or bool(finding.fault and name not in extra)
+                yield finding
 
     each, counts = len(model.outputs), list(map(len, actual))
     if sum(counts) == each * len(trial.samples) and (odd := set(counts) - {each}):

@@ -63,7 +63,8 @@ class ControlLimits(Limits):
 
     def _ruined(self, sample: Sample, found: Finding, flat: Finding) -> Finding:
         nodes = ", ".join(self._runs.weakest_nodes(sample.inputs, self.how))
-        why = f"the model does not survive {self._name}, even in an ideal control"
+        data = " with this calibration data" * isinstance(self.how, Scheme)
+        why = f"the model does not survive {self._name}{data}, even in an ideal control"
         why += f"; the layers at fault: {nodes}" * bool(nodes)
         if flat.fault:
             return replace(

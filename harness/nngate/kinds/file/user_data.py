@@ -122,7 +122,10 @@ class UserData:
         return map(Sample, inputs, outputs, map(readable, names))
 
     def _more_seeded(self) -> Iterator[Sample]:
-        """Samples that use the inputs' ranges, and give enough values to show a mean error."""
+        """Samples that use the inputs' ranges, and give enough values to show a mean error.
+
+        They are extra, so that a known failure of the first sample is still the same failure.
+        """
         sizes = [
             math.prod(s for s in p.shape or () if isinstance(s, int)) for p in self.model.outputs
         ]
@@ -130,7 +133,9 @@ class UserData:
         for number in range(1, 1 + max(count, any(port.span for port in self._ports))):
             inputs = userdata.seeded(self._ports, self.case.file.path, [], number)
             self.reordered.append({})
-            yield Sample(self._spool.named(inputs), self.reordered[-1], f"seed {number + 1}")
+            yield Sample(
+                self._spool.named(inputs), self.reordered[-1], f"seed {number + 1}", extra=True
+            )
 
     def _calibration(self, source: Path) -> list[Tensors]:
         if found := pictures.found_in(source, self.notes):
