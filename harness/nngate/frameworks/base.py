@@ -123,7 +123,9 @@ class Framework(Reader):
         key = cache.digest(case.definition, self.tool.label, code)
         folder = cache.folder("models", f"{key}-{case.id}", fill)
         info, inputs = wire.decode((folder / "case.bin").read_bytes())
-        return Model.from_info(info | {"path": folder / Path(info["path"]).name}), inputs
+        # Also a graph of plain integers is handed over as it is, and has an exact result.
+        own = {"path": folder / Path(info["path"]).name, "quantised": True}
+        return Model.from_info(info | own), inputs
 
     def network_operators(self, layers: list[dict[str, Any]], opset: int | None) -> list[str]:
         """The operators in the graph of a model of the graph builder."""

@@ -43,7 +43,9 @@ class ControlLimits(Limits):
             return flat
         kind = type_name(pair.want)
         if kind not in ("float16", "bfloat16", "float32", "float64"):
-            return self._whole_numbers(sample, port, pair, flat) if flat.fault else flat
+            # A small case has data for which rounding decides nothing.
+            excusable = flat.fault and self._trial.deep
+            return self._whole_numbers(sample, port, pair, flat) if excusable else flat
         if not self._trial.deep and not numbers.near(pair, TABLE["fp32"]).fault:
             return replace(flat, limit=f"output {pair.name} is within the bound of fp32")
         want, got = real(pair.want), real(pair.got)
