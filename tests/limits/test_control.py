@@ -138,3 +138,20 @@ def test_a_control_is_computed_once(project, wrong, tmp_path):
     first, made = project.nngate(*check, env=own).only, stored()
     assert len(made) == 1
     assert (project.nngate(*check, env=own).only["limit"], stored()) == (first["limit"], made)
+
+
+def test_nan_and_infinity_go_by_position_under_every_limit(project, wrong):
+    plain = "(float[4,16] x) => (float[4,16] y) { y = Log(x) }"
+    quantised = """(float[4,16] x) => (float[4,16] y) <float s = {0.03}, int8 z = {0}> {
+        q = QuantizeLinear(x, s, z)
+        d = DequantizeLinear(q, s, z)
+        y = Log(d)
+    }"""
+    faults = ("", "y[0, 0] = -3e38", "y[0, 1] = 0", "y[1, 1] = np.inf", "y[1, 1] = np.nan")
+    x = np.abs(floats(4, 16)) + 0.5
+    x[0, :2] = 0, -1
+    np.save(project.root / "x.npy", x)
+    for text, precision in ((plain, "fp16"), (quantised, "fp32")):
+        models = [wrong(f"m{n}", code, text, 19) for n, code in enumerate(faults)]
+        run = project.nngate("check", *models, "--inputs=x.npy", WRONG, f"--precision={precision}")
+        assert run.column("status") == ["pass", *["mismatch"] * 4], precision

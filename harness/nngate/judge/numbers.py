@@ -161,9 +161,9 @@ def equal(pair: Pair) -> Finding:
 
 
 def marked(name: str, want: Array, got: Array, where: Array, rule: str) -> Finding:
-    """The finding for values that another rule has found wrong."""
-    tally = _Tally(name)
-    tally.add((), want, got, where & _differ(want, got), np.abs(_error(want, got)))
+    """The finding for values that another rule has found wrong. It always has a fault."""
+    tally, wrong = _Tally(name), where & _differ(want, got)
+    tally.add((), want, got, wrong | ~wrong.any(), np.abs(_error(want, got)))
     return tally.finding(rule)
 
 

@@ -74,8 +74,8 @@ def finding(pair: Pair, verdict: spread.Verdict, flat: Finding, source: str) -> 
     limit = f"output {pair.name}: {verdict.limit}; from {source}"
     found = Finding(error=float(np.abs(verdict.error).max()))
     if check := verdict.failed:
-        got = real(pair.got)
-        want = np.where(np.isfinite(got), got - verdict.error, real(pair.want))
+        got, want = real(pair.got), real(pair.want)
+        want = np.where(np.isfinite(got) & np.isfinite(want), got - verdict.error, want)
         found = numbers.marked(pair.name, want, got, check.where, check.words)
     return replace(
         found,
