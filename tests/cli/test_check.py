@@ -76,7 +76,7 @@ def test_external_data_is_followed_and_goes_into_the_evidence(project):
 
 def test_dynamic_dimensions_are_fixed_by_shape(project):
     model = project.model("shift=1", DYNAMIC)
-    assert "--shape x=" in project.nngate("check", model).refusal()
+    assert "taken as N=1, H=16: see --shape" in project.nngate("check", model).only["notes"][0]
 
     run = project.nngate(
         "check", model, "--shape", "x=2x3x5", "--toolchain=faulty", "--toolchain=openvino"

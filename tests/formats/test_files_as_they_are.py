@@ -13,9 +13,9 @@ import pytest
 from PIL import Image
 
 from kit import AS_A_FUNCTION, WRONG, X
-from nngate.cases import userdata
 from nngate.cases.built import Declared
 from nngate.cases.labels import Labelled
+from nngate.kinds.file.drawing import Drawing
 
 COLOUR = "(float[1,3,4,4] x) => (float[1,3] y) { m = GlobalAveragePool(x) y = Flatten(m) }"
 GREY = "(float[1,1,16,16] x) => (float[1,1,16,16] y) { y = Neg(x) }"
@@ -223,5 +223,5 @@ def test_a_large_seeded_input_is_one_stream_of_draws(dtype):
     drawn = (
         random.randint(*ranges[dtype], shape) if dtype in ranges else random.standard_normal(shape)
     )
-    found = userdata.seeded([Declared("x", dtype, shape)], "m.onnx", [])["x"]
+    found = Drawing([Declared("x", dtype, shape)]).sample({"x": tuple(shape)}, 0)["x"]
     np.testing.assert_array_equal(found, drawn.astype(dtype))

@@ -51,7 +51,6 @@ def test_all_calibration_data_is_used_or_said_to_be_unused(project, wrong):
     "twice",
     [
         ["check", "m.onnx", "--labelled=a", "--labelled=b"],
-        ["check", "m.onnx", "--shape=N=2", "--shape=N=3"],
         ["reduce", "m.onnx", "--mean", "1", "--mean", "2"],
         ["run", "--shard=1/2", "--shard=2/2"],
     ],

@@ -226,6 +226,10 @@ class FileCase(Case):
     more_data: tuple[tuple[Path, Path | None], ...] = ()  # Further inputs, each with its outputs.
     calibration: tuple[Path, ...] = ()
     shapes: tuple[str, ...] = ()
+    samples: int = 0  # How many seeded ones. With 0, nngate decides.
+    ranges: tuple[str, ...] = ()
+    states: tuple[str, ...] = ()
+    steps: int = 0
     input_names: tuple[str, ...] = ()
     output_names: tuple[str, ...] = ()
     preprocessing: Preprocessing = field(default_factory=Preprocessing)

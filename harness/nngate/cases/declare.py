@@ -82,6 +82,10 @@ def model_file(
     output_names: Sequence[str] = (),
     mean: Sequence[float] = (),
     scale: Sequence[float] = (),
+    samples: int = 0,
+    ranges: Sequence[str] = (),
+    states: Sequence[str] = (),
+    steps: int = 0,
 ) -> None:
     """Declare a model file as `suite/name`, with the options of `nngate check`.
 
@@ -90,6 +94,9 @@ def model_file(
     home = Path(sys._getframe(1).f_code.co_filename).parent
     data = {"inputs": inputs, "expected": expected}
     lists = {"shapes": shapes, "input_names": input_names, "output_names": output_names}
+    lists |= {"ranges": ranges, "states": states}
+    if not all(isinstance(count, int) and count >= 0 for count in (samples, steps)):
+        raise ValueError("samples and steps are whole numbers")
     given: dict[str, Any] = {key: home / value for key, value in data.items() if value}
     given |= {
         key: (value,) if isinstance(value, str) else tuple(value) for key, value in lists.items()
@@ -103,6 +110,8 @@ def model_file(
             file=identify(home / path),
             preprocessing=Preprocessing(tuple(mean), tuple(scale)),
             calibration=(home / calibration,) if calibration else (),
+            samples=samples,
+            steps=steps,
             **given,
         )
     )

@@ -1,22 +1,17 @@
-"""Fits a user's tensors and shapes to a model's inputs and outputs, or draws seeded ones."""
+"""Fits a user's tensors and shapes to a model's inputs and outputs."""
 
-import math
 import re
-import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from nngate.cases.built import Declared, Tensors, show_shape
 from nngate.cases.dtypes import numpy_type
-from nngate.cases.tensorfile import check_size
 from nngate.errors import UsageError, unknown
-from nngate.worker.values import NARROW_BITS, Value, as_value, type_name
+from nngate.worker.values import Value, as_value, type_name
 
-_DRAWN_AT_ONCE = 1 << 20  # Each takes 8 bytes as it is drawn.
 _SHAPE = re.compile(r"(?:(?P<name>.+?)\s*[=:]\s*)?[\[(]?(?P<sides>\d+(?:\s*[x×,]\s*\d+)*),?[\])]?")
 
 
@@ -143,44 +138,16 @@ def narrowed(ports: Sequence[Declared], typed: Sequence[str]) -> list[Declared]:
     ]
 
 
-def seeded(
-    ports: Sequence[Declared], source: Path, notes: list[str], number: int = 0
-) -> dict[str, Value]:
-    """The sample of this `number`. After the first, a float fills the range it is quantised to."""
-    for port in ports:
-        if numpy_type(port.dtype) is None:
-            raise UsageError(f"{source}: its input {port.name} is a {port.dtype}: give --inputs")
-        if port.shape is None or not all(isinstance(side, int) for side in port.shape[1:]):
-            raise UsageError(
-                f"{source}: its input {port.name} has open dimensions, {port.show_shape()}: "
-                f"give --shape {port.name}=..., or --inputs"
-            )
-        if port.shape and not isinstance(port.shape[0], int):
-            notes.append(f"the open first dimension of {port.name} is taken as 1: see --shape")
-    shapes = [tuple(n if isinstance(n, int) else 1 for n in port.shape or ()) for port in ports]
-    widths = [np.dtype(numpy_type(port.dtype)).itemsize for port in ports]
-    sizes = (math.prod(shape) * width for shape, width in zip(shapes, widths, strict=True))
-    check_size(f"{source}: its inputs", sum(sizes))
-    return {
-        port.name: _draw(port, shape, number) for port, shape in zip(ports, shapes, strict=True)
-    }
-
-
-def _draw(port: Declared, shape: tuple[int, ...], number: int) -> Value:
-    random = np.random.RandomState(zlib.crc32(port.name.encode(), number))
-    values = np.empty(math.prod(shape), numpy_type(port.dtype))
-    for start in range(0, values.size, _DRAWN_AT_ONCE):
-        piece = values[start : start + _DRAWN_AT_ONCE]
-        drawn: Any
-        if port.span and number:
-            drawn = random.uniform(*port.span, piece.size)
-        elif "float" in port.dtype:
-            drawn = random.standard_normal(piece.size)
-        elif port.dtype == "bool":
-            drawn = random.randint(0, 2, piece.size)
-        elif values.itemsize == 1:
-            drawn = random.randint(0, 256, piece.size)  # It wraps round to fill the type's range.
-        else:  # Wide integers are mostly indices or divisors.
-            drawn = random.randint(1, 10, piece.size)
-        piece[:] = drawn.astype(values.dtype)
-    return as_value(values.reshape(shape)) if port.dtype in NARROW_BITS else values.reshape(shape)
+def shape_sets(typed: Sequence[str]) -> list[list[str]]:
+    """The options `--shape` for each run of the model. One that repeats a name begins another."""
+    by_name: dict[str, list[str]] = {}
+    for text in dict.fromkeys(typed):
+        match = _SHAPE.fullmatch(text.strip())
+        by_name.setdefault((match["name"] or "").removesuffix(":0") if match else text, []).append(
+            text
+        )
+    count = max(map(len, by_name.values()), default=1)
+    for name, texts in by_name.items():
+        if len(texts) not in (1, count):
+            raise UsageError(f"--shape: {name} has {len(texts)} shapes: give it one, or {count}")
+    return [[texts[n % len(texts)] for texts in by_name.values()] for n in range(count)]

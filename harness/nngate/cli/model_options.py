@@ -22,8 +22,8 @@ class Order(StrEnum):
     BGR = "bgr"
 
 
-def option(name: str, metavar: str | None, help: str) -> Any:
-    return typer.Option(f"--{name}", metavar=metavar, help=help, case_sensitive=False)
+def option(name: str, metavar: str | None, help: str, **more: Any) -> Any:
+    return typer.Option(f"--{name}", metavar=metavar, help=help, case_sensitive=False, **more)
 
 
 Subject = Annotated[
@@ -57,8 +57,22 @@ Calibration = Annotated[
 ]
 Shapes = Annotated[
     list[str] | None,
-    option("shape", "NAME=SHAPE", "Fix an input (x=1x3x224x224) or a named dimension (batch=4)."),
+    option(
+        "shape",
+        "NAME=SHAPE",
+        "Fix an input (x=1x3x224x224) or a named dimension (batch=4). "
+        "Repeat a name to run each shape on the one loaded model.",
+    ),
 ]
+Samples = Annotated[int | None, option("samples", "N", "Run this many seeded samples.", min=1)]
+Ranges = Annotated[
+    list[str] | None, option("range", "NAME=LOW:HIGH", "The values that a seeded input takes.")
+]
+States = Annotated[
+    list[str] | None,
+    option("state", "OUTPUT=INPUT", "Feed an output back at each step. A * pairs many."),
+]
+Steps = Annotated[int | None, option("steps", "N", "With --state: run this many steps.", min=1)]
 InputNames = Annotated[
     list[str] | None,
     option("input-names", "A,B", "Cut the graph so that these tensors are its inputs."),
@@ -104,6 +118,10 @@ def file_case(typed: str, given: Mapping[str, Any]) -> "FileCase":
         more_data=tuple(more),
         calibration=tuple(given["calibration"] or ()),
         shapes=tuple(given["shape"] or ()),
+        samples=given["samples"] or 0,
+        ranges=tuple(given["range"] or ()),
+        states=tuple(given["state"] or ()),
+        steps=given["steps"] or 0,
         input_names=names_in(given["input_names"]),
         output_names=names_in(given["output_names"]),
         preprocessing=Preprocessing(mean, scale, bgr=given["channel_order"] is Order.BGR),
@@ -118,7 +136,7 @@ def subject_of(typed: str, given: Mapping[str, Any]) -> "FileCase | str":
         "inputs",
         "expected",
         "calibration",
-        "shape",
+        *("shape", "samples", "range", "state", "steps"),
         "input_names",
         "output_names",
         "mean",

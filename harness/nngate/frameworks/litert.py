@@ -1,5 +1,8 @@
 """Stands in for a framework where the model is a .tflite file."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 from nngate.cases.built import Model
 from nngate.config.tools import Tool
 from nngate.frameworks.base import Framework
@@ -8,6 +11,12 @@ from nngate.oracles.oracle import Oracle
 
 class LiteRt(Framework):
     worker_files = ("frameworks/for_litert/*.py", "frameworks/rounding.py", "tflite.py")
+
+    def input_uses(
+        self, model: Model, shapes: Mapping[str, Sequence[int]]
+    ) -> tuple[bool, Mapping[str, Any]]:
+        uses = self.ask("input_uses", model=str(model.path))
+        return True, {port.name: use for port, use in zip(model.inputs, uses, strict=True)}
 
     def oracles(self) -> list[Oracle]:
         return [self._own_oracle(f"the reference kernels of {self.tool.label}", "reference")]

@@ -1,5 +1,6 @@
 """Opens, exports and evaluates model files, through a framework's worker."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -86,6 +87,16 @@ class Reader:
         if len(values) != len(names):
             raise Invalid(f"{reader.tool.label} gives {len(values)} of its {len(names)} outputs")
         return dict(zip(names, values, strict=True))
+
+    def size_hints(self, model: Model, shapes: Mapping[str, Sequence[Any]]) -> Mapping[str, Any]:
+        """What the graph says about the open dimensions, which have names in `shapes`."""
+        return {}
+
+    def input_uses(
+        self, model: Model, shapes: Mapping[str, Sequence[int]]
+    ) -> tuple[bool, Mapping[str, Any]]:
+        """Whether the graph may take these shapes, and what it uses each input for."""
+        return True, {}
 
     def read_test_data(self, files: list[Path], types: list[str]) -> list[Value]:
         """The value in each file of a test_data_set folder."""

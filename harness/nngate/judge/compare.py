@@ -45,7 +45,7 @@ def compare_trial(trial: Trial, actual: Outputs, bounds: Bounds) -> Outcome:
             rule = _Rule(own, model.random.get(port.name), port.quantisation, port.step, refine)
             for finding in _value(name, want, got, rule):
                 wrong = wrong or bool(finding.fault and name not in extra)
-                yield finding
+                yield replace(finding, watched=False) if name in extra else finding
 
     each, counts = len(model.outputs), list(map(len, actual))
     if sum(counts) == each * len(trial.samples) and (odd := set(counts) - {each}):

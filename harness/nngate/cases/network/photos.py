@@ -31,6 +31,14 @@ def inputs_for(layers: Sequence[Layer], items: range) -> dict[str, Array]:
     return inputs
 
 
+def whole(width: int, height: int, number: int) -> Array:
+    """The pixels of a whole photo, with the colours last."""
+    from PIL import Image
+
+    with Image.open(_FILES[number % COUNT]) as photo:
+        return np.asarray(photo.convert("RGB").resize((width, height), Image.Resampling.BILINEAR))
+
+
 def _view(size: int, number: int) -> Array:
     """View `number`: first the whole photos, then random crops, rotated and mirrored."""
     from PIL import Image

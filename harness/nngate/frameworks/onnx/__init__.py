@@ -1,7 +1,8 @@
 """ONNX. Its cases are built anew for each opset, and onnxruntime is its first oracle."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cache as remembered
 from functools import cached_property
 from pathlib import Path
@@ -39,6 +40,19 @@ class Onnx(Framework):
         converted = self._own_oracle(name, self._evaluator, opset=_FULLEST_OPSET)
         old = (model.opset or _FULLEST_OPSET) < _FULLEST_OPSET
         return [*[converted] * old, self._toolchain_oracle("openvino")]
+
+    def size_hints(self, model: Model, shapes: Mapping[str, Sequence[Any]]) -> Mapping[str, Any]:
+        with suppress(Invalid):  # Shape inference fails on some graphs that run.
+            return dict(self.ask("size_hints", model=str(model.path), shapes=shapes))
+        return {}
+
+    def input_uses(
+        self, model: Model, shapes: Mapping[str, Sequence[int]]
+    ) -> tuple[bool, Mapping[str, Any]]:
+        with suppress(Invalid):
+            found = self.ask("input_uses", model=str(model.path), shapes=shapes)
+            return found["fits"], found["uses"]
+        return False, {}
 
     def opsets(self, case: OpCase, asked: int | None, tier: str) -> Sequence[int]:
         try:

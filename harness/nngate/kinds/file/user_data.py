@@ -1,4 +1,4 @@
-"""The samples that a user's model is run on: from their files and pictures, or seeded."""
+"""The samples that a user's model is run on, from their files and pictures."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,11 +15,10 @@ from nngate.errors import Invalid, UsageError, readable
 from nngate.files import check_readable
 from nngate.formats.registry import FORMATS
 from nngate.frameworks.base import Framework
+from nngate.kinds.file.seeded_data import SeededData
 from nngate.resources.scratch import Scratch
 from nngate.worker.spool import NamedValues, Spool
 from nngate.worker.values import type_name
-
-_ENOUGH_VALUES, _MOST_SEEDED = 256, 15
 
 
 @dataclass
@@ -30,6 +29,7 @@ class UserData:
     framework: Framework
     case: FileCase
     model: Model
+    seeded: SeededData
     notes: list[str] = field(default_factory=list)
     # The expected outputs in numeric order (frame2 before frame10). Empty if no different.
     reordered: list[Tensors] = field(default_factory=list)
@@ -40,24 +40,24 @@ class UserData:
 
     def trial(self) -> Trial:
         case, model = self.case, self.model
-        if (
-            model.inputs
-            and not (case.inputs or case.labelled)
-            and (case.expected or case.calibration)
-        ):
+        if self.seeded.is_all and (case.expected or case.calibration):
             raise UsageError(f"--{'expected' if case.expected else 'calibration'} needs --inputs")
         labels = case.labelled.pictures(_classes(model), self.notes) if case.labelled else {}
         samples: list[Sample] = []
-        for inputs, expected in case.data_sets:
+        for inputs, expected in () if self.seeded.is_all else case.data_sets:
             samples += self._samples(inputs, expected, list(labels))
-        if model.quantised and model.inputs and not (case.inputs or case.labelled):
-            samples += self._more_seeded()
-        if case.preprocessing != images.Preprocessing() and len(self._pixels) < len(samples):
+        if case.preprocessing != images.Preprocessing() and len(self._pixels) < max(
+            len(samples), 1
+        ):
             raise UsageError(
                 "--mean, --scale, --channel-order and --preprocess need pictures as --inputs"
             )
         if all(a is b.expected for a, b in zip(self.reordered, samples, strict=True)):
             self.reordered = []
+        if self.seeded.is_all or case.states:
+            samples, self.reordered, self._shapes = self.seeded.samples(samples, self.notes), [], {}
+            for sample in samples:
+                self._note_shapes(sample.inputs)
         shapes = {name: _common(each) for name, each in self._shapes.items() if len(each) > 1}
         return Trial(
             model,
@@ -84,7 +84,7 @@ class UserData:
 
     @cached_property
     def _ports(self) -> list[Declared]:
-        return userdata.narrowed(self.model.inputs, self.case.shapes)
+        return self.seeded.ports[0]
 
     @cached_property
     def _spool(self) -> Spool:
@@ -98,15 +98,14 @@ class UserData:
         if found:
             inputs = self._read(found)
         elif source:
-            inputs = self._values(source, "input", self._ports, 1)
+            inputs = self._values(source, "input", self._ports_in(source), 1)
             if not expected and source.is_dir() and any(source.glob("output_*.pb")):
                 self.notes.append(
                     f"{source}: its outputs are not used, unless it is --expected too"
                 )
         else:
-            inputs = [self._spool.named(userdata.seeded(self._ports, case.file.path, self.notes))]
-        for name, value in () if found else inputs[0].items():
-            self._shapes.setdefault(name, set()).add(getattr(value, "shape", ()))
+            inputs = [{}]  # The model has no inputs.
+        self._note_shapes({} if found else inputs[0])
         # Runtimes treat a declared output shape as a hint, and a stale one is common.
         ports = [replace(p, shape=None) if self.model.doubt else p for p in self.model.outputs]
         outputs: list[Tensors] = [{}] * len(inputs)
@@ -121,21 +120,19 @@ class UserData:
             names = [str(Path(source if alike[1:] else source.name, name)) for name in names]
         return map(Sample, inputs, outputs, map(readable, names))
 
-    def _more_seeded(self) -> Iterator[Sample]:
-        """Samples that use the inputs' ranges, and give enough values to show a mean error.
+    def _note_shapes(self, inputs: Tensors) -> None:
+        for name, value in inputs.items():
+            self._shapes.setdefault(name, set()).add(getattr(value, "shape", ()))
 
-        They are extra, so that a known failure of the first sample is still the same failure.
-        """
-        sizes = [
-            math.prod(s for s in p.shape or () if isinstance(s, int)) for p in self.model.outputs
-        ]
-        count = min(_ENOUGH_VALUES // max(*sizes, 1), _MOST_SEEDED)
-        for number in range(1, 1 + max(count, any(port.span for port in self._ports))):
-            inputs = userdata.seeded(self._ports, self.case.file.path, [], number)
-            self.reordered.append({})
-            yield Sample(
-                self._spool.named(inputs), self.reordered[-1], f"seed {number + 1}", extra=True
-            )
+    def _ports_in(self, source: Path) -> list[Declared]:
+        """The inputs that a file gives. It may leave out those that are fed back."""
+        others = [port for port in self._ports if port.name not in self.seeded.pairs]
+        short = (
+            self.seeded.pairs
+            and source.is_file()
+            and len(tensorfile.read(source)[0]) <= len(others)
+        )
+        return others if short else self._ports
 
     def _calibration(self, source: Path) -> list[Tensors]:
         if found := pictures.found_in(source, self.notes):

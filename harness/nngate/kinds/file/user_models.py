@@ -16,6 +16,7 @@ from nngate.judge import accuracy, emptiness
 from nngate.judge.bounds import bounds_for
 from nngate.judge.compare import compare_trial
 from nngate.kinds.file.file_judge import FileJudge
+from nngate.kinds.file.seeded_data import SeededData
 from nngate.kinds.file.user_data import UserData
 from nngate.limits.choice import half_of
 from nngate.limits.exact import with_exact_outputs
@@ -24,6 +25,10 @@ from nngate.oracles.consensus import Consensus
 from nngate.oracles.oracle import Gap, Rejected
 from nngate.resources.scratch import Scratch
 from nngate.results import Status
+
+
+class _Unfit(Lost):
+    """The reference refuses the inputs, or gives nothing to compare for them."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,8 @@ class UserModels:
     def __init__(self, frameworks: Frameworks, scratch: Scratch) -> None:
         self._frameworks, self._scratch = frameworks, scratch
         self._given: dict[tuple[FileCase, Tool], _Given] = {}
-        self._references: dict[object, Consensus] = {}
+        self._seeded: dict[tuple[FileCase, Tool], tuple[ModelInfo, SeededData]] = {}
+        self._references: dict[tuple[FileCase, Framework, str], Consensus] = {}
         self._definitions: dict[tuple[FileCase, Tool], str] = {}
         self._exports: dict[object, Model] = {}
         self._judges: dict[tuple[FileCase, Cell], FileJudge] = {}
@@ -46,15 +52,22 @@ class UserModels:
     def given(self, case: FileCase, framework: Tool) -> _Given:
         """Read the model and its data. Any fault in these files is raised here, before a run."""
         if (case, framework) not in self._given:
-            info = self._frameworks.get(framework).open(case)
-            model = Model.from_info(info)
-            if not model.outputs:
-                raise Invalid("the model has no outputs")
-            data = UserData(self._scratch, self._frameworks.get(framework), case, model)
+            info, seeded = self._opened(case, framework)
+            data = UserData(self._scratch, seeded.framework, case, seeded.model, seeded)
             trial = data.trial()
             fed = data.with_plain_pixels(trial) if case.preprocessing.by_converter else trial
             self._given[case, framework] = _Given(info, trial, fed, data.reordered)
         return self._given[case, framework]
+
+    def _opened(self, case: FileCase, tool: Tool) -> tuple[ModelInfo, SeededData]:
+        if (case, tool) not in self._seeded:
+            framework = self._frameworks.get(tool)
+            info = framework.open(case)
+            model = Model.from_info(info)
+            if not model.outputs:
+                raise Invalid("the model has no outputs")
+            self._seeded[case, tool] = info, SeededData(self._scratch, framework, case, model)
+        return self._seeded[case, tool]
 
     def definition(self, case: FileCase, framework: Tool) -> str:
         """The case's digest. Separate from the trial: it reads every file, for baselines only."""
@@ -62,16 +75,35 @@ class UserModels:
             model = self.given(case, framework).trial.model
             files = [*case.defining_paths, *(model.path.parent / name for name in model.sidecars)]
             settings = (case.shapes, case.input_names, case.output_names, repr(case.preprocessing))
+            feeding = (case.samples, case.ranges, case.states, case.steps)
             self._definitions[case, framework] = cache.digest(
-                cache.content_digest(*files), settings
+                cache.content_digest(*files), settings, *[feeding] * any(feeding)
             )
         return self._definitions[case, framework]
 
     def judge(self, case: FileCase, cell: Cell) -> FileJudge:
         """The judge of the model in this cell, which holds its trial."""
         if (case, cell) not in self._judges:
-            self._judges[case, cell] = self._judge(case, cell)
+            self._judges[case, cell] = self._judge_of_good_inputs(case, cell)
         return self._judges[case, cell]
+
+    def _judge_of_good_inputs(self, case: FileCase, cell: Cell) -> FileJudge:
+        """Try other seeded inputs, while the reference refuses them or gives nothing to compare."""
+        seeded = self._opened(case, cell.framework)[1]
+        while True:
+            try:
+                judge = self._judge(case, cell)
+                blank = {name for name, _ in emptiness.blank_outputs(judge.trial)}
+                good = not judge.emptiness and len(blank) < len(judge.trial.model.outputs)
+                if good or seeded.settled:
+                    seeded.settled = True
+                    return judge
+            except (_Unfit, Rejected):
+                if seeded.settled:
+                    raise
+            seeded.try_another()
+            self._given.pop((case, cell.framework), None)
+            self._references = {k: v for k, v in self._references.items() if k[0] != case}
 
     def _judge(self, case: FileCase, cell: Cell) -> FileJudge:
         given, framework = self.given(case, cell.framework), self._frameworks.get(cell.framework)
@@ -135,11 +167,12 @@ class UserModels:
             try:
                 self._references[key] = Consensus(oracles, trial, toolchain)
             except Lost as error:
-                if trial.model.doubt and isinstance(error, Rejected):
+                rejected = isinstance(error, Rejected)
+                if trial.model.doubt and rejected and self._opened(case, cell.framework)[1].settled:
                     raise Invalid(
                         f"{cell.framework.label}: {one_line(trial.model.doubt)}"
                     ) from error
-                raise Lost(f"{error}; give {needed}") from error
+                raise (_Unfit if rejected else Lost)(f"{error}; give {needed}") from error
         return self._references[key]
 
     def _exported(self, case: FileCase, cell: Cell, given: _Given) -> Model:
@@ -196,10 +229,14 @@ def _emptiness(case: FileCase, trial: Trial, notes: list[str]) -> str:
         if case.expected or kind == emptiness.CONSTANT or emptiness.is_meant(trial, name):
             notes.append(f"the expected output {name} {kind}, so it shows little")
             continue
-        inputs, advice = ("seeded", "--inputs") if seeded else ("these", "others, or --expected")
+        inputs, advice = (
+            ("seeded", "--inputs, --range or --shape")
+            if seeded
+            else ("these", "others, or --expected")
+        )
         why = (
             f"with {inputs} inputs the output {name} {kind}, so nothing is compared; give {advice}"
         )
         if kind == emptiness.NOT_FINITE:
-            raise Lost(why)
+            raise _Unfit(why)
     return why

@@ -18,6 +18,7 @@ from nngate.worker.frameworks import rounding
 from nngate.worker.frameworks.for_litert import (
     tflite_file,
     tflite_graph,
+    tflite_inputs,
     tflite_lower,
     tflite_quantised,
 )
@@ -34,6 +35,7 @@ _NESTING = ("WHILE", "IF", "CALL", "STABLEHLO_COMPOSITE")
 
 class Adapter(Runs):
     write_quantised = staticmethod(tflite_quantised.write)
+    input_uses = staticmethod(tflite_inputs.uses)
 
     def describe(self) -> dict[str, str]:
         return {"version": importlib.import_module("importlib.metadata").version("ai-edge-litert")}

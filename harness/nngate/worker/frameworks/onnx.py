@@ -13,6 +13,7 @@ from nngate.worker.frameworks.for_onnx import (
     cuts_onnx,
     onnx_emit,
     onnx_graph,
+    onnx_inputs,
     onnx_lower,
     onnx_program,
     onnx_quantised,
@@ -43,6 +44,8 @@ class Adapter(Runs):
     schemas = staticmethod(onnx_program.schemas)
     write_program = staticmethod(onnx_program.write)
     write_quantised = staticmethod(onnx_quantised.write)
+    size_hints = staticmethod(onnx_inputs.size_hints)
+    input_uses = staticmethod(onnx_inputs.uses)
     read_test_data = staticmethod(onnx_read.read_test_data)
     outline = staticmethod(onnx_read.outline)
     nodes = staticmethod(cuts_onnx.nodes)
