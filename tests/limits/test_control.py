@@ -1,6 +1,7 @@
 """A float model in int8 or fp16 is held against a control."""
 
 import numpy as np
+import pytest
 
 from kit import WRONG
 
@@ -155,3 +156,17 @@ def test_nan_and_infinity_go_by_position_under_every_limit(project, wrong):
         models = [wrong(f"m{n}", code, text, 19) for n, code in enumerate(faults)]
         run = project.nngate("check", *models, "--inputs=x.npy", WRONG, f"--precision={precision}")
         assert run.column("status") == ["pass", *["mismatch"] * 4], precision
+
+
+@pytest.mark.slow
+def test_the_control_smooths_as_nncf_does_for_a_transformer(project, wrong):
+    project.settings(
+        "[toolchains.smooth]\nkind = 'openvino'\noptions.quantiser.model_type = 'transformer'"
+    )
+    loud = np.where(np.arange(32) == 0, 200, 1).astype(np.float32)
+    np.save(project.root / "x.npy", floats(64, 32) * loud)
+    model = wrong("m", "", DENSE, u=PLAIN["u"] / loud[:, None], v=PLAIN["v"])
+    result = project.nngate(
+        "check", model, "--inputs=x.npy", "--toolchain=smooth", "--precision=int8"
+    ).only
+    assert result["metrics"]["control_snr_db"] > 30  # Without smoothing, it has about 7.

@@ -16,12 +16,13 @@ QUANTISER = "quantiser"  # The option's name.
 _Name = Annotated[str, StringConstraints(min_length=1)]
 _Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 _Percent = Annotated[_Number, Field(gt=50, le=100)]
+_Fraction = Annotated[_Number, Field(ge=0, le=1)]
 _Bits = Annotated[int, Field(strict=True, ge=2, le=16)]
 # The kinds of value that `quantiser` in an adapter's FACTS can name.
 _KINDS: dict[str, Any] = {
     "bool": StrictBool,
     "number": _Number,
-    "fraction": Annotated[_Number, Field(ge=0, le=1)],
+    "fraction": _Fraction,
     "percent": _Percent,
     "names": OneOrMore[_Name],
     "patterns": OneOrMore[Pattern],
@@ -44,6 +45,7 @@ class SchemeTable(Table):
     float_ops: OneOrMore[_Name] | None = None
     approximate: StrictBool | None = None
     first_weight_bits: _Bits | None = None
+    smoothing: _Fraction | None = None
 
     def over(self, scheme: Scheme | None) -> Scheme:
         """A copy of `scheme`, or of the default one, with the fields that this table gives."""

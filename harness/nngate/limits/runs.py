@@ -89,7 +89,7 @@ class Runs:
                 given = {"model": str(self._model.path), "samples": samples.as_data()}
                 return {"ranges": self.framework.ask("calibrate", **given, scheme=scheme)}
 
-        key = cache.digest(how.calibration, how.percentile)
+        key = cache.digest(how.calibration, how.percentile, bool(how.smoothing))
         if key not in self._ranges:
             self._ranges[key] = self._cached([key, self._calibration_digest], calibrate)["ranges"]
         return {"scheme": scheme, "ranges": self._ranges[key]}

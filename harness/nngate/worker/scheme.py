@@ -20,10 +20,14 @@ class Scheme:
     # a "percentile" of its values.
     calibration: str = "minmax"
     percentile: float = 99.999
-    only_products: bool = False  # Whether only convolutions and matrix products are quantised.
+    # Whether only the inputs of convolutions and matrix products are quantised.
+    only_products: bool = False
     float_nodes: Sequence[str] = ()  # Regular expressions for whole names of nodes or outputs.
     float_ops: Sequence[str] = ()  # Operators that stay in float, by the model's own names.
     # Whether the toolchain may lose more than this scheme does, for a reason that it cannot state.
     approximate: bool = False
     # For the first convolution after each input, where that differs from `weight_bits`.
     first_weight_bits: int | None = None
+    # SmoothQuant's alpha for matrix products: the share of the channels' spread that moves from
+    # the activations into the weights. With 0 there is no smoothing.
+    smoothing: float = 0.0

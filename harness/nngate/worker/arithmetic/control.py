@@ -13,7 +13,8 @@ from nngate.worker.arithmetic.graph import Arithmetic, Graph, Node, computed, is
 from nngate.worker.scheme import Scheme
 from nngate.worker.values import Array
 
-Ranges = Mapping[str, Sequence[float]]
+Ranges = Mapping[str, Sequence[Any]]  # The lowest and the highest value.
+_BY_CHANNEL = "{}/channels"  # Names the ranges along a tensor's last axis.
 _LARGEST_HALF = 65504.0
 _JITTER = 0.02  # A range that is wider by up to this gives another draw of the same noise.
 
@@ -61,7 +62,14 @@ class Calibration(_Lowered):
     def __init__(self, graph: Graph, scheme: Scheme) -> None:
         super().__init__(graph)
         self._percentile = scheme.percentile if scheme.calibration == "percentile" else 100
-        self.ranges: dict[str, Sequence[float]] = {}
+        self._smooths = bool(scheme.smoothing)
+        self.ranges: dict[str, Sequence[Any]] = {}
+
+    def read(self, node: Node, values: list[Any]) -> list[Any]:
+        if self._smooths and _is_dense(self.graph, node, values):
+            rows = np.nan_to_num(values[0].reshape(-1, values[0].shape[-1]), posinf=0, neginf=0)
+            self.ranges[_BY_CHANNEL.format(node.inputs[0])] = (rows.min(0), rows.max(0))
+        return super().read(node, values)
 
     def lowered(self, name: str, x: Array, reader: Node | None, position: int) -> Array:
         if name in self.graph.varying and name not in self.ranges:
@@ -69,17 +77,17 @@ class Calibration(_Lowered):
         return x
 
 
-def joined(samples: Sequence[Ranges], scheme: Scheme) -> dict[str, Sequence[float]]:
+def joined(samples: Sequence[Ranges], scheme: Scheme) -> Ranges:
     """The range of each tensor, from its ranges in the calibration samples."""
-    ranges: dict[str, Sequence[float]] = {}
+    ranges = {}
     for name in set().union(*samples):
-        lows, highs = np.array([each[name] for each in samples if name in each]).T
+        lows, highs = np.stack([each[name] for each in samples if name in each], 1)
         ends = (
-            (lows.min(), highs.max())
+            (lows.min(0), highs.max(0))
             if scheme.calibration == "minmax"
-            else (lows.mean(), highs.mean())
+            else (lows.mean(0), highs.mean(0))
         )
-        ranges[name] = list(map(float, ends))
+        ranges[name] = [end.tolist() for end in ends]
     return ranges
 
 
@@ -89,6 +97,18 @@ class Quantised(_Lowered):
         self._scheme, self._ranges, self._firsts = scheme, ranges, _first_convolutions(graph)
         self._wider = 1 + _JITTER * np.random.RandomState(number).uniform(0.2, 1) * bool(number)
 
+    def read(self, node: Node, values: list[Any]) -> list[Any]:
+        ends = self._ranges.get(_BY_CHANNEL.format(next(iter(node.inputs), "")))
+        if not (ends and self._takes(node) and _is_dense(self.graph, node, values)):
+            return super().read(node, values)
+        # SmoothQuant divides each channel of the data by a gain, and multiplies the weights by it.
+        (x, w), alpha, axis = values[:2], self._scheme.smoothing, node.channel_axis % 2
+        data, weights = (np.maximum(np.abs(v).max(n), 1e-9) for v, n in ((ends, 0), (w, axis)))
+        gain = (data**alpha / weights ** (1 - alpha)).astype(x.dtype)
+        values[0] = self._activation(x / gain, _ends(np.array(ends) / gain, 100)) * gain
+        values[1] = self._weights(w * np.expand_dims(gain, axis), node) / np.expand_dims(gain, axis)
+        return values
+
     def lowered(self, name: str, x: Array, reader: Node | None, position: int) -> Array:
         writer = self.graph.writers.get(name)
         if name not in self.graph.varying:
@@ -97,7 +117,8 @@ class Quantised(_Lowered):
             if reader.role == roles.PRODUCT and position:
                 return self._weights(x, reader) if position == 1 else x  # A bias has 32 bits.
             return self._activation(x, _ends(x, 100))
-        if not (self._takes(reader) or self._takes(writer)) or self._is_inside_a_layer(name):
+        by_writer = self._takes(writer) and not self._scheme.only_products
+        if not (self._takes(reader) or by_writer) or self._is_inside_a_layer(name):
             return x
         return self._activation(x, self._ranges.get(name) or _ends(x, 100))
 
@@ -170,6 +191,15 @@ class EachAlone(Arithmetic):
                 share = np.nan_to_num(np.mean(error) / np.mean(signal), nan=np.inf)
                 self.noise.append((float(share), f"{node.name or name} ({node.op})"))
         return super().written(node, name, value)
+
+
+def _is_dense(graph: Graph, node: Node, values: Sequence[Any]) -> bool:
+    """Whether a node multiplies rows of data by a constant matrix."""
+    if node.role != roles.PRODUCT or node.inputs[1] in graph.varying:
+        return False
+    x, w = values[:2]
+    fits = w.ndim == 2 and x.size and x.shape[-1] == w.shape[1 - node.channel_axis % 2]
+    return bool(fits and is_float(x) and node.inputs[0] in graph.varying)
 
 
 def _first_convolutions(graph: Graph) -> set[str]:

@@ -100,6 +100,7 @@ def _scheme(settings: Mapping[str, Any], in_float: list[str]) -> Scheme:
     bits = activations.get("num_bits", 8)
     overflow_fix = advanced.get("overflow_fix", "first_layer_only" if bits == 8 else "disable")
     estimator = advanced.get(_ESTIMATOR, "MEAN_MINMAX")
+    alpha = advanced.get("smooth_quant_alphas", {}).get("matmul", 0.95)  # Below 0, it is off.
     return Scheme(
         activations="symmetric-or-unsigned" if mode == "symmetric" else mode,
         activation_bits=bits,
@@ -109,6 +110,7 @@ def _scheme(settings: Mapping[str, Any], in_float: list[str]) -> Scheme:
         calibration=_CALIBRATIONS.get(estimator, "mean"),
         percentile=99.99 if estimator == "MEAN_QUANTILE" else Scheme.percentile,
         only_products=transformer,
+        smoothing=min(max(alpha, 0), 1) * transformer,
         float_nodes=list(map(re.escape, in_float)),
         approximate=estimator not in ("MINMAX", "MEAN_MINMAX"),
     )
