@@ -27,6 +27,7 @@ FACTS = {
         "optimization": "all",
         "session_config": {},
         "threads": 1,
+        "arena": True,
         "custom_ops": [],
     },
 }
