@@ -5,6 +5,7 @@ import pytest
 
 from kit import WRONG
 
+pytestmark = pytest.mark.slow
 WIDTH = 32
 RANDOM = np.random.RandomState(0)
 ORT = "--toolchain=onnxruntime"
@@ -158,7 +159,6 @@ def test_nan_and_infinity_go_by_position_under_every_limit(project, wrong):
         assert run.column("status") == ["pass", *["mismatch"] * 4], precision
 
 
-@pytest.mark.slow
 def test_the_control_smooths_as_nncf_does_for_a_transformer(project, wrong):
     project.settings(
         "[toolchains.smooth]\nkind = 'openvino'\noptions.quantiser.model_type = 'transformer'"

@@ -13,7 +13,7 @@ AZURE = "kind = 'onnxruntime'\noptions.provider = 'AzureExecutionProvider'"
 
 
 def test_weights_that_are_only_stored_in_fp16_are_held_to_fp32(project, wrong):
-    head, off = "(float[2,3] x) => (float[2,3] y", "y *= 1.003"
+    head, off = "(float[2,3] x) => (float[2,3] y", "y *= 1.0006"
     bodies = {
         "stored": f"{head}) {{ k = Cast<to=1>(w) y = Mul(x, k) }}",
         "moved": f"{head}) {{ t = Transpose(w) k = Cast<to=1>(t) y = Mul(x, k) }}",

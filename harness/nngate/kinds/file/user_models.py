@@ -46,7 +46,7 @@ class UserModels:
         self._seeded: dict[tuple[FileCase, Tool], tuple[ModelInfo, SeededData]] = {}
         self._references: dict[tuple[FileCase, Framework, str], Consensus] = {}
         self._definitions: dict[tuple[FileCase, Tool], str] = {}
-        self._exports: dict[object, Model] = {}
+        self._exports: dict[tuple[FileCase, Tool, str], Model] = {}
         self._judges: dict[tuple[FileCase, Cell], FileJudge] = {}
 
     def given(self, case: FileCase, framework: Tool) -> _Given:
@@ -98,12 +98,13 @@ class UserModels:
                 if good or seeded.settled:
                     seeded.settled = True
                     return judge
-            except (_Unfit, Rejected):
+            except (_Unfit, Rejected, Invalid):
                 if seeded.settled:
                     raise
             seeded.try_another()
             self._given.pop((case, cell.framework), None)
             self._references = {k: v for k, v in self._references.items() if k[0] != case}
+            self._exports = {k: v for k, v in self._exports.items() if k[0] != case}
 
     def _judge(self, case: FileCase, cell: Cell) -> FileJudge:
         given, framework = self.given(case, cell.framework), self._frameworks.get(cell.framework)
