@@ -130,7 +130,7 @@ def test_a_keras_file_with_code_is_loaded_only_on_trust(project):
     assert failures(project.nngate("check", "code.keras", "--trust", "--toolchain=openvino")) == []
 
 
-def test_a_quantised_tflite_is_judged_against_the_reference_kernels(project):
+def test_a_quantised_tflite_is_judged_against_its_exact_result(project):
     project.settings(
         *(
             f"[toolchains.{k}]\nkind = 'litert'\noptions.kernels = '{k}'"
@@ -141,9 +141,11 @@ def test_a_quantised_tflite_is_judged_against_the_reference_kernels(project):
         "check", "int8.tflite", *(f"--toolchain={t}" for t in ("litert", "builtin", "reference"))
     )
 
-    assert run.column("status") == ["pass", "pass", "lost"]
-    assert "reference kernels" in run.results[0]["reference"]
+    assert run.column("status") == ["pass", "pass", "pass"]
+    assert set(run.column("reference")) == {"the graph's exact result"}
     assert run.results[0]["metrics"]["snr_db"] > 30
+    floats = project.nngate("check", "half.tflite", "--toolchain=reference")
+    assert floats.only["status"] == "lost"
 
 
 @pytest.mark.parametrize("name", ["frozen.pb", "new.keras", "int8.tflite"])

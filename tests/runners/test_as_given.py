@@ -16,8 +16,9 @@ slow = pytest.mark.slow
 X = np.arange(-32, 32, dtype=np.float32).reshape(1, 1, 8, 8) / 4
 # A quantiser that sees only NARROW would clip nearly all of the Add, which is in float.
 NARROW = X / 100
+# The zero point is not 0, where RKNN changes the scale.
 QDQ = """(float[1,1,8,8] x) => (float[1,1,8,8] y)
-<float s = {0.125}, float t = {0.25}, int8 z = {0}, float u = {0.5}, int8[1,1,1,1] w = {4}> {
+<float s = {0.125}, float t = {0.25}, int8 z = {1}, float u = {0.5}, int8[1,1,1,1] w = {5}> {
     q = QuantizeLinear(x, s, z)
     d = DequantizeLinear(q, s, z)
     k = DequantizeLinear(w, u, z)

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -41,7 +41,7 @@ class FailingPart:
     format: str
     outcome: Outcome
     log: bytes
-    limits_failed: Mapping[str, Exact | Control]
+    limits_failed: Mapping[str, Exact | Control] = field(default_factory=dict)
 
 
 class _CutterThread(threading.Thread):

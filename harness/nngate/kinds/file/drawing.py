@@ -97,15 +97,17 @@ class Drawing:
 
     def _settled(self, use: Use, shape: Shape, past: int, padded: bool, longest: int) -> Any:
         """The values that an input's use decides, or None."""
+        if use.role in ("", "index"):
+            return None
         places = np.arange(shape[-1]) if shape else np.array(0)
-        values: Any = {
+        values: dict[str, Any] = {
             "values": use.values,
             "mask": places < (len(places.ravel()) * 3 + 3) // 4 if padded else 1,
             "positions": np.minimum(places + past, (use.count or 2**31) - 1),
             "length": use.count or longest,
             "switch": past > 0,
-        }.get(use.role)
-        return None if values is None else np.resize(values, shape)
+        }
+        return np.resize(values[use.role], shape)
 
     def _random(self, port: Declared, shape: Shape, number: int) -> Any:
         random = np.random.RandomState(zlib.crc32(port.name.encode(), number))
