@@ -67,12 +67,14 @@ def test_indices_lie_in_their_tables_and_a_mask_is_a_mask(project, wrong):
     assert "output y for seed 2" in run["no-mask"]["detail"]
 
 
+@pytest.mark.slow
 def test_an_input_that_is_a_setting_gets_values_that_fit(project):
     run = project.nngate("check", *(project.model(n, text) for n, text in SETTINGS.items()), ORT)
     assert run.statuses == dict.fromkeys(SETTINGS, "pass")
     assert run.column("notes") == [[]] * len(SETTINGS)
 
 
+@pytest.mark.slow
 def test_open_dimensions_get_the_sizes_that_the_weights_ask_for(project, wrong):
     picture = "(float[N,C,H,W] x) => (float[N,4,A,B] y) { y = Conv(x, w) }"
     sound = """(float[N,F,T] x) => (float[N,4,750] y) {
@@ -89,6 +91,7 @@ def test_open_dimensions_get_the_sizes_that_the_weights_ask_for(project, wrong):
     assert "N=1, F=80, T=1500" in run["sound"]["notes"][0]
 
 
+@pytest.mark.slow
 def test_an_input_in_the_shape_of_a_picture_gets_a_photo_too(project, wrong):
     smooth = "y = y + (np.abs(np.diff(x)).mean() < 0.6)"
     text = "(float[1,3,32,32] x) => (float[1,3,32,32] y) { y = Neg(x) }"
@@ -96,6 +99,7 @@ def test_an_input_in_the_shape_of_a_picture_gets_a_photo_too(project, wrong):
     assert (result["status"], "output y for photo 1" in result["detail"]) == ("mismatch", True)
 
 
+@pytest.mark.slow
 def test_other_values_are_tried_until_there_is_something_to_compare(project, wrong):
     root = "(float[4,16] x) => (float[4,1] y) { r = Sqrt(x) y = ReduceMean<axes=[1]>(r) }"
     never = "(float[4] x) => (float[4] y) <float k = {-9}> { a = Add(x, k) y = Sqrt(a) }"
@@ -107,6 +111,7 @@ def test_other_values_are_tried_until_there_is_something_to_compare(project, wro
     assert project.nngate("check", "never.onnx", WRONG, "--range=x=10:20").only["status"] == "pass"
 
 
+@pytest.mark.slow
 def test_each_shape_and_sample_runs_on_the_one_loaded_model_and_is_named(project, wrong):
     text = "(float[N,3] x) => (float[N,3] y) { y = Neg(x) }"
     model = wrong("m", "y = y + (run == 5 and len(x) == 7)", text)
@@ -116,6 +121,7 @@ def test_each_shape_and_sample_runs_on_the_one_loaded_model_and_is_named(project
     assert "--shape N=2 --shape N=7 --samples 3" in result["repro"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "words"),
     [

@@ -43,6 +43,7 @@ def test_a_cache_grows_and_a_late_fault_is_named_by_its_step(project, wrong):
     assert project.nngate("check", models[0], WRONG).only["status"] == "pass"  # With no option too.
 
 
+@pytest.mark.slow
 def test_given_samples_are_the_steps_and_expected_outputs_are_the_state(project, wrong):
     options, total = [], np.zeros(2, np.float32)
     for step in range(3):
@@ -58,6 +59,7 @@ def test_given_samples_are_the_steps_and_expected_outputs_are_the_state(project,
     assert run["forgets"]["detail"].startswith("output y for step 2,")
 
 
+@pytest.mark.slow
 def test_a_projects_file_declares_its_state(project, wrong):
     wrong("fixtures/_sums", "y = y + (run == 3)", SUMS)
     declared = "model_file('sums', '_sums.onnx', states=['g=h'], steps=3, ranges=['x=0:1'])"
@@ -77,6 +79,7 @@ def test_reduce_takes_the_step_that_fails(project, wrong):
     ] == ["Softmax"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "words"),
     [

@@ -66,6 +66,7 @@ def test_each_sound_rounding_passes_and_each_small_fault_fails(project, wrong):
     assert "from the graph's exact result, which onnxruntime" in run["floors"]["limit"]
 
 
+@pytest.mark.slow
 def test_an_override_keeps_its_meaning(project, wrong):
     model = wrong("floors", rounding(FAULTY["floors"]), CONV, 13, **WEIGHTS)
     with (project.root / "nngate.toml").open("a") as settings:
@@ -73,6 +74,7 @@ def test_an_override_keeps_its_meaning(project, wrong):
     assert project.nngate("check", model, WRONG).only["status"] == "pass"
 
 
+@pytest.mark.slow
 def test_a_float_models_outputs_blame_no_toolchain(project, wrong):
     x = RANDOM.normal(size=(1, 4, 14, 14)).astype(np.float32)
     names = {"x": x, "np": np}
@@ -90,6 +92,7 @@ def test_a_float_models_outputs_blame_no_toolchain(project, wrong):
     assert (run.only["status"], "no toolchain is to blame" in run.only["detail"]) == ("lost", True)
 
 
+@pytest.mark.slow
 def test_the_limit_grows_with_the_graphs_own_gain(project, wrong):
     def chain(gain):
         return f"""(float[8,64] x) => (float[8,64] y)
@@ -109,6 +112,7 @@ def test_the_limit_grows_with_the_graphs_own_gain(project, wrong):
     assert small["limit_steps"] <= 2 < 5 <= large["limit_steps"]
 
 
+@pytest.mark.slow
 def test_a_graph_with_no_exact_result_says_that_it_has_only_the_flat_row(project, wrong):
     text = """(float[4,16] x) => (float[4,16] y) <float s = {0.03}, int8 z = {0}, bool c = {1}> {
         q = QuantizeLinear(x, s, z)

@@ -100,7 +100,7 @@ def test_a_built_in_toolchain_takes_it_as_it_is(project, model, toolchain, setti
     assert any("quantiser's settings are not used" in note for note in result["notes"])
 
 
-@slow
+@pytest.mark.slow
 def test_a_tflite_file_is_taken_as_it_is(project, monkeypatch):
     monkeypatch.setenv("NNGATE_CACHE_DIR", str(project.cache))
     np.save(project.root / "x.npy", X.reshape(1, 8, 8, 1))
@@ -115,6 +115,7 @@ def test_a_tflite_file_is_taken_as_it_is(project, monkeypatch):
     assert all(UNUSED in notes for notes in run.column("notes"))
 
 
+@pytest.mark.slow
 def test_an_older_adapter_and_a_command_get_their_most_exact_precision(project, model):
     project.settings(OLD, command(["int8", "fp16"]))
     run = project.nngate("check", *model, "--toolchain=old", "--toolchain=command")
@@ -123,7 +124,7 @@ def test_an_older_adapter_and_a_command_get_their_most_exact_precision(project, 
     assert (project.root / "told").read_text() == "fp16\n"
 
 
-@slow
+@pytest.mark.slow
 def test_a_command_with_only_int8_gets_no_calibration_data(project, model):
     project.settings(command(["int8"]))
     result = project.nngate("check", *model, "--toolchain=command").only
@@ -132,7 +133,7 @@ def test_a_command_with_only_int8_gets_no_calibration_data(project, model):
     assert any("which has only int8" in note for note in result["notes"])
 
 
-@slow
+@pytest.mark.slow
 @pytest.mark.skipif(not SSHD, reason="no sshd")
 @pytest.mark.parametrize("target", ["sim", "board"])
 def test_it_is_timed_as_it_is_here_and_on_a_board(project, model, tmp_path, target):
