@@ -145,3 +145,10 @@ def test_it_finds_the_saturation_of_a_cpu_without_vnni(project):
         "x86-no-vnni",
         "known",
     )
+
+
+@pytest.mark.slow
+def test_a_toolchain_without_fp32_may_round_the_floats_to_fp16_in_int8_too(project):
+    case = "--case=quant/onnx/DynamicQuantizeMatMul/both-signs+per-axis+uint8"
+    run = project.nngate("run", case, "--toolchain=rknn", "--precision=int8")
+    assert run.only["status"] == "pass"

@@ -33,7 +33,7 @@ class QuantKind(CaseKind[QuantCase]):
     def trial(self, case: QuantCase, test: Test, folder: Path) -> tuple[Trial, Judge]:
         runs = Runs(self.frameworks, self.scratch, test.cell.framework, self._built(case))
         try:
-            trial = with_exact_outputs(runs, half_of(test.cell.precision))
+            trial = with_exact_outputs(runs, half_of(test.cell))
         except Gap as error:
             raise Lost(f"it has no exact result: {error}") from error
         return trial, partial(compare_trial, trial)

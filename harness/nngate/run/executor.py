@@ -105,7 +105,7 @@ class Executor:
     def limited(self, test: Test, trial: Trial, attempt: Attempt) -> Bounds:
         """The bounds, with the limits from the exact result or a control. An override is final."""
         bounds = self.bounds(test, trial)
-        limits = limits_for(self.runs(test, trial), test.cell.precision, attempt.scheme)
+        limits = limits_for(self.runs(test, trial), test.cell, attempt.scheme)
         if limits is None or bounds.reason:
             return bounds
         attempt.limits_failed = limits.failed

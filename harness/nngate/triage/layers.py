@@ -50,7 +50,7 @@ def examine(executor: Executor, test: Test, tell: Callable[[str], None]) -> list
             return dict.fromkeys(outputs, (Deviation(failure="not cut"), None))
         with executor.scratch.folder() as folder:
             attempt = executor.runner(test.cell).attempt(trial, folder)
-        control = first_control(executor.runs(test, trial), test.cell.precision, attempt.scheme)
+        control = first_control(executor.runs(test, trial), test.cell, attempt.scheme)
         part.discard()
         if attempt.failure and attempt.failure.status is Status.LOST:
             raise Lost(attempt.failure.detail)

@@ -149,7 +149,7 @@ class UserModels:
             return None
         runs = Runs(self._frameworks, self._scratch, cell.framework, trial)
         try:
-            return with_exact_outputs(runs, half_of(cell.precision))
+            return with_exact_outputs(runs, half_of(cell))
         except Gap:
             return None
 
