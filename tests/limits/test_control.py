@@ -169,4 +169,4 @@ def test_the_control_smooths_as_nncf_does_for_a_transformer(project, wrong):
     result = project.nngate(
         "check", model, "--inputs=x.npy", "--toolchain=smooth", "--precision=int8"
     ).only
-    assert result["metrics"]["control_snr_db"] > 30  # Without smoothing, it has about 7.
+    assert result["metrics"]["control_snr_db"] > 30
