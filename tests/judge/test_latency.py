@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import sys
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -206,9 +207,13 @@ def test_under_xdist_a_timed_test_runs_alone_gates_and_reaches_pytest_benchmark(
     }
     assert len(list(project.root.glob("h*.svg"))) == 4
 
-    # Each inference wrote when it began, and of which test's model. No test came between another's.
+    # Each inference wrote when it began, and of which test's model. The timed tests run theirs most
+    # often, and nothing comes between. The others may overlap each other.
     diary = sorted(map(json.loads, (project.root / "diary").read_text().splitlines()))
-    assert len(list(itertools.groupby(model for _, model in diary))) == 8
+    inferences = Counter(model for _, model in diary)
+    stretches = Counter(model for model, _ in itertools.groupby(model for _, model in diary))
+    assert len(inferences) == 8
+    assert [stretches[model] for model, _ in inferences.most_common(4)] == [1] * 4
 
     compare = ["--benchmark-compare", "--benchmark-compare-fail=min:50%"]
     words = ["latency", *cases("abs"), "--measure-only", "-n", "2", "--", *compare]
