@@ -11,6 +11,7 @@ __all__ = [
     "Pretrained",
     "Result",
     "Tolerance",
+    "aten_ops",
     "bringup",
     "data",
     "keras_layers",
@@ -32,7 +33,7 @@ __all__ = [
 if TYPE_CHECKING:
     from nngate import data
     from nngate.cases.declare import bringup, leave_out, model, model_file, node_cases, op, pattern
-    from nngate.cases.expression import keras_layers, onnx_ops, tf_ops, tflite_ops
+    from nngate.cases.expression import aten_ops, keras_layers, onnx_ops, tf_ops, tflite_ops
     from nngate.cases.network.graph import Graph
     from nngate.cases.network.layer import Layer
     from nngate.cases.network.pretrained import Pretrained
@@ -48,7 +49,9 @@ _HOMES = {
         ("bringup", "leave_out", "model", "model_file", "node_cases", "op", "pattern"),
         "cases.declare",
     ),
-    **dict.fromkeys(("keras_layers", "onnx_ops", "tf_ops", "tflite_ops"), "cases.expression"),
+    **dict.fromkeys(
+        ("aten_ops", "keras_layers", "onnx_ops", "tf_ops", "tflite_ops"), "cases.expression"
+    ),
     **dict.fromkeys(("parts_of", "quant_case", "quantised"), "cases.quant"),
     "Graph": "cases.network.graph",
     "Layer": "cases.network.layer",

@@ -38,6 +38,12 @@ class Invalid(Exception):
     """The model does not build or run in its own framework."""
 
 
+class ExportFailed(Invalid):
+    """The model runs in its framework, and that framework's exporter cannot write it."""
+
+    definition = ""  # Of the case, if a baseline can list the failure.
+
+
 def is_full_disk(message: str) -> bool:
     return bool(_FULL_DISK.search(message))
 

@@ -30,6 +30,7 @@ class Status(StrEnum):
 
 class Stage(StrEnum):
     BUILD = "build"
+    EXPORT = "export"
     CONVERT = "convert"
     LOAD = "load"
     RUN = "run"

@@ -70,6 +70,7 @@ class Model:
     random: Mapping[str, Range | None]  # None where the range is unknown.
     sidecars: tuple[str, ...]  # Files that belong to it, relative to its folder.
     doubt: str | None  # A framework's complaint, which counts only if the oracle refuses too.
+    exporter: str = ""  # The exporter that wrote it, where its framework has a choice of them.
 
     @classmethod
     def from_info(cls, info: Mapping[str, Any]) -> "Model":
@@ -86,6 +87,7 @@ class Model:
             random={name: rule and Range(**rule) for name, rule in info.get("random", {}).items()},
             sidecars=tuple(info.get("sidecars", ())),
             doubt=info.get("doubt"),
+            exporter=info.get("exporter", ""),
         )
 
     @property

@@ -86,6 +86,7 @@ def model_file(
     ranges: Sequence[str] = (),
     states: Sequence[str] = (),
     steps: int = 0,
+    trust: bool = False,
 ) -> None:
     """Declare a model file as `suite/name`, with the options of `nngate check`.
 
@@ -112,6 +113,7 @@ def model_file(
             calibration=(home / calibration,) if calibration else (),
             samples=samples,
             steps=steps,
+            trusted=trust,
             **given,
         )
     )

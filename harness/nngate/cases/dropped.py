@@ -9,7 +9,7 @@ from nngate.cases.case import FileCase
 from nngate.cases.pictures import numeric_order
 from nngate.errors import UsageError, readable
 from nngate.files import check_link, entries
-from nngate.formats.model_file import identify, is_model
+from nngate.formats.model_file import identify, is_model, runs_code
 
 SCRIPT = "repro.py"  # Beside a reduced model. It is for the vendor, and declares no case.
 _DATA = re.compile(r"(?:(?P<model>.+)\.)?(?P<role>inputs|expected)(?:\.np[yz])?")
@@ -29,6 +29,11 @@ def cases_in(
         check_link(path)
     models = [path for path in paths if not _key(path).startswith(_TEST_DATA) and is_model(path)]
     used: set[Path] = set()
+    for path in [path for path in models if runs_code(path)]:
+        models.remove(path)
+        if path.resolve() not in declared:
+            why = "loading it can run code, so declare it with model_file(..., trust=True)"
+            remarks.append(f"{readable(str(path))}: {why}")
     for path in paths:
         if path in models and identify(path).path.resolve() not in declared:
             case = _case(root, path, paths, alone=len(models) == 1)

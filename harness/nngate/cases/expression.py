@@ -67,14 +67,14 @@ class Computed(Operand):
 
 @dataclass(frozen=True)
 class Operator:
-    """An ONNX operator, TensorFlow function or Keras layer, or a namespace that holds them."""
+    """An operator of ONNX or ATen, a TensorFlow function, a Keras layer, or their namespace."""
 
     _framework: str
     _path: str = ""
     _meaning: Meaning | None = None
 
     def __getattr__(self, name: str) -> "Operator":
-        if name.startswith("_"):
+        if name.startswith("__") or name == "_framework":
             raise AttributeError(name)
         return Operator(self._framework, f"{self._path}.{name}".lstrip("."))
 
@@ -100,4 +100,5 @@ def _arithmetic(name: str, numpy: Meaning | None, *operands: object) -> Operand:
 onnx_ops = Operator("onnx")
 tflite_ops = Operator("litert")
 tf_ops = Operator("tensorflow", "tf")
+aten_ops = Operator("torch", "aten")
 keras_layers = Operator("tensorflow", "keras")

@@ -138,6 +138,14 @@ def narrowed(ports: Sequence[Declared], typed: Sequence[str]) -> list[Declared]:
     ]
 
 
+def shapes_by_name(typed: Sequence[str]) -> dict[str, list[int]]:
+    """The sides in each option `--shape`. One without a name is under the empty name."""
+    matches = filter(None, (_SHAPE.fullmatch(text.strip()) for text in typed))
+    return {
+        each["name"] or "": list(map(int, re.findall(r"\d+", each["sides"]))) for each in matches
+    }
+
+
 def shape_sets(typed: Sequence[str]) -> list[list[str]]:
     """The options `--shape` for each run of the model. One that repeats a name begins another."""
     by_name: dict[str, list[str]] = {}

@@ -86,7 +86,9 @@ def bisect(
     with Resources() as resources:
         executor = Executor(project, replace(request, backtrace=False), resources)
         try:
-            found = Bisection(executor, named, axis, tool.name, progress).run(*ends, listed)
+            exporter = f"+{tool.exporter}" * bool(tool.exporter)
+            search = Bisection(executor, named, axis, tool.name, progress, exporter)
+            found = search.run(*ends, listed)
         except (Unchanged, Lost) as error:
             print(f"nngate: {error}", file=sys.stderr)
             return Exit.INCOMPLETE if isinstance(error, Lost) else Exit.NOTHING_SELECTED

@@ -14,7 +14,7 @@ from nngate.errors import UsageError, readable
 if TYPE_CHECKING:
     from nngate.cases.case import FileCase
 
-KINDS = ".onnx, .pb, .pbtxt, .meta, .h5, .keras, .tflite, .xml, .rknn, or a SavedModel."
+KINDS = ".onnx, .pb, .pbtxt, .meta, .h5, .keras, .tflite, .pt2, .pt, .xml, .rknn, or a SavedModel."
 
 
 class Order(StrEnum):
@@ -89,7 +89,10 @@ ChannelOrder = Annotated[
     Order, option("channel-order", None, "The order in which the model takes a picture's colours.")
 ]
 Trust = Annotated[
-    bool, option("trust", None, "Load a Keras file even if it carries code, which then runs.")
+    bool,
+    option(
+        "trust", None, "Load a file that can run code: .pt2, TorchScript, or Keras with code in it."
+    ),
 ]
 
 

@@ -55,10 +55,20 @@ class Pin(Table):
 
     versions: _Range = ""
     precisions: tuple[Precision, ...] = ()
+    exporters: tuple[str, ...] = ()
     marker: str = ""
     package: str = ""
     install: tuple[str, ...] = ()
     python: _Range = ""
+
+
+class Exporter(Table):
+    """One of a framework's ways out."""
+
+    writes: FormatName
+    reads: FormatName  # The format of the users' files that it takes.
+    opset: int | None = None  # Its default.
+    versions: _Range = ""  # The releases of the framework that have it.
 
 
 class Facts(Table):
@@ -69,6 +79,8 @@ class Facts(Table):
     formats: Annotated[OneOrMore[FormatName], Field(min_length=1)]
     precisions: Annotated[OneOrMore[Precision], Field(min_length=1)] = ("fp32",)
     converters: dict[str, _Converter] = Field(default_factory=dict)
+    exporters: dict[str, Exporter] = Field(default_factory=dict)
+    beside_framework: bool = False
     runtime: _Runtime | None = None
     runs: bool = True
     channels_last: bool = False

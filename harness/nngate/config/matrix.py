@@ -11,7 +11,7 @@ from nngate.config.project import BUILT_IN, SETTINGS, Project
 from nngate.config.request import Request
 from nngate.config.settings import MatrixRow, read_settings
 from nngate.config.targets import SIM, Target, TargetTable
-from nngate.config.tools import Tool, split_label
+from nngate.config.tools import Tool
 from nngate.errors import UsageError, unknown
 from nngate.formats.base import Format
 from nngate.formats.registry import DEFAULT_FRAMEWORK, FORMATS, FRAMEWORKS
@@ -38,7 +38,7 @@ class Cell:
     @property
     def default_opset(self) -> int | None:
         """The default opset of the cell's format. None if the format has no opsets."""
-        return FORMATS[self.format].default_opset
+        return self.framework.default_opset or FORMATS[self.format].default_opset
 
     @property
     def environments(self) -> list[tuple[Tool, str | None]]:
@@ -122,6 +122,7 @@ def for_built_models(cell: Cell) -> Cell | None:
     framework = (
         cell.framework if cell.framework.name in FRAMEWORKS else default_framework(cell.toolchain)
     )
+    framework = _exporting(framework, cell.toolchain, None)
     format = _format(framework, cell.toolchain, None)
     return replace(cell, framework=framework, format=format) if format else None
 
@@ -168,7 +169,7 @@ def _rows(project: Project, request: Request, source: Format | None) -> Sequence
 
 
 def _names(labels: Sequence[str]) -> set[str]:
-    return {split_label(label)[0] for label in labels}
+    return set(map(tools.framework_name, labels))
 
 
 def _multiply(row: MatrixRow, project: Project, source: Format | None) -> list[Cell]:
@@ -184,6 +185,9 @@ def _multiply(row: MatrixRow, project: Project, source: Format | None) -> list[C
     toolchains = [tools.toolchain(text, project) for text in row.toolchain or (unnamed,)]
     # Framework by framework, since a framework's worker takes the longest to start.
     pairs = list(product(frameworks, toolchains)) or [(default_framework(t), t) for t in toolchains]
+    pairs = [
+        (_exporting(framework, toolchain, source), toolchain) for framework, toolchain in pairs
+    ]
     return [
         Cell(
             framework,
@@ -200,25 +204,39 @@ def _multiply(row: MatrixRow, project: Project, source: Format | None) -> list[C
     ]
 
 
+def _exporting(framework: Tool, toolchain: Tool, source: Format | None) -> Tool:
+    if framework.exporter:
+        return framework
+    return tools.exporting(framework, formats_taken(toolchain), source.name if source else "")
+
+
 def formats_taken(toolchain: Tool) -> Sequence[str]:
     chosen = toolchain.options.get("format")
     return (chosen,) if chosen else toolchain.facts.formats
 
 
 def _format(framework: Tool, toolchain: Tool, source: Format | None) -> str:
-    if source:
-        return next((name for name in source.exports if name in formats_taken(toolchain)), "")
-    return next((name for name in formats_taken(toolchain) if name in framework.facts.formats), "")
+    taken, given = formats_taken(toolchain), _formats_given(framework, source)
+    return next(
+        (name for name in (given if source else taken) if name in taken and name in given), ""
+    )
+
+
+def _formats_given(framework: Tool, source: Format | None) -> Sequence[str]:
+    if not framework.facts.exporters:
+        return source.exports if source else framework.formats
+    able = tools.exporters_of(framework, source.name if source else "")
+    chosen = (each for name, each in able.items() if framework.exporter in ("", name))
+    return list(dict.fromkeys(each.writes for each in chosen))
 
 
 def _misfit(cell: Cell, source: Format | None) -> str | None:
     toolchain = cell.toolchain
     if not cell.format:
-        giver, given = (
-            ("the file", source.exports)
-            if source
-            else (cell.framework.name, cell.framework.facts.formats)
-        )
+        framework = cell.framework
+        giver = "the file" if source else framework.name
+        giver += f", through the exporter {framework.exporter}," * bool(framework.exporter)
+        given = _formats_given(framework, source) or ["nothing"]
         return (
             f"{giver} and {toolchain.name} have no format in common: "
             f"the one gives {', '.join(given)}, "

@@ -1,18 +1,20 @@
 """A framework or toolchain as a run uses it: adapter, version and options, all settled."""
 
 import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path, PurePath
 from typing import Any
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 from pydantic import TypeAdapter, ValidationError
 
 from nngate.cache import digest
 from nngate.config import facts as adapters
-from nngate.config.facts import Facts
+from nngate.config.facts import Facts, Pin
 from nngate.config.project import Project
 from nngate.config.quantiser import QUANTISER, checked
 from nngate.config.settings import ToolchainTable
@@ -39,10 +41,23 @@ class Tool:
     changed_json: str = "{}"
     pinned: bool = field(default=False, compare=False)  # Whether its version was asked for.
     emulator: tuple[str, ...] = ()  # The command that runs its worker's Python, if any.
+    exporter: str = ""  # For a framework that has a choice of them.
 
     @cached_property
     def label(self) -> str:
-        return f"{self.name}=={self.version}" if self.version else self.name
+        release = f"{self.name}=={self.version}" if self.version else self.name
+        return f"{release}+{self.exporter}" if self.exporter else release
+
+    @property
+    def formats(self) -> tuple[str, ...]:
+        """For a framework: the formats that it writes."""
+        chosen = self.facts.exporters.get(self.exporter)
+        return (chosen.writes,) if chosen else self.facts.formats
+
+    @property
+    def default_opset(self) -> int | None:
+        """The default opset of its exporter, if that has one."""
+        return self.facts.exporters[self.exporter].opset if self.exporter else None
 
     @cached_property
     def changed_options(self) -> dict[str, Any]:
@@ -126,11 +141,45 @@ def split_label(text: str) -> tuple[str, str | None]:
     return name, version or None
 
 
+def framework_name(text: str) -> str:
+    return split_label(text)[0].partition("+")[0]
+
+
 def framework(text: str, project: Project) -> Tool:
-    name, version = split_label(text)
+    """The framework for `NAME[==VERSION][+EXPORTER]`."""
+    name, version = framework_name(text), split_label(text)[1]
     if name not in FRAMEWORKS:
         raise UsageError(unknown("framework", name, FRAMEWORKS))
-    return reader(name, project.root, version)
+    known = reader(name, project.root).facts.exporters
+    named = re.search(r"\+ *(\w*)", text.lower())
+    if named is None or (not known and "+" in (version or "")):
+        return reader(name, project.root, version)
+    if named[1] not in known:
+        raise UsageError(f"{text}: {unknown('exporter', named[1], known)}")
+    tool = reader(name, project.root, version and version.partition("+")[0])
+    if named[1] not in exporters_of(tool):
+        raise UsageError(f"{text}: that exporter needs {name}{known[named[1]].versions}")
+    return replace(tool, exporter=named[1])
+
+
+def exporting(framework: Tool, formats: Sequence[str], source: str = "") -> Tool:
+    """The framework with its first exporter for one of `formats`, which go by preference.
+
+    `source` is the format of a user's file. If no exporter fits, the framework is unchanged.
+    """
+    able = exporters_of(framework, source)
+    fitting = (name for format in formats for name, each in able.items() if each.writes == format)
+    return replace(framework, exporter=next(fitting, framework.exporter))
+
+
+def exporters_of(framework: Tool, source: str = "") -> dict[str, adapters.Exporter]:
+    """The exporters that this release has. With a `source`, those that take such a file."""
+    return {
+        name: each
+        for name, each in framework.facts.exporters.items()
+        if SpecifierSet(each.versions).contains(framework.version or "0", True)
+        and (source not in FORMATS or each.reads == source)
+    }
 
 
 @cache
@@ -150,6 +199,12 @@ def converter(toolchain: Tool, source: Tool, format: str) -> Tool | None:
         return None
     file = adapters.worker_adapter("converters", name)
     facts, version = file.facts, toolchain.options.get("converter")
+    if facts.beside_framework:  # It ships with the toolchain, and imports the framework.
+        own = Pin(install=(f"{source.facts.package}=={source.version}",))
+        pins = (*(pin for pin in toolchain.facts.pins if not pin.precisions), own)
+        facts = toolchain.facts.model_copy(update={"pins": pins, "unsupported": facts.unsupported})
+        title = f"{name}-{source.version}"
+        return replace(toolchain, name=title, kind="converter", facts=facts, adapter=file.path)
     if name in FRAMEWORKS:  # It ships with the framework, by default the model's own.
         home = adapters.worker_adapter("frameworks", name).facts
         facts = home.model_copy(update={"unsupported": facts.unsupported})

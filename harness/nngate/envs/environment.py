@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nngate import cache
 from nngate.config.tools import Tool
-from nngate.envs import install
+from nngate.envs import cpu_builds, install
 from nngate.envs.interpreters import obtain_python
 from nngate.envs.recipe import Recipe, recipe_for
 from nngate.errors import Lost
@@ -57,7 +57,7 @@ def environment_for(tool: Tool, precision: str | None) -> Environment:
             python = obtain_python(recipe.python)
         except Lost as error:
             raise Lost(f"{recipe.title} cannot be installed: {error}") from error
-        install.create(folder, recipe, python)
+        install.create(folder, recipe, python, cpu_builds.start_with_conda)
 
     return Environment(_python(cache.folder("envs", recipe.name, create, _usable)), managed=True)
 

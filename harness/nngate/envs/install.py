@@ -2,7 +2,9 @@
 
 import os
 import re
+import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -18,7 +20,10 @@ _LIMITS = Limits(3600)
 _STEP = re.compile(r"^ *((?:Resolved|Downloading|Building|Installed) .*)\n", re.MULTILINE)
 
 
-def create(folder: Path, recipe: Recipe, python: str) -> None:
+def create(
+    folder: Path, recipe: Recipe, python: str, start: Callable[[Path, Recipe, str], bool]
+) -> None:
+    """`start` may make the environment itself, in place of an empty one, and then returns True."""
     progress(f"installing {recipe.title}, once")
     if recipe.notice:
         progress(f"  {recipe.notice}")
@@ -27,7 +32,8 @@ def create(folder: Path, recipe: Recipe, python: str) -> None:
     uv = find_uv_bin()
     # The folder is renamed when it is complete, so it has to be relocatable.
     venv = [uv, "venv", "--relocatable", "--allow-existing", "--python", python, "."]
-    run_installer(venv, {}, folder, recipe.title)
+    if not start(folder, recipe, python):
+        run_installer(venv, {}, folder, recipe.title)
     # uv would use its cached copy of a local wheel that has the same path and timestamp.
     flags += ["--refresh"] * any(map(os.path.isabs, recipe.main))
     for step in _steps(recipe):
@@ -38,12 +44,23 @@ def create(folder: Path, recipe: Recipe, python: str) -> None:
 
 def rehearse(folder: Path, recipe: Recipe, python: str) -> None:
     """Do a dry run of the install. Raise Lost if the packages are not available."""
-    flags, variables = uv_settings()
     for step in _steps(recipe):
-        command = [find_uv_bin(), "pip", "install", "--dry-run", "--quiet", "--target", "."]
-        run_installer(
-            [*command, "--python", python, *flags, *step], variables, folder, recipe.title
-        )
+        _dry_run(folder, step, python, recipe.title)
+
+
+def is_on_offer(requirement: str, python: str) -> bool:
+    with tempfile.TemporaryDirectory(prefix="nngate-") as folder:
+        try:
+            _dry_run(Path(folder), ["--no-deps", "--", requirement], python, requirement)
+        except Lost:
+            return False
+    return True
+
+
+def _dry_run(folder: Path, step: list[str], python: str, title: str) -> None:
+    flags, variables = uv_settings()
+    command = [find_uv_bin(), "pip", "install", "--dry-run", "--quiet", "--target", "."]
+    run_installer([*command, "--python", python, *flags, *step], variables, folder, title)
 
 
 def _steps(recipe: Recipe) -> list[list[str]]:

@@ -32,12 +32,13 @@ def find_python(wanted: str) -> str | None:
     for place in (_on_path, _in_pyenv, _of_uv, _of_conda):
         for minor in minors(wanted):
             for path in place(minor):
-                if (
-                    _output(path, "-c", "import sys; print('%d.%d' % sys.version_info[:2])")
-                    == minor
-                ):
+                if minor_of(path) == minor:
                     return str(path)
     return None
+
+
+def minor_of(python: str | Path) -> str:
+    return _output(python, "-c", "import sys; print('%d.%d' % sys.version_info[:2])")
 
 
 def obtain_python(wanted: str) -> str:
@@ -93,16 +94,20 @@ def _of_conda(minor: str) -> Iterator[Path]:
         yield from Path(folder).glob(f"bin/python{minor}")
 
 
-def _fetch_with_conda(minor: str) -> str:
-    program = conda()
+def with_conda(prefix: Path, packages: list[str]) -> None:
+    """Create an environment from conda-forge. Raises Lost."""
+    program, title = conda(), " ".join(packages)
     if program is None:
         raise Lost("conda is not installed")
+    cache.progress(f"installing {title} from conda-forge, once")
+    channel = ["--override-channels", "--channel", "conda-forge"]
+    command = [program, "create", "--yes", "--prefix", str(prefix), *channel]
+    run_installer([*command, *packages], {}, prefix.parent, title)
 
+
+def _fetch_with_conda(minor: str) -> str:
     def create(folder: Path) -> None:
-        cache.progress(f"installing Python {minor} from conda-forge, once")
-        channel = ["--override-channels", "--channel", "conda-forge"]
-        command = [program, "create", "--yes", "--prefix", str(folder / "prefix"), *channel]
-        run_installer([*command, f"python={minor}"], {}, folder, f"Python {minor}")
+        with_conda(folder / "prefix", [f"python={minor}"])
 
     def python(folder: Path) -> Path:
         return folder / "prefix" / "bin" / f"python{minor}"

@@ -27,6 +27,7 @@ class Format:
     path_is_a_glob = False  # Whether its reader takes a path for a pattern.
     is_frozen = False  # Whether the file should hold constants, and no variables.
     reports_training = False  # Whether its outline lists the nodes that are left from training.
+    runs_code = False  # Whether loading any such file can run code, so that it needs --trust.
     stateful_ops: frozenset[str] = frozenset()  # Operators that keep state in this format only.
 
     @property
@@ -59,6 +60,9 @@ class Format:
     def recognises(self, head: bytes) -> bool:
         """Whether a file with these first bytes, and no magic number, is of this format."""
         return False
+
+    def check(self, path: Path) -> None:
+        """Raise UsageError if the file is of another kind, which its first bytes do not show."""
 
     def describe(self, path: Path) -> ModelInfo:
         """The known facts of a compiled model. Missing inputs and outputs come from the data."""

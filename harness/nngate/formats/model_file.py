@@ -44,6 +44,10 @@ def is_model(path: Path) -> bool:
     return any(format.is_model(path) for format in FORMATS.values())
 
 
+def runs_code(path: Path) -> bool:
+    return any(format.runs_code and format.is_model(path) for format in FORMATS.values())
+
+
 def identify(typed: Path) -> ModelFile:
     """Find a model's format. Raises UsageError if it is no model, or has the wrong suffix."""
     named = None if typed.is_dir() else _BY_SUFFIX.get(typed.suffix.lower())
@@ -64,4 +68,5 @@ def identify(typed: Path) -> ModelFile:
 def _checked(format: Format, path: Path) -> ModelFile:
     check_readable(path)
     check_content(path, format)
+    format.check(path)
     return ModelFile(format, path)

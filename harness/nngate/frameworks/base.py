@@ -12,6 +12,7 @@ from nngate.cases.built import Model, Sample, Tensors
 from nngate.cases.case import Case, ModelCase, OpCase, RecordedCase
 from nngate.cases.expression import Operator
 from nngate.cases.quant import QuantCase
+from nngate.errors import ExportFailed
 from nngate.formats.base import ModelInfo
 from nngate.formats.model_file import ModelFile
 from nngate.frameworks.building import Build, code_digest
@@ -68,13 +69,14 @@ class Framework(Reader):
         """The model of an op case. `folder` is for a framework that does not cache its builds."""
 
         def write(folder: Path, format: str) -> ModelInfo:
-            arguments = {"program": _as_data(case), "folder": str(folder), "format": format}
+            program = _as_data(case) | {"opset": opset}
+            arguments = {"program": program, "folder": str(folder), "format": format}
             return dict(self.ask("write_program", **arguments))
 
         def inputs(model: Model) -> Tensors:
             return Sample(case.program.draw(case.id)).in_order_of(model).inputs
 
-        return self._cached_build(case, format, None, write, inputs)
+        return self._cached_build(case, format, opset, write, inputs)
 
     def program_operators(self, case: OpCase) -> list[str]:
         """The operators in the graph of an op case."""
@@ -143,6 +145,10 @@ class Framework(Reader):
         """The format that the worker writes first, from which `format` is exported."""
         return format
 
+    def _run_to_confirm(self, source: ModelInfo, exported: ModelInfo) -> ModelInfo:
+        """The form of a built model that must give the golden, or else the case is invalid."""
+        return exported
+
     def _cached_build(
         self,
         case: RecordedCase,
@@ -153,11 +159,15 @@ class Framework(Reader):
     ) -> Build:
         def fill(folder: Path) -> None:
             self.start()
-            info = write(folder, self._written_as(format))
+            source = checked(write(folder, self._written_as(format)), self.tool)
             self._free_memory(folder)
-            info = self.export(checked(info, self.tool), format, folder)
+            try:
+                info = self.export(source, format, folder)
+            except ExportFailed as error:
+                error.definition = case.definition
+                raise
             if self.has_runtime:
-                model = Model.from_info(info)
+                model = Model.from_info(self._run_to_confirm(source, info))
                 self._free_memory(folder)
                 (folder / "own.npz").write_bytes(
                     tensorfile.pack(self.evaluate(model, inputs(model)))
@@ -184,4 +194,6 @@ def _as_data(case: OpCase) -> dict[str, Any]:
         "data": program.ports(program.draw(case.id)),
         "steps": [step.as_data() for step in program.steps],
         "outputs": program.outputs,
+        # Other values than the test's, so that an export fails if it keeps what it was traced on.
+        "examples": program.draw(f"{case.id}, traced"),
     }

@@ -12,7 +12,7 @@ from nngate.config import tools
 from nngate.config.tools import Tool
 from nngate.errors import Invalid, Lost, UsageError, is_full_disk, one_line
 from nngate.formats.base import ModelInfo
-from nngate.formats.model_file import ModelFile
+from nngate.formats.model_file import ModelFile, identify
 from nngate.formats.registry import FORMATS
 from nngate.frameworks.model_info import checked, with_names_of
 from nngate.oracles.oracle import Oracle
@@ -75,8 +75,24 @@ class Reader:
             return info
         made = self.ask("export", facts=info, folder=str(folder), format=format)
         if (reader := self._reader_of(format)) is not self:
-            made = checked(reader.ask("open", path=made["path"]), self.tool)
+            made = checked(reader.open_written(made["path"]), self.tool)
         return with_names_of(info, made)
+
+    def open_written(self, path: str) -> ModelInfo:
+        """Open a file that a framework has just exported."""
+        return self._open_file(identify(Path(path)), trusted=False)
+
+    def in_format(self, trial: Trial, format: str) -> Trial:
+        """The trial, with its model exported for the shapes of its samples."""
+        model = trial.model
+        if format == model.format:
+            return trial
+        info = vars(model) | {"path": str(model.path), "random": {}}
+        info["inputs"] = [{**vars(p), "shape": trial.shape_fed(p.name)} for p in model.inputs]
+        info["outputs"] = list(map(vars, model.outputs))
+        made = Model.from_info(self.export(info, format, self._scratch.new_folder()))
+        samples = tuple(sample.in_order_of(made) for sample in trial.samples)
+        return replace(trial, model=made, samples=samples)
 
     def evaluate(self, model: Model, inputs: Tensors, **options: int) -> Tensors:
         """The outputs that the framework itself computes. Raises Invalid if it cannot."""

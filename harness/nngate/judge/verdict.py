@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 from nngate.errors import Exit
 from nngate.judge.baselines.baseline import Entry
-from nngate.results import Outcome, Result, Status, Verdict
+from nngate.results import Outcome, Result, Stage, Status, Verdict
 
 
 def verdict_of(outcome: Outcome, entry: Entry | None) -> Verdict:
+    if outcome.stage is Stage.EXPORT and entry and entry.status and entry.covers(outcome):
+        return Verdict.KNOWN
     if outcome.status in (Status.LOST, Status.INVALID):
         return Verdict.UNTESTED
     if outcome.status is Status.PASS:

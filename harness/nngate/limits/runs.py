@@ -129,16 +129,9 @@ class Runs:
     @cached_property
     def _model(self) -> Model:
         """The model, in the format that its runs are computed in."""
-        model, trial = self.trial.model, self.trial
-        format = FORMATS[model.format].computed_as
-        if format == model.format:
-            return model
-        inputs = [{**vars(port), "shape": trial.shape_fed(port.name)} for port in model.inputs]
-        info = {"path": str(model.path), "format": model.format, "inputs": inputs}
-        info["outputs"] = list(map(vars, model.outputs))
-        source = self._frameworks.get(self._source)
+        format = FORMATS[self.trial.model.format].computed_as
         try:
-            return Model.from_info(source.export(info, format, self._scratch.new_folder()))
+            return self._frameworks.get(self._source).in_format(self.trial, format).model
         except Lost as error:
             raise Gap(str(error)) from error
 

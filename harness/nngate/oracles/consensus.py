@@ -78,7 +78,7 @@ class Consensus:
                     return Expected(outputs, (earlier.name, oracle.name), overruled)
             answered.append(oracle)
             independent = oracle.independent_of(self._toolchain) and oracle.can_confirm(first)
-            if independent and not ally and self._sides_with(oracle, passes):
+            if independent and oracle.overrules and not ally and self._sides_with(oracle, passes):
                 ally = oracle
         if ally:
             note = f"{first.name} differs from both the toolchain and {ally.name}"

@@ -23,6 +23,7 @@ class Oracle:
     outputs: Callable[[Trial], list[Tensors]]  # For each sample. Raises Lost or Invalid.
     toolchain: Tool | None = None  # The toolchain that computes them, if one does.
     leads: bool = True  # False for an oracle that may only confirm another.
+    overrules: bool = True  # False if it may share a fault with the toolchain under test.
 
     def can_confirm(self, other: "Oracle") -> bool:
         return self.code != other.code

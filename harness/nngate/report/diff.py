@@ -58,7 +58,8 @@ def _paired(
                 if renamed
                 else (r.toolchain.partition("==")[0], options_tag(r.changed_options))
             )
-            made = (r.framework.partition("==")[0], r.opset, r.batch)
+            exporter = r.framework.partition("+")[2]
+            made = (r.framework.partition("==")[0], exporter, r.opset, r.batch)
             kin[r.suite, r.case, made, tool, r.precision, r.target][side].append(r)
     for before, after in kin.values():
         for alike in (("framework", "toolchain"), ("framework",), ("toolchain",), ()):

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from nngate.cases.built import Trial
 from nngate.cases.planned import Test
+from nngate.config import tools
 from nngate.config.matrix import Cell
 from nngate.config.project import Project
 from nngate.config.request import Request
 from nngate.config.timing import TimingSetup
 from nngate.config.tools import same_release
 from nngate.errors import Lost, one_line
+from nngate.formats.registry import FORMATS
 from nngate.judge.bounds import Bounds, bounds_for
 from nngate.judge.compare import Judge
 from nngate.kinds.pool import Kinds
@@ -21,7 +23,7 @@ from nngate.limits.runs import Runs
 from nngate.processes.process import Limits
 from nngate.resources import Resources
 from nngate.results import Outcome, Stage, Status
-from nngate.run import outcomes
+from nngate.run import exporters, outcomes
 from nngate.runners.adapter import AdapterRunner
 from nngate.runners.attempt import Attempt, Runner
 from nngate.worker import cpu
@@ -79,6 +81,19 @@ class Executor:
         return self.kinds.of(test.case).trial(test.case, test, folder)
 
     def attempt(
+        self, test: Test, trial: Trial, judge: Judge, runner: Runner, folder: Path
+    ) -> tuple[Outcome, Attempt]:
+        outcome, attempt = self._judged(test, trial, judge, runner, folder)
+        if trial.model.exporter and outcome.status in (Status.MISMATCH, Status.ERROR):
+            source, name = test.cell.framework, FORMATS[trial.model.format].reader
+            reader = source if name == source.name else tools.reader(name, source.root)
+            bounds = self.bounds(replace(test, cell=replace(test.cell, precision="fp32")), trial)
+            outcome = exporters.blamed(
+                outcome, source, self.frameworks.get(reader), trial, lambda x: judge(x, bounds)
+            )
+        return outcome, attempt
+
+    def _judged(
         self, test: Test, trial: Trial, judge: Judge, runner: Runner, folder: Path
     ) -> tuple[Outcome, Attempt]:
         repeats = test.runs - 1 if len(trial.samples) < test.runs else 0

@@ -17,7 +17,7 @@ from nngate.config import matrix, timing
 from nngate.config.matrix import Cell
 from nngate.config.project import Project
 from nngate.config.request import Request
-from nngate.config.tools import Tool, split_label
+from nngate.config.tools import Tool, framework_name
 from nngate.errors import Invalid, Lost, UsageError, unknown
 from nngate.formats.base import Format
 from nngate.judge.baselines.baseline import Key
@@ -143,7 +143,7 @@ class Planner:
 
     def _tests_of_file(self, case: Case, source: Format, timed: bool) -> list[Test]:
         """A file's tests, in the matrix that `check` would use, if its framework is requested."""
-        asked = {split_label(text)[0] for text in self._request.framework}
+        asked = set(map(framework_name, self._request.framework))
         if asked and source.framework not in asked:
             return []
         on_request = self._is_on_request(case.suite)

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 from nngate.cases.built import Trial
 from nngate.cases.planned import Test
 from nngate.config.matrix import Cell
-from nngate.errors import Invalid, Lost, UsageError, one_line
+from nngate.errors import ExportFailed, Invalid, Lost, UsageError, one_line
 from nngate.judge.baselines.baseline import Baseline, Entry, Key
 from nngate.judge.compare import Judge
 from nngate.judge.verdict import unexpected, verdict_of
 from nngate.processes import backtrace
 from nngate.results import UNWORDED, Outcome, Result, Stage, Status, Verdict
-from nngate.run import canary, evidence, secrets, sim_vs_board
+from nngate.run import canary, evidence, exporters, secrets, sim_vs_board
 from nngate.run.baseline_chooser import BaselineChooser
 from nngate.run.executor import Executor
 from nngate.run.outcomes import with_settings
@@ -75,6 +75,8 @@ class Verifier:
                 trial = replace(trial, definition=definition)
                 stage = Stage.CONVERT
                 result = self._judge(test, trial, judge, scratch, found)
+        except ExportFailed as error:
+            result = self._not_exported(test, error, found)
         except Invalid as error:
             result = self.untested(test, str(error), stage, Status.INVALID, **found)
             if test.case.declared_invalid(test.cell.framework):
@@ -87,6 +89,21 @@ class Verifier:
             why = str(error) or "it ran out of memory"
             result = self.untested(test, f"this machine failed: {why}", stage, **found)
         return replace(result, seconds=round(time.monotonic() - began, 4))
+
+    def _not_exported(self, test: Test, error: ExportFailed, found: dict[str, Any]) -> Result:
+        cell, outcome = test.cell, exporters.refusal(test.cell.framework, error)
+        baseline, _ = self.baselines.choose(cell, found["toolchain"])
+        key = Key(test.case.id, cell.framework.label, test.opset, test.batch, found["cpu"])
+        entry = baseline.entry(key, error.definition) if baseline else None
+        return self.result(
+            test,
+            outcome,
+            verdict_of(outcome, entry),
+            **found,
+            definition=error.definition,
+            baseline=baseline and baseline.subject.toolchain,
+            listed=entry and entry.status,
+        )
 
     def untested(
         self,
@@ -161,7 +178,8 @@ class Verifier:
         try:
             if self._on_sim_and_board and attempt.outputs:
                 sim_vs_board.keep(self._scratch.shared, test, attempt.outputs)
-            if verdict not in (Verdict.OK, Verdict.FIXED, Verdict.UNTESTED):
+            wrong_graph = outcome.stage is Stage.EXPORT
+            if wrong_graph or verdict not in (Verdict.OK, Verdict.FIXED, Verdict.UNTESTED):
                 folder = self._evidence(trial, outcome, attempt, scratch())
         except (OSError, MemoryError, UsageError) as error:
             notes.append(f"its evidence could not be kept: {one_line(repr(error))}")

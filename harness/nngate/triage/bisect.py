@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from packaging.version import Version
 
 from nngate.cases.case import FileCase
-from nngate.errors import Invalid, Lost, UsageError
+from nngate.errors import ExportFailed, Invalid, Lost, UsageError
 from nngate.judge import signature
 from nngate.results import Outcome, Stage, Status
 from nngate.run.executor import Executor
@@ -34,6 +34,7 @@ class Bisection:
     axis: str  # toolchain or framework
     name: str
     tell: Callable[[str], None]
+    exporter: str = ""  # Such as "+dynamo", for a framework.
     tried: dict[Version, Outcome] = field(default_factory=dict)
 
     def run(self, good: Version, bad: Version, listed: Callable[[], Iterable[Version]]) -> Boundary:
@@ -64,6 +65,8 @@ class Bisection:
     def _result(self, version: Version) -> Outcome:
         try:
             outcome = self._outcome(version)
+        except ExportFailed as error:
+            outcome = Outcome(Status.INVALID, Stage.EXPORT, str(error))
         except Invalid as error:
             outcome = Outcome(Status.INVALID, Stage.BUILD, str(error))
         except (Lost, UsageError) as error:  # An old framework may lack the case, or the format.
@@ -77,7 +80,7 @@ class Bisection:
         return outcome
 
     def _outcome(self, version: Version) -> Outcome:
-        executor, label = self.executor, (f"{self.name}=={version}",)
+        executor, label = self.executor, (f"{self.name}=={version}{self.exporter}",)
         request = replace(executor.request, **{self.axis: label})  # type: ignore[arg-type]
         test = test_of(self.subject, executor.project, request, executor.resources)
         executor.identify(test.cell)

@@ -11,7 +11,7 @@ from nngate.config.targets import SIM
 from nngate.errors import UsageError, is_full_disk, one_line
 from nngate.judge.baselines import baseline_file, store
 from nngate.judge.baselines.baseline import Baseline, Entry, Key, Subject
-from nngate.results import Result, Status, Verdict
+from nngate.results import Result, Stage, Status, Verdict
 
 _NEVER_LISTED = (Status.SLOW, Status.INVALID)
 
@@ -58,6 +58,13 @@ def _subject(result: Result) -> Subject:
     return Subject(result.toolchain, result.precision, result.target, result.changed_options)
 
 
+def _can_be_listed(result: Result) -> bool:
+    if result.stage is Stage.EXPORT:  # It says nothing about the toolchain, and is marked so.
+        return bool(result.definition)
+    sure = result.verdict not in (Verdict.FLAKY, Verdict.UNTESTED)
+    return sure and result.status not in _NEVER_LISTED
+
+
 def _named(result: Result, globs: Sequence[str]) -> bool:
     named = any(matches(result.case, glob) for glob in globs)
     return named and result.status not in (Status.LOST, Status.INVALID)
@@ -82,7 +89,7 @@ def _update(
         old = start.entry(key, result.definition)
         if _named(result, unstable):
             new = Entry(result.definition, None, reason=reason)
-        elif result.verdict in (Verdict.FLAKY, Verdict.UNTESTED) or result.status in _NEVER_LISTED:
+        elif not _can_be_listed(result):
             why = result.status if result.status in _NEVER_LISTED else result.verdict
             counts[f"{why} and not taken"] += 1
             continue

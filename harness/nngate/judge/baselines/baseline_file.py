@@ -18,17 +18,19 @@ from nngate.judge.baselines.baseline import Baseline, Entry, Key, Subject
 from nngate.results import Signature, Stage, Status, WrongOutput
 from nngate.worker.cpu import KINDS
 
-# Format 2 adds `cpu=`. A file without it is written as format 1, which older releases read.
+# Format 2 adds `cpu=` and `stage=export`. A file with neither is written as format 1.
 FORMAT, _PLAIN_FORMAT = 2, 1
 _HEAD = ("format", "toolchain", "precision", "target", "options")
 # A word is bare, or ends in a JSON string.
 _WORD = re.compile(r"""(?=\S)(?P<bare>[^\s"]*)(?:(?P<quoted>"(?:[^"\\]|\\.)*")|(?P<stray>"))?""")
 # A fast path for plain passes, which are nine lines in ten.
-_PASS = re.compile(r"([\w/.+-]+) ([a-z0-9.=]+) (?:opset=(\d{1,4}) )?def=([0-9a-f]+) pass", re.ASCII)
+_PASS = re.compile(
+    r"([\w/.+-]+) ([a-z0-9.=+]+) (?:opset=(\d{1,4}) )?def=([0-9a-f]+) pass", re.ASCII
+)
 # A rung of a bring-up has no definition: its entry is a record, and judges nothing.
 _RUNG_ENDINGS = tuple(f"/{number}-{step}" for number, step in enumerate(RUNGS, start=1))
 _UNSTABLE = "unstable"
-_LISTED = [s.value for s in Status if s not in (Status.LOST, Status.INVALID, Status.SLOW)]
+_LISTED = [s.value for s in Status if s not in (Status.LOST, Status.SLOW)]
 _FIELDS = ("opset", "batch", "cpu", "def", "stage", "cause", "snr-db", "seen-in", "reason")
 
 
@@ -96,8 +98,9 @@ def write(baseline: Baseline) -> None:
 
 def text_of(baseline: Baseline) -> str:
     subject = baseline.subject
+    is_newer = any(key.cpu or each.stage is Stage.EXPORT for key, each in baseline.entries.items())
     head = (
-        FORMAT if any(key.cpu for key in baseline.entries) else _PLAIN_FORMAT,
+        FORMAT if is_newer else _PLAIN_FORMAT,
         subject.toolchain,
         subject.precision,
         subject.target,
@@ -203,6 +206,8 @@ def _parse(words: list[str]) -> tuple[Key, Entry]:
         needed.append("reason" if status is None else "stage")
     if missing := [name for name in needed if not fields.get(name, "").strip()]:
         raise ValueError(f"an entry that says {statuses[0]} needs {missing[0]}=...")
+    if (status is Status.INVALID) != (fields.get("stage", "").lower() == Stage.EXPORT):
+        raise ValueError("only an exporter's failure is listed as invalid, and with stage=export")
     opset, batch = (int(fields[name]) if name in fields else None for name in ("opset", "batch"))
     cpu = fields["cpu"].lower() if "cpu" in fields else None
     if cpu is not None and cpu not in KINDS:

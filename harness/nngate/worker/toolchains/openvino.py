@@ -18,7 +18,8 @@ from nngate.worker.values import Narrow, Value, type_name
 FACTS = {
     "package": "openvino",
     "default_version": "2026.5.1",
-    "formats": ["onnx", "pb", "saved_model", "tflite", "openvino"],
+    "formats": ["pt2", "torchscript", "onnx", "pb", "saved_model", "tflite", "openvino"],
+    "converters": {"pt2": "openvino_torch", "torchscript": "openvino_torch"},
     "precisions": ["fp32", "fp16", "int8"],
     "normalises": True,
     "keeps_quantised": True,
