@@ -1,4 +1,4 @@
-"""How many faults in a convolution does the gate catch, in each smoke model and precision?
+"""How many faults in a convolution does the gate catch, in each small CNN and precision?
 
     python benchmarks/model_faults.py [PRECISION...]
 
@@ -26,6 +26,7 @@ import onnx
 import onnxruntime
 
 KINDS = ("zeroed", "flipped", "one channel dropped")
+MODELS = ("resnet50/64", "densenet121/64", "inception-v3/107", "yolov5n/64", "deeplab*/65")
 LAYERS = 20
 
 
@@ -86,7 +87,8 @@ def measure(executor, test):
 
 def main(precisions):
     project = Project.find(Path(__file__).parent)
-    request = Request(("models",), toolchain=("onnxruntime",), precision=precisions)
+    cases = tuple(f"models/{name}*" for name in MODELS)
+    request = Request(case=cases, toolchain=("onnxruntime",), precision=precisions)
     rows, totals = [["model", *KINDS, "unbroken"]], defaultdict(Counter)
     with Resources() as resources:
         executor = Executor(project, request, resources)

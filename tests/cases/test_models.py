@@ -11,8 +11,9 @@ from safetensors.numpy import save_file
 from kit import CHECKOUT, TINY_MODEL, X
 from nngate.cases import tensorfile
 from nngate.cases.load import load_cases
-from nngate.cases.network import choices, photos, regions
+from nngate.cases.network import choices, regions
 from nngate.cases.network.graph import Graph
+from nngate.cases.network.inputs import inputs_for
 from nngate.cases.network.layer import Layer
 from nngate.cases.network.task import Task
 from nngate.config.project import Project
@@ -114,9 +115,9 @@ def test_the_smoke_tier_has_the_five_families_at_full_depth(models):
 def test_an_item_is_the_same_in_any_batch_and_unlike_the_others():
     graph = Graph()
     graph.image("image", 8)
-    views = photos.inputs_for(graph.layers, range(96))["image"]
+    views = inputs_for(graph.layers, range(96))["image"]
     assert len(np.unique(views, axis=0)) == 96
-    assert np.array_equal(photos.inputs_for(graph.layers, range(40, 42))["image"], views[40:42])
+    assert np.array_equal(inputs_for(graph.layers, range(40, 42))["image"], views[40:42])
 
 
 def test_every_kind_of_layer_holds_at_old_and_new_opsets_and_in_a_batch(project):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from nngate.cases.network import regions
+from nngate.cases.network import regions, sequence_forward
 from nngate.cases.network.layer import Array, Layer
 
 Weights = Mapping[str, Array]
@@ -116,7 +116,7 @@ def forward(layer: Layer, operands: list[Array], weights: Weights) -> Array:
         case "roi_align":
             y = regions.align(layer, x, operands[1:])
         case _:
-            raise NotImplementedError(layer.kind)
+            y = sequence_forward.forward(layer, operands, weights)
     return y
 
 

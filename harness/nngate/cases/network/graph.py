@@ -5,57 +5,24 @@ Axes are counted without the batch.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
-from math import prod
 from typing import Any
 
 import numpy as np
 
+from nngate.cases.network.builder import without_defaults
 from nngate.cases.network.layer import Layer, Shape
-from nngate.cases.network.task import Task
+from nngate.cases.network.sequences import SequenceLayers
 
 Sides = int | tuple[int, int]
 
 
-class Graph:
-    def __init__(self) -> None:
-        self.layers: list[Layer] = []
-        self.measure: Task | None = None
-        # Set this first, for a network whose rounding noise would drown its faults: one with few
-        # shortcuts, or on a small picture. weights.py says what it changes.
-        self.steady = False
-
-    @property
-    def parameter_count(self) -> int:
-        """The number of weights as papers count them: without batch normalisation statistics."""
-        roles = (item for layer in self.layers for item in layer.weights.items())
-        return sum(prod(shape) for role, shape in roles if role not in ("mean", "variance"))
-
+class Graph(SequenceLayers):
     def image(
         self, name: str, size: int, mean: Sequence[float] = (), scale: Sequence[float] = ()
     ) -> Layer:
         """An RGB input, fed with `(pixel - mean) / scale` of photos: by default, from -1 to 1."""
-        settings = _given(mean=list(mean), scale=list(scale))
+        settings = without_defaults(mean=list(mean), scale=list(scale))
         return self._append(Layer(name, "input", (3, size, size), (), settings, port="input"))
-
-    def output(self, name: str, x: Layer) -> None:
-        """Make `x` an output of the model. Call it once `x` has all its other readers."""
-        names = {each.name for each in self.layers}
-        shared = any(each.owner == x.name != each.name for each in self.layers)
-        if x.port or shared or x.name not in names or name in names:
-            raise ValueError(f"{x.name} cannot become the output {name}: one of them is taken")
-
-        def renamed(layer: Layer) -> Layer:
-            if layer.name == x.name:
-                return replace(layer, name=name, port="output")
-            return replace(layer, inputs=tuple(name if n == x.name else n for n in layer.inputs))
-
-        self.layers = list(map(renamed, self.layers))
-
-    def task(self, kind: str, *outputs: str, answers: Sequence[int] = ()) -> None:
-        """Report the task's own metric for these outputs in each result: see docs/models.md."""
-        self.measure = Task(kind, outputs, tuple(answers))
-        self.measure.check([layer.name for layer in self.layers if layer.port == "output"])
 
     def conv(
         self,
@@ -78,14 +45,14 @@ class Graph:
         """
         weights: dict[str, Shape] = {"kernel": (channels, x.channels, *_pair(kernel))}
         weights |= {"bias": (channels,)} if bias or spread else {}
-        more = _given(spread=spread, level=level)
+        more = without_defaults(spread=spread, level=level)
         layer = self._window("conv", x, channels, kernel, stride, pad, dilation, weights, more)
         if fixed is not None:
             layer.constants["kernel"] = np.asarray(fixed, np.float32).reshape(weights["kernel"])
         return layer
 
     def again(self, conv: Layer, x: Layer) -> Layer:
-        """Apply an earlier convolution, with its weights, to another feature map. ONNX only."""
+        """Apply an earlier convolution, with its weights, to another map. Not in TensorFlow."""
         given = conv.settings
         window = (given["kernel"], given["stride"], None, given.get("dilation", 1))
         if conv.kind != "conv" or conv.weights["kernel"][1] != x.channels:
@@ -97,7 +64,7 @@ class Graph:
         return self._window("depthwise", x, x.channels, kernel, stride, None, dilation, weights)
 
     def deconv(self, x: Layer, channels: int) -> Layer:
-        """A 2×2 transposed convolution with a bias, which doubles the map. ONNX only."""
+        """A 2×2 transposed convolution with a bias, which doubles the map. Not in TensorFlow."""
         weights: dict[str, Shape] = {"kernel": (x.channels, channels, 2, 2), "bias": (channels,)}
         return self._layer("deconv", (channels, *(2 * s for s in x.shape[1:])), [x], weights)
 
@@ -114,13 +81,17 @@ class Graph:
             (units,),
             [x],
             weights,
-            **_given(spread=spread, prior=prior, steady=self.steady),
+            **without_defaults(spread=spread, prior=prior, steady=self.steady),
         )
 
     def batch_norm(self, x: Layer, gamma: float = 1.0, level: float = 0) -> Layer:
         """Batch normalisation, with deviation `gamma` and mean `level` on the photos, roughly."""
         weights: Any = dict.fromkeys(("scale", "offset", "mean", "variance"), (x.channels,))
-        settings = {"gamma": gamma, "epsilon": 1e-5, **_given(level=level, steady=self.steady)}
+        settings = {
+            "gamma": gamma,
+            "epsilon": 1e-5,
+            **without_defaults(level=level, steady=self.steady),
+        }
         return self._layer("batch_norm", x.shape, [x], weights, **settings)
 
     def relu(self, x: Layer) -> Layer:
@@ -276,34 +247,9 @@ class Graph:
             "pad": pads[0] if isinstance(kernel, int) else pads,
             **({"dilation": dilation} if dilation > 1 else {}),
             **(more or {}),
-            **_given(steady=self.steady and bool(weights)),
+            **without_defaults(steady=self.steady and bool(weights)),
         }
         return self._layer(kind, (channels, *sides), [x], weights, **settings)
-
-    def _layer(
-        self,
-        kind: str,
-        shape: Shape,
-        inputs: list[Layer],
-        weights: dict[str, Shape] | None = None,
-        regions: int = 0,
-        **settings: Any,
-    ) -> Layer:
-        names = tuple(each.name for each in inputs)
-        if gone := set(names) - {each.name for each in self.layers}:
-            raise ValueError(f"{gone.pop()} is not in this graph, or was made an output too early")
-        name, rows = f"{kind}_{len(self.layers)}", regions or inputs[0].regions
-        return self._append(Layer(name, kind, shape, names, settings, weights or {}, regions=rows))
-
-    def _append(self, layer: Layer) -> Layer:
-        if any(each.name == layer.name for each in self.layers):
-            raise ValueError(f"two layers are named {layer.name}")
-        self.layers.append(layer)
-        return layer
-
-
-def _given(**settings: Any) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if value}
 
 
 def _pair(sides: Sides) -> tuple[int, int]:

@@ -1,6 +1,5 @@
 """The photos that models are fed and calibrated with."""
 
-from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -21,14 +20,10 @@ def photos_digest() -> str:
     return content_digest(*_FILES)
 
 
-def inputs_for(layers: Sequence[Layer], items: range) -> dict[str, Array]:
-    """Inputs for these items, the same at any batch size. Each further input gets the next view."""
-    inputs = {}
-    for shift, port in enumerate(layer for layer in layers if layer.port == "input"):
-        pixels = np.stack([_view(port.shape[-1], item + shift) for item in items])
-        mean, scale = (np.float32(port.settings.get(key, 127.5)) for key in ("mean", "scale"))
-        inputs[port.name] = np.ascontiguousarray(((pixels - mean) / scale).transpose(0, 3, 1, 2))
-    return inputs
+def as_input(port: Layer, number: int) -> Array:
+    pixels = _view(port.shape[-1], number)
+    mean, scale = (np.float32(port.settings.get(key, 127.5)) for key in ("mean", "scale"))
+    return np.ascontiguousarray(((pixels - mean) / scale).transpose(2, 0, 1))
 
 
 def whole(width: int, height: int, number: int) -> Array:

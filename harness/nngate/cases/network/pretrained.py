@@ -18,6 +18,7 @@ _WEIGHTS, _CONFIG = "model.safetensors", "config.json"
 # The names of the weights in PyTorch.
 _SUFFIXES = {
     "kernel": "weight",
+    "table": "weight",
     "bias": "bias",
     "scale": "weight",
     "offset": "bias",
@@ -33,6 +34,8 @@ class Pretrained:
     repository: str
     sha256: str
     modules: Sequence[str]
+    unused: Sequence[str] = ()  # The endings of the names of tensors that are no weights.
+    transposed: bool = False  # Whether a linear layer's kernel has its inputs first, as in GPT-2.
 
 
 def load(
@@ -48,7 +51,8 @@ def load(
     with path.open("rb") as file:
         if (found := hashlib.file_digest(file, "sha256").hexdigest()) != source.sha256:
             raise Lost(f"{path} has the SHA-256 {found}, and the case is for {source.sha256}")
-    stored = {k: v for k, v in load_file(path).items() if not k.endswith("num_batches_tracked")}
+    unused = ("num_batches_tracked", *source.unused)
+    stored = {name: x for name, x in load_file(path).items() if not name.endswith(unused)}
     weighted = [layer for layer in layers if layer.weights]
     if len(weighted) != len(source.modules):
         raise Lost(
@@ -58,6 +62,8 @@ def load(
     for layer, module in zip(weighted, source.modules, strict=True):
         for role, shape in layer.weights.items():
             name = f"{module}.{_SUFFIXES[role]}"
+            if name in stored and source.transposed and (layer.kind, role) == ("linear", "kernel"):
+                stored[name] = np.ascontiguousarray(stored[name].T)
             if name not in stored or stored[name].shape != shape:
                 raise Lost(f"{source.repository} has no {name} of shape {shape} for {layer.name}")
             weights[layer.name][role] = stored.pop(name).astype(np.float32)

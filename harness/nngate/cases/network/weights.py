@@ -17,9 +17,10 @@ from math import prod, sqrt
 
 import numpy as np
 
-from nngate.cases.network import photos
+from nngate.cases.network import photos, sequence_forward
 from nngate.cases.network.forward import forward, walk
-from nngate.cases.network.layer import Array, Layer
+from nngate.cases.network.inputs import inputs_for
+from nngate.cases.network.layer import Array, Layer, Shape
 
 # Part of every model's definition. Raise it with any change to the weights or to the inputs.
 RECIPE = 1
@@ -38,14 +39,24 @@ def materialise(layers: Sequence[Layer]) -> dict[str, dict[str, Array]]:
         return forward(layer, operands, weights[layer.owner])
 
     count = _VIEWS_IF_SMALL if layers[0].shape[-1] in _SMALL else photos.COUNT
-    walk(layers, photos.inputs_for(layers, range(count)), step)
+    walk(layers, inputs_for(layers, range(count)), step)
     return weights
+
+
+def _for_a_sequence(role: str, shape: Shape, random: np.random.RandomState) -> Array:
+    """Normalisations keep such a network's values near one, so it needs no calibration."""
+    if role == "scale":
+        return random.uniform(0.75, 1.25, shape)
+    deviation = sqrt(1 / prod(shape[1:])) if "kernel" in role else 1 if role == "table" else 0.2
+    return random.normal(0, deviation, shape)
 
 
 def _draw(layer: Layer, x: Array) -> dict[str, Array]:
     # Only RandomState promises the same numbers in every NumPy release.
     random = np.random.RandomState(zlib.crc32(layer.name.encode()))
     given, axes = layer.settings, (0, *range(2, x.ndim))
+    if layer.kind in sequence_forward.KINDS:
+        return {role: _for_a_sequence(role, shape, random) for role, shape in layer.weights.items()}
     if layer.kind == "batch_norm":
         gamma = given["gamma"]
         # A few photos say too little of how one pixel varies, and its noise would be blown up.

@@ -43,24 +43,31 @@ class ModelKind(CaseKind[ModelCase]):
             test.cell.framework,
             test.batch or 1,
         )
-        outputs, reference = model_outputs.expected(
-            network, self.frameworks.default(self.project), batch
-        )
+        builder, steps = self.frameworks.default(self.project), range(case.graph.steps)
+        found = [model_outputs.expected(network, builder, batch, step) for step in steps]
         build = network.built(self.frameworks.get(framework), test.cell.format, test.opset, batch)
-        model, outputs = build.model, laid_out(outputs, framework)
-        # Indices are int64 in ONNX, and often int32 in TensorFlow.
-        typed = {port.name: outputs[port.name].astype(port.dtype) for port in model.outputs}
-        sample = Sample(network.inputs(framework, model, range(batch)), typed)
+        model = build.model
 
-        def judge(actual: Outputs, bounds: Bounds) -> Outcome:
-            return model_judge.judge(network, framework, sample, list(chain(*actual)), bounds)
+        def at(step: int) -> Sample:
+            """A step is fed the reference's state, so that its own errors show alone."""
+            inputs = network.inputs(framework, model, range(batch), step, found[step - 1][0])
+            outputs = laid_out(found[step][0], framework)
+            # Indices are int64 in ONNX, and often int32 in TensorFlow.
+            typed = {port.name: outputs[port.name].astype(port.dtype) for port in model.outputs}
+            return Sample(inputs, typed, f"step {step + 1}" * (len(steps) > 1))
 
-        build.confirm(lambda own: judge([own], TABLE["fp32"]))
+        def judge(actual: Outputs, bounds: Bounds, count: int | None = None) -> Outcome:
+            expected = {s.label(name): x for s in samples[:count] for name, x in s.expected.items()}
+            every = Sample(samples[0].inputs, expected)
+            return model_judge.judge(network, framework, every, list(chain(*actual)), bounds)
+
+        samples = tuple(map(at, steps))
+        build.confirm(lambda own: judge([own], TABLE["fp32"], 1))
         starts = range(0, _CALIBRATION_VIEWS if test.cell.precision == "int8" else 0, batch)
         return Trial(
             model,
-            (sample,),
-            reference,
+            samples,
+            found[0][1],
             case.definition,
             deep=len(case.layers) > _FEW_LAYERS,
             chosen=choices.downstream(case.layers),

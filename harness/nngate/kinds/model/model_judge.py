@@ -77,7 +77,8 @@ def _named(network: Network, outcome: Outcome, actual: dict[str, Any]) -> Outcom
     assert task
     best = int(actual[task.outputs[0]][0].argmax())
     name = network.class_names.get(str(best))
-    words = f"it takes the first photo for class {best}" + f" ({name})" * bool(name)
+    first = "text" if network.case.layers[0].settings.get("holds") else "photo"
+    words = f"it takes the first {first} for class {best}" + f" ({name})" * bool(name)
     outcome = replace(outcome, metrics={**outcome.metrics, "top1_class": best})
     if best in task.answers or outcome.status is not Status.PASS:
         return replace(outcome, notes=(*outcome.notes, words))

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from nngate import cache
-from nngate.cases.built import Model, Sample, Tensors
+from nngate.cases.built import Model, Tensors
 from nngate.cases.case import ModelCase
-from nngate.cases.network import photos, pretrained, weights
+from nngate.cases.network import pretrained, weights
+from nngate.cases.network.inputs import inputs_for
 from nngate.cases.network.layer import Array
 from nngate.config.project import Project
 from nngate.config.tools import Tool
@@ -52,9 +53,18 @@ class Network:
             self.case, lambda: self._folder / "network.bin", format, opset, batch, inputs
         )
 
-    def inputs(self, framework: Tool, model: Model, items: range) -> Tensors:
-        views = laid_out(photos.inputs_for(self.case.layers, items), framework)
-        return Sample(views).in_order_of(model).inputs
+    def inputs(
+        self,
+        framework: Tool,
+        model: Model,
+        items: range,
+        step: int = 0,
+        earlier: Mapping[str, Array] | None = None,
+    ) -> Tensors:
+        """`earlier` has the outputs of the step before."""
+        values = laid_out(inputs_for(self.case.layers, items, step, earlier), framework)
+        # Indices are int32 in TensorFlow.
+        return {port.name: values[port.name].astype(port.dtype) for port in model.inputs}
 
     @cached_property
     def _folder(self) -> Path:

@@ -9,11 +9,13 @@ import onnx
 from onnx import helper, numpy_helper
 
 from nngate.worker import wire
+from nngate.worker.frameworks.for_onnx.onnx_emit_sequences import SequenceWriter, arranged_weights
 
 _PLAIN = {
     "relu": "Relu",
     "sigmoid": "Sigmoid",
     "exp": "Exp",
+    "tanh": "Tanh",
     "add": "Add",
     "subtract": "Sub",
     "multiply": "Mul",
@@ -38,7 +40,7 @@ def write_model(network: str, path: str, opset: int, batch: int) -> None:
     ports: dict[str, list[Any]] = {"input": [], "output": []}
     for layer in layers:
         if layer["port"]:
-            index = layer["kind"] in ("argmax", "top_k")
+            index = layer["kind"] in ("argmax", "top_k") or layer["settings"].get("integers")
             kind = onnx.TensorProto.INT64 if index else onnx.TensorProto.FLOAT
             shape = [batch * layer["regions"], *layer["shape"]]
             ports[layer["port"]].append(helper.make_tensor_value_info(layer["name"], kind, shape))
@@ -70,15 +72,15 @@ class _Writer:
         self.nodes: list[Any] = []
         self.constants: dict[str, Any] = {}
         self._weights: dict[str, dict[str, Any]] = {}
-        self._opset, self._batch = opset, batch
-        self._shapes = {layer["name"]: layer["shape"] for layer in layers}
+        self.opset, self.batch = opset, batch
+        self.shapes = {layer["name"]: layer["shape"] for layer in layers}
         for layer in layers:
             if layer["kind"] != "input":
                 self._name = layer["name"]
                 self._layer(layer)
                 self.nodes[-1].name = self.nodes[-1].output[-1] = self._name
 
-    def _node(self, op: str, *operands: Any, **attributes: Any) -> str:
+    def node(self, op: str, *operands: Any, **attributes: Any) -> str:
         """Add a node, and return its last output's name. Non-string operands become constants."""
         name = f"{self._name}.{len(self.nodes)}"
         inputs = [x if isinstance(x, str) else f"{name}.{n}" for n, x in enumerate(operands)]
@@ -90,20 +92,21 @@ class _Writer:
         self.nodes.append(helper.make_node(op, inputs, outputs, name, **attributes))
         return name
 
-    def _reduce(self, op: str, x: str, axis: int, keep: int) -> str:
-        if self._opset >= (13 if op == "ReduceSum" else 18):
-            return self._node(op, x, [axis], keepdims=keep)
-        return self._node(op, x, axes=[axis], keepdims=keep)
+    def reduce(self, op: str, x: str, axis: int, keep: int) -> str:
+        if self.opset >= (13 if op == "ReduceSum" else 18):
+            return self.node(op, x, [axis], keepdims=keep)
+        return self.node(op, x, axes=[axis], keepdims=keep)
 
     def _layer(self, layer: dict[str, Any]) -> None:
-        kind, given, shape, node = layer["kind"], layer["settings"], layer["shape"], self._node
-        weights = {f"{self._name}.{role}": np.asarray(w) for role, w in layer["weights"].items()}
+        kind, given, shape, node = layer["kind"], layer["settings"], layer["shape"], self.node
+        arranged = arranged_weights(layer)
+        weights = {f"{self._name}.{role}": np.asarray(w) for role, w in arranged.items()}
         self.constants.update(weights)
         if "shares" in given:
             weights = self._weights[given["shares"]]
         self._weights[self._name] = weights
         operands, x = [*layer["inputs"], *weights], layer["inputs"][0]
-        axis, rows = given.get("axis", 0) + 1, self._batch * layer["regions"]
+        axis, rows = given.get("axis", 0) + 1, self.batch * layer["regions"]
         if kind in _WINDOWS:
             window = {
                 "kernel_shape": np.broadcast_to(given["kernel"], 2).tolist(),
@@ -126,12 +129,12 @@ class _Writer:
         elif kind == "softmax":
             self._softmax(x, axis, len(shape))
         elif kind == "l2_normalise":
-            node("Div", x, self._reduce("ReduceL2", x, axis, 1))
+            node("Div", x, self.reduce("ReduceL2", x, axis, 1))
         elif kind == "affine":
             for role, values in layer["constants"].items():
                 x = node("Mul" if role == "times" else "Add", x, values)
         elif kind in ("reduce_max", "reduce_sum"):
-            self._reduce("ReduceMax" if kind == "reduce_max" else "ReduceSum", x, len(shape) + 1, 0)
+            self.reduce("ReduceMax" if kind == "reduce_max" else "ReduceSum", x, len(shape) + 1, 0)
         elif kind == "top_k":
             node("TopK", x, shape[-1:])
         elif kind == "argmax":
@@ -152,29 +155,32 @@ class _Writer:
             self._select(x, operands[1], layer["regions"], **given)
         elif kind == "roi_align":
             self._align(x, operands[1:], layer["regions"], shape[-1], given["stride"])
-        else:
+        elif kind in _PLAIN:
             node(_PLAIN[kind], *operands)
+        else:
+            stored = {name.rpartition(".")[2]: name for name in weights}
+            SequenceWriter(self, layer, stored).write()
 
     def _softmax(self, x: str, axis: int, last: int) -> None:
-        if self._opset >= 13 or axis == last:
-            self._node("Softmax", x, axis=axis)
+        if self.opset >= 13 or axis == last:
+            self.node("Softmax", x, axis=axis)
             return
         swap = [{axis: last, last: axis}.get(n, n) for n in range(last + 1)]
-        y = self._node("Softmax", self._node("Transpose", x, perm=swap), axis=last)
-        self._node("Transpose", y, perm=swap)
+        y = self.node("Softmax", self.node("Transpose", x, perm=swap), axis=last)
+        self.node("Transpose", y, perm=swap)
 
     def _resize(self, x: str, shape: list[int], linear: bool) -> None:
-        absent: Any = "" if self._opset >= 13 else np.zeros(0)
+        absent: Any = "" if self.opset >= 13 else np.zeros(0)
         if linear:
             how = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
-            self._node("Resize", x, absent, absent, shape, **how)
+            self.node("Resize", x, absent, absent, shape, **how)
         else:
             how = {"nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"}
-            scales = [1.0, 1.0, *np.divide(shape[2:], self._shapes[x][1:])]
-            self._node("Resize", x, absent, scales, mode="nearest", **how)
+            scales = [1.0, 1.0, *np.divide(shape[2:], self.shapes[x][1:])]
+            self.node("Resize", x, absent, scales, mode="nearest", **how)
 
     def _select(self, boxes: str, scores: str, count: int, overlap: float, among: int) -> None:
-        node, batch = self._node, self._batch
+        node, batch = self.node, self.batch
         best = node("TopK", scores, [among])
         places = node("Expand", node("Reshape", best, [batch, among, 1]), [batch, among, 4])
         boxes = node("GatherElements", boxes, places, axis=1)
@@ -187,14 +193,14 @@ class _Writer:
         )
 
     def _align(self, boxes: str, maps: list[str], count: int, size: int, stride: int) -> None:
-        node, pictures = self._node, np.arange(self._batch).repeat(count)
+        node, pictures = self.node, np.arange(self.batch).repeat(count)
         bins: dict[str, Any] = {"output_height": size, "output_width": size, "sampling_ratio": 2}
-        if self._opset >= 16:  # Keep the behaviour of earlier opsets.
+        if self.opset >= 16:  # Keep the behaviour of earlier opsets.
             bins["coordinate_transformation_mode"] = "output_half_pixel"
         y = node("RoiAlign", maps[0], boxes, pictures, spatial_scale=1 / stride, **bins)
         if len(maps) > 1:
             near, far = (node("Slice", boxes, [n], [n + 2], [1]) for n in (0, 2))
-            side = self._reduce("ReduceProd", node("Sqrt", node("Sub", far, near)), 1, 1)
+            side = self.reduce("ReduceProd", node("Sqrt", node("Sub", far, near)), 1, 1)
             side = node("Reshape", side, [len(pictures), 1, 1, 1])
         for level, source in enumerate(maps[1:], start=1):
             scale = 1 / (stride * 2**level)

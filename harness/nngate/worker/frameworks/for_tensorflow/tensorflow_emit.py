@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from nngate.worker.frameworks.for_tensorflow import tensorflow_sequences
 from nngate.worker.frameworks.for_tensorflow.tensorflow_functions import function_of, stored_axis
 from nngate.worker.frameworks.for_tensorflow.tensorflow_lite import RELEASE
 
@@ -33,12 +34,22 @@ def keras_model(layers: list[dict[str, Any]], batch: int) -> Any:
     values = {}
     for number, layer in enumerate(layers):
         if layer["kind"] == "input":
-            shape = (*layer["shape"][1:], layer["shape"][0])
-            tensors[layer["name"]] = keras.layers.Input(shape, batch_size=batch, name=layer["name"])
+            first, *others = layer["shape"]
+            tensors[layer["name"]] = keras.layers.Input(
+                (*others, first) if len(others) == 2 else (first, *others),
+                batch_size=batch,
+                name=layer["name"],
+                dtype="int32" if layer["settings"].get("integers") else "float32",
+            )
             continue
         name = f"{layer['kind']}_{number}"
         operands = [tensors[each] for each in layer["inputs"]]
         x = operands if len(operands) > 1 else operands[0]
+        if layer["kind"] in tensorflow_sequences.FUNCTIONS:
+            owner = by_name[layer["settings"].get("shares", layer["name"])]
+            function = tensorflow_sequences.function_of(layer, owner["weights"])
+            tensors[layer["name"]] = _Function(function, name=name)(x)
+            continue
         for step in _steps(keras.layers, layer, name, by_name[layer["inputs"][0]]):
             x = step(x)
         tensors[layer["name"]] = x
@@ -72,7 +83,7 @@ def _arranged(weight: Any, kind: str) -> Any:
 def _steps(k: Any, layer: dict[str, Any], name: str, source: dict[str, Any]) -> list[Any]:
     kind, given, shape = layer["kind"], layer["settings"], layer["shape"]
     if "shares" in given:
-        raise ValueError("shared weights are written for ONNX only")
+        raise ValueError("shared weights are not written for TensorFlow")
     if kind in ("conv", "depthwise"):
         return _convolution(k, layer, name)
     if kind == "max_pool":
@@ -84,7 +95,7 @@ def _steps(k: Any, layer: dict[str, Any], name: str, source: dict[str, Any]) -> 
         return [k.BatchNormalization(epsilon=given["epsilon"], name=name)]
     if kind == "dense":
         return [k.Dense(shape[0], kernel_initializer="zeros", name=name)]
-    if kind in ("relu", "sigmoid"):
+    if kind in ("relu", "sigmoid", "tanh"):
         return [k.Activation(kind, name=name)]
     if kind == "clip" and given["low"] == 0:
         return [k.ReLU(given["high"], name=name)]

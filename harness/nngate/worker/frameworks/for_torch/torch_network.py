@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch.nn import functional as f
 
+from nngate.worker.frameworks.for_torch import torch_sequences
 from nngate.worker.frameworks.for_torch.torch_model import TorchModel, to_torch, zeros
 
 Layer = Mapping[str, Any]
@@ -16,6 +17,8 @@ _PLAIN: dict[str, Callable[..., Any]] = {
     "relu": f.relu,
     "sigmoid": torch.sigmoid,
     "exp": torch.exp,
+    "tanh": torch.tanh,
+    "silu": f.silu,
     "add": torch.add,
     "subtract": torch.sub,
     "multiply": torch.mul,
@@ -30,7 +33,11 @@ _PLAIN: dict[str, Callable[..., Any]] = {
 def model_of(layers: Sequence[Layer], batch: int) -> TorchModel:
     """Weights that are given only as shapes are zero."""
     inputs = [
-        {"name": each["name"], "dtype": "float32", "shape": [batch, *each["shape"]]}
+        {
+            "name": each["name"],
+            "dtype": "int64" if each["settings"].get("integers") else "float32",
+            "shape": [batch, *each["shape"]],
+        }
         for each in layers
         if each["port"] == "input"
     ]
@@ -79,6 +86,8 @@ def _computed(layer: Layer, operands: list[Any], w: Mapping[str, Any]) -> Any:
     axis = given.get("axis", 0) + 1
     if kind in _PLAIN:
         return _PLAIN[kind](*operands)
+    if kind in torch_sequences.FUNCTIONS:
+        return torch_sequences.FUNCTIONS[kind](given, w, *operands)
     if kind in ("conv", "depthwise"):
         window = (given["stride"], given["pad"], given.get("dilation", 1))
         groups = shape[0] if kind == "depthwise" else 1
