@@ -12,6 +12,7 @@ from packaging.version import Version
 from nngate.cache import digest
 from nngate.cases.images import Preprocessing
 from nngate.cases.labels import Labelled
+from nngate.cases.measure import Measure
 from nngate.cases.network.graph import Graph
 from nngate.cases.network.layer import Layer
 from nngate.cases.network.photos import photos_digest
@@ -230,6 +231,9 @@ class FileCase(Case):
     ranges: tuple[str, ...] = ()
     states: tuple[str, ...] = ()
     steps: int = 0
+    measures: tuple[Measure, ...] = ()
+    measure_outputs: tuple[str, ...] = ()  # Those that the measures may read. By default, all.
+    letterbox: bool | None = None  # With None, only a detector's pictures are letterboxed.
     input_names: tuple[str, ...] = ()
     output_names: tuple[str, ...] = ()
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
@@ -242,6 +246,11 @@ class FileCase(Case):
         return self.file.format
 
     @property
+    def letterboxed(self) -> bool:
+        detects = any(each.name == "detection" and not each.file for each in self.measures)
+        return detects if self.letterbox is None else self.letterbox
+
+    @property
     def data_sets(self) -> list[tuple[Path | None, Path | None]]:
         return [(self.inputs, self.expected), *self.more_data]
 
@@ -252,6 +261,7 @@ class FileCase(Case):
         return [
             self.file.path,
             *filter(None, [self.inputs, self.expected, *self.calibration, *labels]),
+            *(measure.file for measure in self.measures if measure.file),
         ]
 
     @property

@@ -13,6 +13,7 @@ from packaging.version import Version
 from nngate.cases.case import RUNGS, Case, FileCase, ModelCase, NodeCases, Omission, OpCase, Rung
 from nngate.cases.expression import Computed, Operator
 from nngate.cases.images import Preprocessing
+from nngate.cases.measure import Measure
 from nngate.cases.network.graph import Graph
 from nngate.cases.network.pretrained import Pretrained
 from nngate.cases.program import Program
@@ -86,6 +87,9 @@ def model_file(
     ranges: Sequence[str] = (),
     states: Sequence[str] = (),
     steps: int = 0,
+    measures: Sequence[str] = (),
+    measure_outputs: Sequence[str] = (),
+    letterbox: bool | None = None,
     trust: bool = False,
 ) -> None:
     """Declare a model file as `suite/name`, with the options of `nngate check`.
@@ -95,7 +99,8 @@ def model_file(
     home = Path(sys._getframe(1).f_code.co_filename).parent
     data = {"inputs": inputs, "expected": expected}
     lists = {"shapes": shapes, "input_names": input_names, "output_names": output_names}
-    lists |= {"ranges": ranges, "states": states}
+    lists |= {"ranges": ranges, "states": states, "measure_outputs": measure_outputs}
+    measures = [measures] if isinstance(measures, str) else measures
     if not all(isinstance(count, int) and count >= 0 for count in (samples, steps)):
         raise ValueError("samples and steps are whole numbers")
     given: dict[str, Any] = {key: home / value for key, value in data.items() if value}
@@ -113,6 +118,8 @@ def model_file(
             calibration=(home / calibration,) if calibration else (),
             samples=samples,
             steps=steps,
+            measures=tuple(Measure.parse(text, home) for text in measures),
+            letterbox=letterbox,
             trusted=trust,
             **given,
         )

@@ -13,6 +13,8 @@ from nngate.cases.dtypes import numpy_type
 from nngate.errors import UsageError
 from nngate.worker.adapter import Normalise
 
+_GREY = "rgb(114, 114, 114)"  # What detectors are trained to see around a picture.
+
 
 @dataclass(frozen=True)
 class Preprocessing:
@@ -25,7 +27,10 @@ class Preprocessing:
 
 
 class ImageInput:
-    def __init__(self, port: Declared, how: Preprocessing, channels_last: bool) -> None:
+    def __init__(
+        self, port: Declared, how: Preprocessing, channels_last: bool, letterbox: bool = False
+    ) -> None:
+        self._letterbox = letterbox
         shape = port.shape or []
         axes = [
             axis
@@ -82,10 +87,11 @@ class ImageInput:
         return width or size[0], height or size[1]
 
     def _pixels(self, path: Path, survey: pictures.Survey) -> Any:
-        from PIL import Image
+        from PIL import Image, ImageOps
 
         picture = pictures.read(path, "RGB" if self._channels == 3 else "L", survey.gains)
-        resized = picture.resize(self._size_for(picture.size), Image.Resampling.BILINEAR)
+        size = (self._size_for(picture.size), Image.Resampling.BILINEAR)
+        resized = ImageOps.pad(picture, *size, _GREY) if self._letterbox else picture.resize(*size)
         return np.atleast_3d(np.asarray(resized))
 
 

@@ -49,10 +49,13 @@ def check(
     range: m.Ranges = None,
     state: m.States = None,
     steps: m.Steps = None,
+    measure: m.Measures = None,
+    measure_outputs: m.MeasureOutputs = None,
     input_names: m.InputNames = None,
     output_names: m.OutputNames = None,
     mean: m.Mean = "",
     scale: m.Scale = "",
+    letterbox: m.Letterbox = None,
     channel_order: m.ChannelOrder = m.Order.RGB,
     preprocess: Annotated[
         Preprocessor, m.option("preprocess", None, _PREPROCESS)

@@ -88,6 +88,26 @@ Scale = Annotated[str, option("scale", "R,G,B", "Divides the pixels, after the m
 ChannelOrder = Annotated[
     Order, option("channel-order", None, "The order in which the model takes a picture's colours.")
 ]
+Letterbox = Annotated[
+    bool | None,
+    typer.Option(
+        "--letterbox/--no-letterbox",
+        help="Keep a picture's proportions, and pad it. Default: with --measure detection.",
+    ),
+]
+Measures = Annotated[
+    list[str] | None,
+    option(
+        "measure",
+        "NAME[=MIN]",
+        "Gate on the task: top1, embedding, next-token, detection, segmentation, psnr, "
+        "or FILE.py:FUNCTION.",
+    ),
+]
+MeasureOutputs = Annotated[
+    list[str] | None,
+    option("measure-outputs", "A,B", "The outputs that --measure reads. Default: those that fit."),
+]
 Trust = Annotated[
     bool,
     option(
@@ -100,6 +120,7 @@ def file_case(typed: str, given: Mapping[str, Any]) -> "FileCase":
     """The case for a model file. `given` has the command's arguments, by option name."""
     from nngate.cases.case import CHECK, FileCase
     from nngate.cases.images import Preprocessing
+    from nngate.cases.measure import Measure
     from nngate.formats.model_file import identify
 
     mean, scale = (_numbers(name, given[name]) for name in ("mean", "scale"))
@@ -128,6 +149,9 @@ def file_case(typed: str, given: Mapping[str, Any]) -> "FileCase":
         input_names=names_in(given["input_names"]),
         output_names=names_in(given["output_names"]),
         preprocessing=Preprocessing(mean, scale, bgr=given["channel_order"] is Order.BGR),
+        measures=tuple(dict.fromkeys(map(Measure.parse, given["measure"] or ()))),
+        measure_outputs=names_in(given["measure_outputs"]),
+        letterbox=given["letterbox"],
         trusted=given["trust"],
     )
 
@@ -139,7 +163,7 @@ def subject_of(typed: str, given: Mapping[str, Any]) -> "FileCase | str":
         "inputs",
         "expected",
         "calibration",
-        *("shape", "samples", "range", "state", "steps"),
+        *("shape", "samples", "range", "state", "steps", "measure", "measure_outputs", "letterbox"),
         "input_names",
         "output_names",
         "mean",

@@ -121,7 +121,9 @@ def read_adapter(path: Path) -> AdapterFile:
     raise UsageError(f"{path}: an adapter needs a top-level FACTS = {{...}}")
 
 
-def worker_adapter(role: Literal["frameworks", "converters", "runtimes"], name: str) -> AdapterFile:
+def worker_adapter(
+    role: Literal["frameworks", "converters", "runtimes", "measures"], name: str
+) -> AdapterFile:
     return read_adapter(WORKER / role / f"{name}.py")
 
 

@@ -192,6 +192,12 @@ def reader(name: str, root: Path, version: str | None = None) -> Tool:
     return Tool(name, name, _release(name, version, file.facts), file.facts, file.path, root)
 
 
+def measures(name: str, root: Path) -> Tool:
+    """The worker that computes task measures: `standard`, or a user's `own`."""
+    file = adapters.worker_adapter("measures", name)
+    return Tool("measures", name, file.facts.default_version, file.facts, file.path, root)
+
+
 def converter(toolchain: Tool, source: Tool, format: str) -> Tool | None:
     """The converter that runs before the toolchain. None if the toolchain reads `format`."""
     name = toolchain.facts.converters.get(format)

@@ -15,7 +15,7 @@ from nngate.formats.base import ModelInfo
 from nngate.formats.model_file import ModelFile, identify
 from nngate.formats.registry import FORMATS
 from nngate.frameworks.model_info import checked, with_names_of
-from nngate.oracles.oracle import Oracle
+from nngate.oracles.oracle import Gap, Oracle
 from nngate.oracles.toolchain import pinned, toolchain_oracle
 from nngate.processes.process import Ended
 from nngate.processes.worker import Refused
@@ -46,8 +46,12 @@ class Reader:
             return self._workers.get(self.tool).call(method, REFERENCE_LIMITS, **arguments)
         except (Refused, Ended) as error:
             ours = error.status in (Status.OOM, Status.TIMEOUT) or is_full_disk(error.detail)
-            blame = Lost if ours else Invalid
+            blame = Lost if ours else Gap if error.status is Status.UNSUPPORTED else Invalid
             raise blame(f"{self.tool.label}: {one_line(error.detail)}") from error
+
+    def beside(self, tool: Tool) -> "Reader":
+        """A Reader that calls another tool's worker."""
+        return Reader(tool, self._workers, self._scratch)
 
     def open(self, case: FileCase) -> ModelInfo:
         """Open a user's model. Raises UsageError if it is unreadable, and Invalid if faulty."""
@@ -171,7 +175,7 @@ class Reader:
         name = FORMATS[format].reader
         if name == self.tool.name:
             return self
-        return Reader(tools.reader(name, self.tool.root), self._workers, self._scratch)
+        return self.beside(tools.reader(name, self.tool.root))
 
     def _path(self, file: ModelFile) -> str:
         return str(file.openable(self._scratch.new_folder).absolute())

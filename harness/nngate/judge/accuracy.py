@@ -33,7 +33,7 @@ def check_judgeable(trial: Trial, source: str) -> None:
         )
 
 
-def judge(trial: Trial, max_loss: float, actual: Outputs, bounds: Bounds) -> Outcome:
+def judge(trial: Trial, actual: Outputs, bounds: Bounds, max_loss: float) -> Outcome:
     labels, values = trial.labels, compare_trial(trial, actual, bounds)
     faults = values.signature.outputs
     if any(fault.got or fault.nonfinite for fault in faults):

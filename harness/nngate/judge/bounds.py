@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from nngate.cases.built import Trial
 from nngate.config.tolerance import Tolerance
+from nngate.worker.arithmetic.floats import scale as scale
 
-_LARGEST_SCALE = 1000.0
 _SNR_DB = 12
 
 
@@ -98,18 +98,3 @@ def step(expected: NDArray[Any]) -> float:
     """One of the 255 steps that int8 has for an output's range, which always takes in zero."""
     finite = expected[np.isfinite(expected)]
     return float(finite.max(initial=0) - finite.min(initial=0)) / 255
-
-
-def scale(expected: NDArray[Any]) -> float:
-    """The size of an output's values, which sets the error allowed to those near zero.
-
-    A fixed allowance would pass anything where all values are tiny, and fail honest rounding
-    where all are large. The median of distinct magnitudes is not moved by a mask of -1e9.
-    """
-    sizes = expected[np.isfinite(expected)]
-    peak = float(np.abs(sizes, out=sizes).max(initial=0))
-    if peak <= 1:
-        return peak or 1e-2
-    sizes.sort()  # np.unique would import numpy.ma, for every run.
-    distinct = sizes[np.concatenate([[sizes[0] > 0], sizes[1:] != sizes[:-1]])]
-    return float(np.clip(distinct[(distinct.size - 1) // 2], 1, _LARGEST_SCALE))

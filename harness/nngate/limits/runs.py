@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +49,16 @@ class Runs:
         """
         return list(self._answer("control_runs", inputs, how, count=count)["runs"])
 
+    def with_ties(
+        self, inputs: Tensors, claimed: Tensors, how: Scheme | str | None
+    ) -> list[Tensors]:
+        """The outputs as they are, then with near ties as `claimed` has them. Empty if none is."""
+        theirs = [claimed[port.name] for port in self._model.outputs]
+        try:
+            return list(self._asked("with_ties", inputs, how, claimed=theirs)["runs"])
+        except Invalid as error:
+            raise Gap(str(error)) from error
+
     def weakest_nodes(self, inputs: Tensors, how: Scheme | str) -> list[str]:
         return list(self._answer("weakest_nodes", inputs, how)["nodes"])
 
@@ -65,18 +75,21 @@ class Runs:
     def _answer(
         self, method: str, inputs: Tensors, how: Scheme | str | None = None, **arguments: Any
     ) -> dict[str, Any]:
-        def compute() -> dict[str, Any]:
-            more = {} if how is None else {"how": self._described(how)}
-            given = {"model": str(self._model.path), "inputs": self._fed(inputs), **arguments}
-            answer = dict(self.framework.ask(method, **given, **more))
-            names = [port.name for port in self._model.outputs]
-            if "steps" in answer:
-                answer["steps"] = dict(zip(names, answer["steps"], strict=True))
-            answer["runs"] = [dict(zip(names, run, strict=True)) for run in answer.get("runs", ())]
-            return answer
-
+        compute = partial(self._asked, method, inputs, how, **arguments)
         scheme = [asdict(how), self._calibration_digest] if isinstance(how, Scheme) else how
         return self._cached([method, self._digest([inputs]), scheme, arguments], compute)
+
+    def _asked(
+        self, method: str, inputs: Tensors, how: Scheme | str | None, **arguments: Any
+    ) -> dict[str, Any]:
+        more = {} if how is None else {"how": self._described(how)}
+        given = {"model": str(self._model.path), "inputs": self._fed(inputs), **arguments}
+        answer = dict(self.framework.ask(method, **given, **more))
+        names = [port.name for port in self._model.outputs]
+        if "steps" in answer:
+            answer["steps"] = dict(zip(names, answer["steps"], strict=True))
+        answer["runs"] = [dict(zip(names, run, strict=True)) for run in answer.get("runs", ())]
+        return answer
 
     def _described(self, how: Scheme | str) -> dict[str, Any]:
         if not isinstance(how, Scheme):

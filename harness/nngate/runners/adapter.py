@@ -145,7 +145,8 @@ class AdapterRunner:
         precisions = None if handover.as_given else found.get("precisions")
         attempt.cpu_ops, attempt.precision_shown = found.get("cpu_ops"), precisions is not None
         attempt.failure = attempt.failure or self._wrong_artifact(precisions, attempt.cpu_ops)
-        attempt.unapplied, attempt.notes = found.get("unapplied", ()), handover.notes
+        attempt.unapplied = found.get("unapplied", ())
+        attempt.notes = [*handover.notes, *found.get("notes", ())]
         try:
             told = SchemeTable.model_validate(found["scheme"]) if "scheme" in found else None
             attempt.scheme = handover.scheme(told.over(None) if told else None)

@@ -105,6 +105,7 @@ class Findings:
     scheme: Scheme | None = None  # How the toolchain quantised the model.
     # A sentence for each setting that could not be applied, such as a name that no node has.
     unapplied: Sequence[str] | None = None
+    notes: Sequence[str] | None = None  # What the adapter chose, that the user should know.
 
 
 class Toolchain:

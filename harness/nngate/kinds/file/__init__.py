@@ -30,7 +30,7 @@ class FileKind(CaseKind[FileCase]):
         return self._models.given(case, cell.framework).trial.model.ops
 
     def check(self, case: FileCase, framework: Tool) -> None:
-        self._models.given(case, framework)
+        self._models.check(case, framework)
 
     def trial(self, case: FileCase, test: Test, folder: Path) -> tuple[Trial, Judge]:
         judge = self._models.judge(case, test.cell)
@@ -66,6 +66,10 @@ def _file_options(case: FileCase) -> Options:
         *(("range", each) for each in case.ranges),
         *(("state", each) for each in case.states),
         ("steps", case.steps or None),
+        *(("measure", str(each)) for each in case.measures),
+        ("measure-outputs", ",".join(case.measure_outputs)),
+        ("letterbox", case.letterbox),
+        ("no-letterbox", case.letterbox is False),
         ("input-names", ",".join(case.input_names)),
         ("output-names", ",".join(case.output_names)),
         ("mean", ",".join(map(str, how.mean))),

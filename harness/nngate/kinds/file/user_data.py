@@ -46,11 +46,11 @@ class UserData:
         samples: list[Sample] = []
         for inputs, expected in () if self.seeded.is_all else case.data_sets:
             samples += self._samples(inputs, expected, list(labels))
-        if case.preprocessing != images.Preprocessing() and len(self._pixels) < max(
-            len(samples), 1
-        ):
+        for_pictures = case.preprocessing != images.Preprocessing() or case.letterbox
+        if for_pictures and len(self._pixels) < max(len(samples), 1):
             raise UsageError(
-                "--mean, --scale, --channel-order and --preprocess need pictures as --inputs"
+                "--letterbox, --mean, --scale, --channel-order and --preprocess need pictures "
+                "as --inputs"
             )
         if all(a is b.expected for a, b in zip(self.reordered, samples, strict=True)):
             self.reordered = []
@@ -160,9 +160,8 @@ class UserData:
             raise UsageError(
                 f"{self.case.id}: pictures need a model with one input, and it has {len(ports)}"
             )
-        return images.ImageInput(
-            ports[0], self.case.preprocessing, FORMATS[self.model.format].channels_last
-        )
+        case, channels_last = self.case, FORMATS[self.model.format].channels_last
+        return images.ImageInput(ports[0], case.preprocessing, channels_last, case.letterboxed)
 
     def _values(
         self, source: Path, side: str, ports: Sequence[Declared], count: int | None

@@ -2,20 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
 
 from nngate import cache
 from nngate.cases.built import Model, Sample, Tensors, Trial
 from nngate.cases.case import FileCase
 from nngate.config.matrix import Cell
 from nngate.config.tools import Tool
-from nngate.errors import Invalid, Lost, one_line
+from nngate.errors import Invalid, Lost, UsageError, one_line
 from nngate.formats.base import ModelInfo
 from nngate.frameworks.base import Framework
 from nngate.frameworks.pool import Frameworks
 from nngate.judge import accuracy, emptiness
 from nngate.judge.bounds import bounds_for
 from nngate.judge.compare import compare_trial
-from nngate.kinds.file.file_judge import FileJudge
+from nngate.kinds.file.file_judge import FileJudge, Gate
+from nngate.kinds.file.measures import Measures
 from nngate.kinds.file.seeded_data import SeededData
 from nngate.kinds.file.user_data import UserData
 from nngate.limits.choice import half_of
@@ -25,6 +29,9 @@ from nngate.oracles.consensus import Consensus
 from nngate.oracles.oracle import Gap, Rejected
 from nngate.resources.scratch import Scratch
 from nngate.results import Status
+from nngate.worker import wire
+
+_FEW_VALUES = 32  # An output with no more than this may repeat by chance.
 
 
 class _Unfit(Lost):
@@ -54,10 +61,22 @@ class UserModels:
         if (case, framework) not in self._given:
             info, seeded = self._opened(case, framework)
             data = UserData(self._scratch, seeded.framework, case, seeded.model, seeded)
-            trial = data.trial()
+            trial = _without_silent_draws(seeded.framework, data.trial())
             fed = data.with_plain_pixels(trial) if case.preprocessing.by_converter else trial
             self._given[case, framework] = _Given(info, trial, fed, data.reordered)
         return self._given[case, framework]
+
+    def check(self, case: FileCase, tool: Tool) -> None:
+        """Raise UsageError for a fault in the files, or for a measure that does not fit."""
+        if case.measure_outputs and not case.measures:
+            raise UsageError("--measure-outputs needs --measure")
+        if case.measures and case.labelled:
+            raise UsageError("--labelled gates on accuracy, so it does not go with --measure")
+        trial, framework = self.given(case, tool).trial, self._frameworks.get(tool)
+        if case.measures:
+            first = replace(trial, samples=trial.samples[:1])
+            outputs = first.samples[0].expected or framework.oracles()[0].outputs(first)[0]
+            Measures(case, framework, trial, outputs)
 
     def _opened(self, case: FileCase, tool: Tool) -> tuple[ModelInfo, SeededData]:
         if (case, tool) not in self._seeded:
@@ -76,8 +95,10 @@ class UserModels:
             files = [*case.defining_paths, *(model.path.parent / name for name in model.sidecars)]
             settings = (case.shapes, case.input_names, case.output_names, repr(case.preprocessing))
             feeding = (case.samples, case.ranges, case.states, case.steps)
+            measures = [(each.name, each.minimum) for each in case.measures]
+            gate = (measures, case.measure_outputs, case.letterboxed)
             self._definitions[case, framework] = cache.digest(
-                cache.content_digest(*files), settings, *[feeding] * any(feeding)
+                cache.content_digest(*files), settings, *filter(any, (feeding, gate))
             )
         return self._definitions[case, framework]
 
@@ -108,7 +129,7 @@ class UserModels:
 
     def _judge(self, case: FileCase, cell: Cell) -> FileJudge:
         given, framework = self.given(case, cell.framework), self._frameworks.get(cell.framework)
-        trial, consensus, runs = given.fed, None, True
+        trial, consensus, is_runnable = given.fed, None, True
         notes = [*trial.notes, *_unused(case, cell)]
         if exact := self._exact(case, cell, trial):
             trial = exact
@@ -121,9 +142,9 @@ class UserModels:
             if _differ(given, own.outputs(given.trial)):
                 notes.append(f"{own.name} itself does not compute {case.expected}")
         elif trial.model.doubt:
-            runs = _runs(framework, given.trial)
+            is_runnable = _runs(framework, given.trial)
         model, empty = self._exported(case, cell, given), _emptiness(case, trial, notes)
-        if model.doubt and runs:
+        if model.doubt and is_runnable:
             notes.append(
                 f"the reference runs it, though its checker objects: {one_line(model.doubt)}"
             )
@@ -139,9 +160,21 @@ class UserModels:
         )
         if case.labelled:
             accuracy.check_judgeable(trial, str(case.labelled.names or case.labelled.folder))
-        loss = case.labelled.max_loss if case.labelled else None
         note = consensus.expected.note if consensus else ""
-        return FileJudge(trial, loss, consensus, given.reordered, empty, note)
+        by_values = not (case.labelled or case.measures)
+        runs = Runs(self._frameworks, self._scratch, cell.framework, trial)
+        gate = self._gate(case, framework, replace(trial, model=given.trial.model))
+        return FileJudge(
+            trial, gate, consensus, given.reordered, empty, note, runs if by_values else None
+        )
+
+    def _gate(self, case: FileCase, framework: Framework, trial: Trial) -> Gate:
+        if case.measures:
+            own = replace(trial, samples=self.given(case, framework.tool).trial.samples)
+            return Measures(case, framework, own, trial.samples[0].expected).judge
+        if case.labelled:
+            return partial(accuracy.judge, max_loss=case.labelled.max_loss)
+        return compare_trial
 
     def _exact(self, case: FileCase, cell: Cell, trial: Trial) -> Trial | None:
         """The trial of a quantised model with its exact result, if that is wanted and known."""
@@ -158,9 +191,11 @@ class UserModels:
         needed = "--expected" if case.inputs or case.labelled else "--inputs and --expected"
         if why := framework.cannot_judge(toolchain):
             raise Lost(f"{why}; give {needed}")
-        for name, known in trial.model.random.items():
-            if known is None:
-                raise Lost(f"output {name} depends on a random draw, so no reference can judge it")
+        for name in (name for name, known in trial.model.random.items() if known is None):
+            raise Lost(
+                f"output {name} depends on a random draw, so no reference can judge it; "
+                "if an input sets the noise, make that zero with --inputs or --range"
+            )
         # The toolchain under test decides which oracles are independent.
         key = (case, framework, toolchain.kind)
         if key not in self._references:
@@ -191,6 +226,29 @@ class UserModels:
             )
             self._exports[key] = Model.from_info(made)
         return self._exports[key]
+
+
+def _without_silent_draws(framework: Framework, trial: Trial) -> Trial:
+    """Judge an output as any other, if the inputs keep the draws from it: no run changes it."""
+    model = trial.model
+    drawn = [p.name for p in model.outputs if model.random.get(p.name, 0) is None]
+    if not drawn or not all("float" in p.dtype for p in model.outputs if p.name in drawn):
+        return trial
+    twice = tuple(each for sample in trial.samples for each in (sample, sample))
+    try:
+        runs = framework.oracles()[0].outputs(replace(trial, samples=twice))
+    except (Lost, Invalid):
+        return trial
+
+    def is_steady(name: str) -> bool:
+        values = (
+            [wire.encode(run[name]) for run in runs[n : n + 2]] for n in range(0, len(runs), 2)
+        )
+        many = all(np.unique(np.asarray(run[name])).size > _FEW_VALUES for run in runs)
+        return many and all(one == other for one, other in values)
+
+    random = {n: known for n, known in model.random.items() if n not in drawn or not is_steady(n)}
+    return replace(trial, model=replace(model, random=random))
 
 
 def _runs(framework: Framework, trial: Trial) -> bool:

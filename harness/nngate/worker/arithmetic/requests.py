@@ -7,7 +7,7 @@ from typing import Any, Callable, Mapping, Sequence
 
 import numpy as np
 
-from nngate.worker.arithmetic import control
+from nngate.worker.arithmetic import control, ties
 from nngate.worker.arithmetic.exact import Exact, Sound
 from nngate.worker.arithmetic.graph import Arithmetic, Graph, run
 from nngate.worker.scheme import Scheme
@@ -60,6 +60,15 @@ class Runs:
         _run(graph, inputs, alone)
         ranked = sorted(alone.noise, key=lambda each: -each[0])[:_WORST_NODES]
         return {"nodes": [name for share, name in ranked if share >= ranked[0][0] / 4]}
+
+    def with_ties(
+        self, model: str, inputs: Sequence[Value], claimed: Sequence[Value], how: Any = None
+    ) -> dict[str, Any]:
+        """The plain outputs, then those with the ties as `claimed` has them. No runs if no tie."""
+        graph, fed = self._graph(model), list(map(native, inputs))
+        rounding = _controls(graph, **how)(0) if how else None
+        found = ties.followed(graph, fed, list(map(native, claimed)), rounding)
+        return {"runs": [_run(graph, inputs, Arithmetic()), as_value(found)] if found else []}
 
     def _graph(self, path: str) -> Graph:
         """The last graph is kept, as each sample is a request of its own."""

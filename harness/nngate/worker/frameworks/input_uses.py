@@ -23,6 +23,7 @@ _BY_AXIS = ("Gather", "GatherElements", "ScatterElements", "Scatter", "GatherBlo
 _EMBEDDINGS = ("EmbedLayerNormalization", "QEmbedLayerNormalization")
 _MASKS = {("Attention", 3), ("QAttention", 5), ("MultiHeadAttention", 4)}
 _MASKS |= {(op, 7) for op in _EMBEDDINGS}
+_FEW_SETTINGS = 8
 _ROLES = ("values", "index", "length", "positions", "switch", "mask")  # The first found wins.
 
 
@@ -48,6 +49,9 @@ class Wiring:
 
     def use_of(self, name: str, is_float: bool) -> Use | None:
         size = _size(self._shapes.get(name))
+        noisy = self._noise_levels(name, size) if is_float and 0 < size <= _FEW_SETTINGS else ()
+        if any(noisy):
+            return {"role": "values", "values": [float(not each) for each in noisy]}
         found = [
             use
             for node, position, offset in self._reads(name)
@@ -56,6 +60,25 @@ class Wiring:
         ]
         ranked = sorted(found, key=lambda use: (_ROLES.index(use["role"]), use.get("count") or 0))
         return ranked[0] if ranked else None
+
+    def _noise_levels(self, name: str, size: int) -> list[bool]:
+        """Which of an input's values scale a random draw. With zeros there, it has no effect."""
+        if size == 1:
+            return [self._scales_a_draw(name)]
+        picks = (node for node, at in self._readers.get(name, ()) if (node.op, at) == ("Gather", 0))
+        noisy = [self._number(n.inputs[1]) for n in picks if self._scales_a_draw(n.outputs[0])]
+        return [place in noisy or place - size in noisy for place in range(size)]
+
+    def _scales_a_draw(self, name: str) -> bool:
+        products = (node.inputs[1 - at] for node, at, _ in self._reads(name) if node.op == "Mul")
+        return any(map(self._is_drawn, products))
+
+    def _is_drawn(self, name: str, depth: int = 4) -> bool:
+        writer = self._writers.get(name)
+        if writer is None or writer.op.startswith("Random") or not depth:
+            return writer is not None and writer.op.startswith("Random")
+        sources = writer.inputs if writer.op == "Mul" else writer.inputs[: writer.op in _PASSES]
+        return any(self._is_drawn(each, depth - 1) for each in sources)
 
     def _reads(self, name: str) -> Iterator[tuple[Node, int, int]]:
         """Each place that the input's values reach, and what has been added to them by then."""

@@ -5,12 +5,14 @@ from __future__ import annotations
 import collections
 import importlib
 import os
+import re
 from typing import Any, Iterator
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from nngate.worker import tflite
+from nngate.worker.adapter import Unsupported
 from nngate.worker.arithmetic.codes import limits
 from nngate.worker.arithmetic.graph import Graph
 from nngate.worker.arithmetic.requests import Runs
@@ -30,6 +32,7 @@ FACTS = {
     "formats": ["tflite"],
     "preload": True,
 }
+_LACKS_AN_OPERATOR = re.compile(r"unresolved custom op|Select TensorFlow op")
 _NESTING = ("WHILE", "IF", "CALL", "STABLEHLO_COMPOSITE")
 
 
@@ -89,7 +92,13 @@ class Adapter(Runs):
         return path
 
     def evaluate(self, model: str, inputs: dict[str, Value], outputs: list[str]) -> list[Value]:
-        return list(map(as_value, tflite.infer(_open(model), dict(enumerate(inputs.values())))))
+        try:
+            results = tflite.infer(_open(model), dict(enumerate(inputs.values())))
+        except (RuntimeError, ValueError) as error:
+            if _LACKS_AN_OPERATOR.search(str(error)):  # The file may be meant for another runtime.
+                raise Unsupported(str(error)) from error
+            raise
+        return list(map(as_value, results))
 
 
 def _open(path: str) -> Any:

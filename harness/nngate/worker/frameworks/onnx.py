@@ -19,6 +19,7 @@ from nngate.worker.frameworks.for_onnx import (
     onnx_quantised,
     onnx_read,
     onnx_spec,
+    onnx_weights,
 )
 from nngate.worker.names import suggestion
 from nngate.worker.values import Value, as_value
@@ -75,7 +76,9 @@ class Adapter(Runs):
             return facts
         from onnx.utils import Extractor
 
-        model = onnx.shape_inference.infer_shapes(onnx.load(facts["path"], format="protobuf"))
+        # The weights stay in their own files, if they have any, until the part is known.
+        model = onnx.load(facts["path"], format="protobuf", load_external_data=False)
+        model = onnx.shape_inference.infer_shapes(model)
         graph = model.graph
         typed = {info.name for info in (*graph.input, *graph.value_info, *graph.output)}
         for name in (*inputs, *outputs):
@@ -89,7 +92,8 @@ class Adapter(Runs):
         for position in reversed(range(len(ends))):
             if ends[position] not in read:
                 del part.graph.input[position]
-        onnx.save(part, os.path.join(folder, "model.onnx"))
+        onnx.load_external_data_for_model(part, os.path.dirname(facts["path"]))
+        onnx_weights.save(part, os.path.join(folder, "model.onnx"))
         return onnx_read.inspect_file(os.path.join(folder, "model.onnx"))
 
     def load_graph(self, path: str) -> Graph:
@@ -99,7 +103,7 @@ class Adapter(Runs):
         """Write the model with float operators in place of its integer ones."""
         loaded, path = onnx.load(model, format="protobuf"), os.path.join(folder, "model.onnx")
         onnx_lower.lower(loaded)
-        onnx.save(loaded, path)
+        onnx_weights.save(loaded, path)
         return path
 
     def evaluate(
@@ -110,6 +114,9 @@ class Adapter(Runs):
 
         feeds = {name: native(value) for name, value in inputs.items()}
         loaded = onnx.load(model, format="protobuf")
-        evaluator = ReferenceEvaluator(onnx_graph.converted(loaded, opset) if opset else loaded)
-        results = evaluator.run(outputs, feeds)[::-1]
+        if opset:
+            weights = onnx_weights.take_out(loaded.graph)
+            feeds.update({each.name: onnx.numpy_helper.to_array(each) for each in weights})
+            loaded = onnx_graph.converted(loaded, opset)
+        results = ReferenceEvaluator(loaded).run(outputs, feeds)[::-1]
         return [as_value(results.pop()) for _ in range(len(results))]

@@ -104,8 +104,11 @@ class Adapter:
             examples = list(_zeros(facts["inputs"]).values())
             model = replace(model, inputs=facts["inputs"], examples=examples)
         path = os.path.join(folder, f"model.{format}")
-        with torch.no_grad():
-            EXPORTERS[facts["exporter"]](model, path, facts["opset"])
+        try:
+            with torch.no_grad():
+                EXPORTERS[facts["exporter"]](model, path, facts["opset"])
+        except Exception as error:
+            raise RuntimeError(_first_cause(error)) from error
         return {"path": path}
 
     def evaluate(
@@ -120,6 +123,13 @@ class Adapter:
             wide = loaded.run([x.double() if x.is_floating_point() else x for x in fed])
             results = [each.to(own.dtype) for each, own in zip(wide, results)]
         return list(map(from_torch, results))
+
+
+def _first_cause(error: BaseException) -> str:
+    """The exporters wrap an error in pages of advice, and print the graph after it."""
+    while error.__cause__:
+        error = error.__cause__
+    return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
 def _zeros(ports: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

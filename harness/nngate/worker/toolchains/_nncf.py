@@ -21,6 +21,12 @@ def quantise(
     """Return the quantised model. `by_slot(model, values, job)` places a sample's inputs."""
     import nncf
 
+    notes = []
+    if "model_type" not in settings and _has_attention(model):
+        # With the settings for a CNN, NNCF quantises masks and normalisations, and ruins it.
+        settings = {**settings, "model_type": "transformer"}
+        notes = ["the model has attention, so NNCF was given model_type = 'transformer'"]
+    settings = {key: value for key, value in settings.items() if value != "default"}
     if "smooth_quant_alphas" in settings.get("advanced_parameters", {}) and (
         "model_type" not in settings
     ):
@@ -37,7 +43,34 @@ def quantise(
         if settings and "incompatible with HW capabilities" in str(error):
             raise Unavailable(f"NNCF {nncf.__version__} refuses the settings: {error}") from error
         raise
-    return quantised, Findings(scheme=_scheme(settings, in_float), unapplied=unapplied)
+    scheme = _scheme(settings, in_float)
+    return quantised, Findings(scheme=scheme, unapplied=unapplied, notes=notes)
+
+
+def _has_attention(model: Any) -> bool:
+    """Whether a softmax of a product goes into another product, or one operator does all that."""
+    ops = model.get_ops()
+    return any(op.get_type_name() == "ScaledDotProductAttention" for op in ops) or any(
+        op.get_type_name() == "Softmax"
+        and _is_near_a_product(op, _writers)
+        and _is_near_a_product(op, _readers)
+        for op in ops
+    )
+
+
+def _is_near_a_product(op: Any, neighbours: Callable[[Any], list[Any]], depth: int = 6) -> bool:
+    return op.get_type_name() in ("MatMul", "Einsum") or (
+        depth > 0
+        and any(_is_near_a_product(each, neighbours, depth - 1) for each in neighbours(op))
+    )
+
+
+def _writers(op: Any) -> list[Any]:
+    return [value.get_node() for value in op.input_values()]
+
+
+def _readers(op: Any) -> list[Any]:
+    return [port.get_node() for value in op.outputs() for port in value.get_target_inputs()]
 
 
 def _arguments(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -211,7 +211,13 @@ def _to_fp16(job: Job, path: str) -> None:
     import onnx
     from onnxruntime.transformers.float16 import convert_float_to_float16
 
-    onnx.save(convert_float_to_float16(onnx.load(job.model), keep_io_types=True), path)
+    # Shapes are inferred before any external weights are loaded, as that takes less than 2 GiB.
+    model = onnx.load(job.model, load_external_data=False)
+    model = onnx.shape_inference.infer_shapes(model)
+    onnx.load_external_data_for_model(model, os.path.dirname(job.model))
+    halved = convert_float_to_float16(model, keep_io_types=True, disable_shape_infer=True)
+    large = sum(len(each.raw_data) for each in halved.graph.initializer) > 2**30
+    onnx.save(halved, path, save_as_external_data=large, location="artifact.data")
 
 
 def _precisions(path: str) -> list[str]:

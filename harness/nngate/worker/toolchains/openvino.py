@@ -35,7 +35,7 @@ FACTS = {
     "options": {"device": "CPU", "config": {}, "threads": 0, "custom_ops": []},
     "quantiser": {
         "preset": ["performance", "mixed"],
-        "model_type": ["transformer"],
+        "model_type": ["transformer", "default"],
         "target_device": ["ANY", "CPU", "GPU", "NPU", "CPU_SPR"],
         "fast_bias_correction": "bool",
         "ignored_scope": {

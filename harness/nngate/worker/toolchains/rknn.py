@@ -147,6 +147,11 @@ class Adapter(Toolchain):
                     do_quantization=quantise, dataset=_dataset(job) if quantise else None, **hybrid
                 )
         built = call.log
+        if job.dynamic:
+            sizes = ", ".join(f"{port.name} {list(port.shape or ())}" for port in job.inputs)
+            found = replace(
+                found, notes=[f"RKNN refuses open dimensions, so it built only {sizes}"]
+            )
         with _checked("export_rknn") as call:
             call.code = toolkit.export_rknn(job.artifact(".rknn"))
         if not os.path.isfile(job.artifact(".rknn")):

@@ -10,7 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from nngate.worker import onnx_types
-from nngate.worker.frameworks.for_onnx import onnx_read
+from nngate.worker.frameworks.for_onnx import onnx_read, onnx_weights
 from nngate.worker.frameworks.random_weights import disguised
 from nngate.worker.values import Narrow, Value
 
@@ -83,12 +83,11 @@ def cut(
         ports.extend(_port(name, form, declared.get(name)) for name, form in forms.items())
     if seed is not None:
         _randomise_weights(graph, seed)
-    path, data = os.path.join(folder, "model.onnx"), part.SerializeToString()
-    with open(path, "wb") as file:
-        file.write(data)
-    if len(data) < _LARGEST_CHECKED and None not in outputs.values():
+    path = os.path.join(folder, "model.onnx")
+    sidecars = onnx_weights.save(part, path)
+    if not sidecars and os.path.getsize(path) < _LARGEST_CHECKED and None not in outputs.values():
         return onnx_read.inspect_file(path)
-    return {**onnx_read.describe(part, {}), "path": path}
+    return {**onnx_read.describe(part, {}), "path": path, "sidecars": sidecars}
 
 
 def _tensor(name: str, value: Any) -> Any:

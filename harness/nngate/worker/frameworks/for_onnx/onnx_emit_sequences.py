@@ -65,7 +65,7 @@ class SequenceWriter:
     def _layer_norm(self, x: str) -> None:
         if self._writer.opset >= 17:
             weights = (self._w["scale"], self._w["offset"])
-            self._node("LayerNormalization", x, *weights, epsilon=self._given["epsilon"])
+            self._node("LayerNormalization", x, *weights, axis=-1, epsilon=self._given["epsilon"])
         else:
             centred = self._node("Sub", x, self._writer.reduce("ReduceMean", x, -1, 1))
             self._node("Add", self._rms_norm(centred), self._w["offset"])

@@ -14,11 +14,10 @@ from nngate.worker import onnx_types
 from nngate.worker.arithmetic import graph as roles
 from nngate.worker.arithmetic.floats import HALVES, widened
 from nngate.worker.arithmetic.graph import Gap, Graph, Node
-from nngate.worker.frameworks.for_onnx import onnx_kernels, onnx_lower
+from nngate.worker.frameworks.for_onnx import onnx_kernels, onnx_lower, onnx_weights
 from nngate.worker.frameworks.for_onnx.onnx_read import subgraphs
 
 FULLEST_OPSET = 21  # ONNX's evaluator lacks or mistakes many operators of older opsets.
-_SMALL = 1024  # Values. Shape inference may need to read a constant of up to this size.
 _JOINS = ("Concat", "Where", "Max", "Min", "Pad", "ScatterND", "ScatterElements")
 _MOVES = (
     *("Identity", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Expand", "Tile"),
@@ -50,7 +49,7 @@ def load(model: Any) -> Graph:
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     inputs = [info.name for info in graph.input if info.name not in constants]
     outputs = [info.name for info in graph.output]
-    _drop_weights(graph, constants)
+    onnx_weights.take_out(graph)
     if min((e.version for e in model.opset_import if not e.domain), default=99) < FULLEST_OPSET:
         with contextlib.suppress(Exception):
             model = converted(model, FULLEST_OPSET)
@@ -82,18 +81,6 @@ def converted(model: Any, opset: int) -> Any:
         model = inliner.inline_local_functions(model)
     newest = onnx.defs.onnx_opset_version()
     return version_converter.convert_version(model, min(opset, newest)) if opset else model
-
-
-def _drop_weights(graph: Any, constants: Mapping[str, Any]) -> None:
-    """Declare the large constants as inputs, so that onnx's tools need not copy them."""
-    declared = {info.name for info in graph.input}
-    for position in reversed(range(len(graph.initializer))):
-        tensor = graph.initializer[position]
-        if constants[tensor.name].size > _SMALL:
-            if tensor.name not in declared:
-                info = helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
-                graph.input.append(info)
-            del graph.initializer[position]
 
 
 def half_tensors(model: Any) -> dict[str, str]:

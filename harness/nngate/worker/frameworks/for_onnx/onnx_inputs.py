@@ -11,9 +11,9 @@ from onnx import helper, numpy_helper
 
 from nngate.worker import onnx_types
 from nngate.worker.frameworks import input_uses
+from nngate.worker.frameworks.for_onnx import onnx_weights
 from nngate.worker.frameworks.for_onnx.onnx_read import subgraphs
 
-_SMALL = 1024  # Values. Shape inference may need to read a constant of up to this size.
 _ELEMENTWISE = ("Add", "Sub", "Mul", "Div")
 _BIG_SIDE = 32
 
@@ -100,27 +100,16 @@ def _with_shapes(path: str, shapes: Mapping[str, Sequence[Any]]) -> Any:
 def _without_weights(path: str, changed: int) -> bytes:
     """The model with inputs in place of its large constants, and with no shapes to go stale."""
     model = onnx.load(path, format="protobuf", load_external_data=False)
-    graph, small = model.graph, []
-    declared = {info.name for info in graph.input}
-    for tensor in graph.initializer:
-        if _is_small(tensor):
-            small.append(tensor)
-        elif tensor.name not in declared:
-            info = helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
-            graph.input.append(info)
+    graph = model.graph
+    onnx_weights.take_out(graph)
     for info in (info for info in graph.output if info.type.HasField("tensor_type")):
         info.type.tensor_type.ClearField("shape")
-    slim = helper.make_graph(graph.node, "slim", graph.input, graph.output, small)
+    slim = helper.make_graph(graph.node, "slim", graph.input, graph.output, graph.initializer)
     return bytes(
         helper.make_model(
             slim, opset_imports=model.opset_import, functions=model.functions
         ).SerializeToString()
     )
-
-
-def _is_small(tensor: Any) -> bool:
-    count = functools.reduce(lambda a, b: a * b, tensor.dims, 1)
-    return bool(count <= _SMALL and tensor.data_location != tensor.EXTERNAL)
 
 
 def _graphs(graph: Any) -> Iterator[Any]:
@@ -151,7 +140,7 @@ def _constants(graph: Any) -> Iterator[tuple[str, Any]]:
     tensors = [(t.name, t) for each in _graphs(graph) for t in each.initializer]
     for node in (node for node in _nodes(graph) if node.op_type == "Constant"):
         tensors += [(node.output[0], a.t) for a in node.attribute if a.name == "value"]
-    return ((name, numpy_helper.to_array(t)) for name, t in tensors if _is_small(t))
+    return ((name, numpy_helper.to_array(t)) for name, t in tensors if onnx_weights.is_small(t))
 
 
 def _attributes(node: Any) -> dict[str, Any]:
