@@ -22,7 +22,8 @@ def start_with_conda(folder: Path, recipe: Recipe, python: str) -> bool:
     except Lost as error:
         progress(f"  no CPU build was found, so it takes the usual one, which is large: {error}")
         return False
-    (folder / "bin").symlink_to("prefix/bin")
+    (folder / "bin").mkdir()
+    (folder / "bin/python").symlink_to("../prefix/bin/python")
     return True
 
 
