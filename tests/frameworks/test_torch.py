@@ -148,7 +148,7 @@ def test_a_baseline_lists_an_exporters_failures(project, wrong):
     first = project.nngate(*words)
     assert (first.code, sorted(first.column("verdict"))) == (6, ["ok", "untested", "untested"])
 
-    assert project.nngate("accept").code == 0
+    assert project.nngate("accept", "nngate-results").code == 0
     (baseline,) = project.root.glob("golden/baselines/*")
     text = baseline.read_text()
     assert (text.splitlines()[0], text.count("invalid stage=export")) == ("format 2", 2)

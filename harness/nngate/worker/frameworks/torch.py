@@ -41,7 +41,7 @@ FACTS = {
         {"versions": "<2.6", "install": ["onnx==1.17.0"], "python": "<3.13"},
         {"versions": ">=2.6,<2.8", "install": ["onnx==1.18.0", "onnxscript==0.2.7"]},
         {"versions": ">=2.8,<2.9", "install": ["onnx==1.18.0", "onnxscript==0.3.2"]},
-        {"versions": "<2.9", "python": "<3.14"},
+        {"versions": "<2.9", "install": ["protobuf<6"], "python": "<3.14"},
         {"versions": ">=2.9", "install": ["onnx==1.24.0", "onnxscript==0.7.2"]},
         {"exporters": ["litert"], "install": ["litert-torch==0.10.0"]},
     ],

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import logging
 import re
 import zipfile
+from logging.handlers import BufferingHandler
 from typing import Any, Callable, Mapping, Sequence
 
 import torch
@@ -45,17 +47,24 @@ class _Flat(torch.nn.Module):  # type: ignore[misc]
 
 def _exported_program(path: str) -> Any:
     """Load a .pt2. A class that only wraps its outputs need not be installed here."""
+    log, logged = logging.getLogger("torch.export"), BufferingHandler(1000)
     while True:
+        log.addHandler(logged)  # Newer releases log the real error, and raise a general one.
         try:
-            with open(path, "rb") as file:  # Given a path, newer releases hide the first error.
+            with open(path, "rb") as file:
                 return torch.export.load(file)
         except Exception as error:
-            if not _stand_in_for(error):
-                raise Unreadable(_why_not_loaded(path, error)) from error
+            causes = [each.exc_info[1] for each in logged.buffer if each.exc_info]
+            why = str([error, *causes][-1])
+            if not _stand_in_for(why):
+                raise Unreadable(_why_not_loaded(path, why)) from error
+        finally:
+            log.removeHandler(logged)
+            logged.flush()
 
 
-def _stand_in_for(error: Exception) -> bool:
-    found = _UNKNOWN_CLASS.search(f"{error} {error.__context__}")
+def _stand_in_for(error: str) -> bool:
+    found = _UNKNOWN_CLASS.search(error)
     if not found or found.group(1) in pytree.SERIALIZED_TYPE_TO_PYTHON_TYPE:
         return False
     kind = type("Results", (list,), {})
@@ -64,6 +73,10 @@ def _stand_in_for(error: Exception) -> bool:
         lambda results: (list(results), results.context),
         lambda values, context: _with_context(kind(values), context),
         serialized_type_name=found.group(1),
+        flatten_with_keys_fn=lambda results: (
+            [(pytree.SequenceKey(number), each) for number, each in enumerate(results)],
+            results.context,
+        ),
     )
     return True
 
@@ -73,7 +86,7 @@ def _with_context(results: Any, context: Any) -> Any:
     return results
 
 
-def _why_not_loaded(path: str, error: Exception) -> str:
+def _why_not_loaded(path: str, error: str) -> str:
     with zipfile.ZipFile(path) as archive:
         texts = (archive.read(name) for name in archive.namelist() if name.endswith(".json"))
         writer = next(filter(None, map(_WRITER.search, texts)), None)
@@ -142,7 +155,12 @@ def script_that_runs(path: str, given: Mapping[str, Any]) -> TorchModel:
         if str(each.type) not in ("Tensor", "Optional[Tensor]"):
             raise Unreadable(f"its input {each.name} is a {each.type}, and only tensors can be fed")
     names = [each.name for each in arguments]
-    traced = dict(zip(names, script._c._retrieve_traced_inputs().get("forward") or ()))
+    kinds = zip(names, [value.type() for value in script.graph.inputs()][1:])
+    traced = {
+        name: torch.empty(kind.sizes(), dtype=kind.dtype(), device="meta")
+        for name, kind in kinds
+        if kind.kind() == "TensorType" and kind.sizes() is not None
+    }
     if all(re.fullmatch(r"(arr_)?\d*", key) for key in given):
         given = dict(zip(names, given.values()))
     for name in (name for name in names if name not in given and name not in traced):
