@@ -103,8 +103,9 @@ def test_files_pass_through_each_way_out(files):
 
 @pytest.mark.slow
 def test_seeded_inputs_follow_the_graph_and_its_guards(files):
-    run = files.nngate("check", "text.pt2", "--trust", ORT, "--toolchain=openvino")
-    assert run.column("status") == ["pass", "pass"], run.text
+    toolchains = [ORT, "--toolchain=openvino", "--toolchain=litert"]
+    run = files.nngate("check", "text.pt2", "--trust", *toolchains)
+    assert run.column("status") == ["pass"] * 3, run.text
     assert "=5: see --shape" in run.text
     assert "other seeded values" not in run.text
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import NDArray
 
 from nngate.config.tolerance import Tolerance
@@ -37,6 +38,7 @@ class Declared:
     step: float = 0.0  # The scale of the quantised tensor that a float output is made from.
     unrounded: bool = False  # Whether an output is computed in fp32, though the model has less.
     span: tuple[float, float] | None = None  # The range to which a float input is quantised.
+    narrowed: bool = False  # Whether its exporter gave it 32 bits in place of 64.
 
     def admits(self, shape: tuple[int, ...]) -> bool:
         if self.shape is None:
@@ -120,15 +122,21 @@ class Sample:
 
     def in_order_of(self, model: Model) -> "Sample":
         outputs = [port for port in model.outputs if port.name in self.expected]
-        inputs = _reordered(self.inputs, model.inputs)
-        return replace(self, inputs=inputs, expected=_reordered(self.expected, outputs))
+        inputs = for_ports(self.inputs, model.inputs)
+        return replace(self, inputs=inputs, expected=for_ports(self.expected, outputs))
 
     def label(self, output: str) -> str:
         return f"{output} for {self.name}" if self.name else output
 
 
-def _reordered(tensors: Tensors, ports: Sequence[Declared]) -> Tensors:
+def for_ports(tensors: Tensors, ports: Sequence[Declared]) -> Tensors:
+    """The tensors of these ports, in their order."""
     names = [port.name for port in ports]
+    if any(port.narrowed for port in ports):
+        return {
+            p.name: np.asarray(tensors[p.name], p.dtype) if p.narrowed else tensors[p.name]
+            for p in ports
+        }
     if isinstance(tensors, NamedValues):  # They may be on disk, and stay there.
         return tensors.only(names)
     return {name: tensors[name] for name in names}

@@ -6,7 +6,7 @@ from functools import cache as remembered
 from itertools import chain
 
 from nngate import cache
-from nngate.cases.built import Model, Tensors
+from nngate.cases.built import Model, Tensors, for_ports
 from nngate.config.facts import WORKER
 from nngate.config.tools import Tool
 from nngate.errors import Invalid
@@ -32,7 +32,7 @@ class Build:
     def confirm(self, judge: Callable[[list[Value]], Outcome]) -> None:
         """Raise Invalid if the framework gets it wrong too: no toolchain is to blame then."""
         if self.own is not None:
-            outcome = judge([self.own[port.name] for port in self.model.outputs])
+            outcome = judge(list(for_ports(self.own, self.model.outputs).values()))
             if outcome.status is not Status.PASS:
                 label = self.framework.label
                 raise Invalid(f"{label} itself does not compute the golden: {outcome.detail}")

@@ -52,9 +52,8 @@ def blamed(
                 detail = f"{framework.label} exported a wrong graph, by {who}: {first.detail}"
                 return _exporters(replace(first, detail=detail), failure)
     if not answers and failure.status is Status.ERROR and not _is_any_a_gap(refusals):
-        return _exporters(
-            refusal(framework, ExportFailed(f"nothing runs it: {refusals[0]}")), failure
-        )
+        why = f"no reference runs what it wrote: {refusals[0]}"
+        return _exporters(refusal(framework, ExportFailed(why)), failure)
     if answers and failure.status is Status.MISMATCH:
         detail = f"{failure.detail}, but no reference gets it right from the export either"
         return Outcome(Status.LOST, Stage.COMPARE, one_line(detail, 600))

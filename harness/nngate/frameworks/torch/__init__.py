@@ -56,6 +56,7 @@ class Torch(Framework):
             if format not in _OWN_FORMATS:
                 made = checked(self._reader_of(format).open_written(path), self.tool)
                 made = with_names_of(_as_written(info, format), made)
+                made = _with_narrowing(info, made) if format == "tflite" else made
         except Invalid as error:
             raise ExportFailed(str(error).removeprefix(f"{self.tool.label}: ")) from error
         if opset and made["opset"] != opset:
@@ -127,6 +128,17 @@ def _as_written(info: ModelInfo, format: str) -> ModelInfo:
         side: [{**port, "tensor": f"{stem}_{n}"} for n, port in enumerate(info[side])]
         for side, stem in stems.items()
     }
+
+
+def _with_narrowing(source: ModelInfo, made: ModelInfo) -> ModelInfo:
+    """Mark the inputs and outputs of 64 bits, which litert-torch is documented to give 32."""
+    for side in ("inputs", "outputs"):
+        types = {port["name"]: port["dtype"] for port in source[side]}
+        for port in made[side]:
+            port["narrowed"] = (
+                types[port["name"]] == port["dtype"].replace("32", "64") != port["dtype"]
+            )
+    return made
 
 
 FRAMEWORK = Torch

@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 
-import numpy as np
-
 from nngate.cases.built import Outputs, Sample, Trial
 from nngate.cases.case import ModelCase
 from nngate.cases.network import choices
@@ -64,8 +62,7 @@ class ModelKind(CaseKind[ModelCase]):
             return model_judge.judge(network, framework, every, list(chain(*actual)), bounds)
 
         samples = tuple(map(at, steps))
-        types = [port.dtype for port in model.outputs]
-        build.confirm(lambda own: judge([list(map(np.asarray, own, types))], TABLE["fp32"], 1))
+        build.confirm(lambda own: judge([own], TABLE["fp32"], 1))
         starts = range(0, _CALIBRATION_VIEWS if test.cell.precision == "int8" else 0, batch)
         return Trial(
             model,
