@@ -83,3 +83,13 @@ def test_a_custom_operator_does_not_make_a_tflite_invalid(project, monkeypatch):
     assert (alone["status"], "VendorNegate" in alone["detail"]) == ("lost", True)
     given = project.nngate("check", "m.tflite", "--toolchain=litert", *project.data()).only
     assert given["status"] == "unsupported"
+
+
+@pytest.mark.slow
+def test_onnxruntime_converts_no_file_into_one_that_cannot_load(project, wrong):
+    text = """(float[2,8] x) => (float[2,8] y) {
+        half = Cast<to=10>(x) product = MatMul(half, w) y = Cast<to=1>(product) }"""
+    model = wrong("half", "", text, w=np.random.RandomState(0).normal(size=(8, 8)).astype("f2"))
+    run = project.nngate("check", model, "--precision=fp16", "--precision=int8")
+    assert run.column("status") == ["pass", "unsupported"]
+    assert run.results[1]["detail"] == "a model in fp16 needs opset 19 for int8, and has 17"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import copy
 import os
+import re
 from dataclasses import replace
 from typing import Any, Mapping, Sequence
 
@@ -48,6 +49,7 @@ FACTS = {
 }
 
 
+_LONGEST_ERROR = 250
 _MODULE = "module"  # The format of a file that says how to build a case's module.
 
 
@@ -126,10 +128,14 @@ class Adapter:
 
 
 def _first_cause(error: BaseException) -> str:
-    """The exporters wrap an error in pages of advice, and print the graph after it."""
+    """The exporters wrap an error in pages of advice, and print the graph after it.
+
+    Places in source files are left out, so that the words are the same on every machine.
+    """
     while error.__cause__:
         error = error.__cause__
-    return str(error).strip().partition("\n")[0] or type(error).__name__
+    line = re.sub(r"\S*/\S+\.py\S*", "", str(error).strip().partition("\n")[0])
+    return line[:_LONGEST_ERROR] or type(error).__name__
 
 
 def _zeros(ports: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

@@ -90,6 +90,7 @@ FACTS = {
     "out_of_memory": [r"Failed to allocate memory"],
 }
 
+_HALF_SCALES = 19  # The first opset in which a quantiser's scale may be fp16.
 _CPU = "CPUExecutionProvider"
 _TELLS_PROVIDERS = hasattr(ort.InferenceSession, "get_provider_graph_assignment_info")
 _LEVELS = {
@@ -118,11 +119,11 @@ class Adapter(Toolchain):
         if self.precision == "fp32" or job.as_given:
             return job.model
         path, self._found = job.artifact(".onnx"), Findings()
+        _check_convertible(job, self.precision)
         if self.precision == "fp16":
-            _to_fp16(job, path)
-        else:
-            settings = self.options.get("quantiser", {})
-            self._found = _quantize_static.quantise(job, settings, _feeds, path)
+            return _to_fp16(job, path)
+        settings = self.options.get("quantiser", {})
+        self._found = _quantize_static.quantise(job, settings, _feeds, path)
         return path
 
     def examine_artifact(self, artifact: Any, job: Job) -> Findings:
@@ -207,17 +208,36 @@ def _feeds(session: Any, inputs: Mapping[str, Value], job: Job) -> dict[str, Val
     return {slots[n]: value for n, value in zip(into, inputs.values()) if n is not None}
 
 
-def _to_fp16(job: Job, path: str) -> None:
+def _check_convertible(job: Job, precision: str) -> None:
+    """Its tools would write scales in fp16 all the same, and the model would not load."""
+    import onnx
+
+    model = onnx.load(job.model, load_external_data=False)
+    opset = max(
+        (each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), default=0
+    )
+    other = {"fp16": "int8", "int8": "fp16"}[precision]
+    if opset < _HALF_SCALES and other in _precisions(job.model):
+        words = f"a model in {other} needs opset {_HALF_SCALES} for {precision}, and has {opset}"
+        raise Unsupported(words, f"{other} in {precision}")
+
+
+def _to_fp16(job: Job, path: str) -> str:
+    """Return the model in fp16. One whose weights are so already is not converted again."""
     import onnx
     from onnxruntime.transformers.float16 import convert_float_to_float16
 
     # Shapes are inferred before any external weights are loaded, as that takes less than 2 GiB.
     model = onnx.load(job.model, load_external_data=False)
+    sizes = [(np.prod(each.dims), each.data_type) for each in model.graph.initializer]
+    if sizes and max(sizes)[1] == onnx.TensorProto.FLOAT16:
+        return job.model
     model = onnx.shape_inference.infer_shapes(model)
     onnx.load_external_data_for_model(model, os.path.dirname(job.model))
     halved = convert_float_to_float16(model, keep_io_types=True, disable_shape_infer=True)
     large = sum(len(each.raw_data) for each in halved.graph.initializer) > 2**30
     onnx.save(halved, path, save_as_external_data=large, location="artifact.data")
+    return path
 
 
 def _precisions(path: str) -> list[str]:
