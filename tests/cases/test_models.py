@@ -104,6 +104,7 @@ def test_each_model_has_its_published_parameter_count(models):
 
 def test_the_smoke_tier_has_the_five_families_at_full_depth(models):
     smoke = {name: case for name, case in models.items() if case.tier == "smoke"}
+    smoke = {name: case for name, case in smoke.items() if "int8" in case.precisions}  # The CNNs.
     assert [name[:4] for name in sorted(smoke)] == ["deep", "dens", "ince", "resn", "yolo"]
     for name, case in smoke.items():
         (native,) = [

@@ -162,6 +162,7 @@ class Trial:
     stored_as: str = ""  # The coarser type in which the expected values were saved.
     chosen: frozenset[str] = frozenset()  # Outputs that follow a tie, which its judge allows for.
     passing: bool = False  # Whether it is made for one attempt, and not worth a place in the cache.
+    patience: float | None = None  # The seconds that an oracle may take, if less than usual.
     part_of_quantised: bool = False  # Whether it was cut from a model that is already quantised.
 
     def expecting(self, outputs: Sequence[Tensors]) -> "Trial":

@@ -19,6 +19,7 @@ from nngate.cli import (
     check,
     diff,
     doctor,
+    fuzz,
     golden,
     init,
     inspect,
@@ -40,6 +41,7 @@ app = typer.Typer(
 )
 app.command("run", cls=run.Command)(run.run)
 app.command("check", cls=Gating)(check.check)
+app.command("fuzz", cls=Gating)(fuzz.fuzz)
 app.command("accept", cls=Command)(accept.accept)
 app.command("budget", cls=Command)(budget.budget)
 app.command("diff", cls=Command)(diff.diff)

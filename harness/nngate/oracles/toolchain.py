@@ -1,5 +1,6 @@
 """Uses a pinned release of a toolchain as an oracle."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,8 @@ def toolchain_oracle(
 
     def outputs(trial: Trial) -> list[Tensors]:
         converter = tools.converter(tool, source, trial.model.format)
-        runner = AdapterRunner(workers, tool, "fp32", REFERENCE_LIMITS, converter)
+        limits = replace(REFERENCE_LIMITS, seconds=trial.patience or REFERENCE_LIMITS.seconds)
+        runner = AdapterRunner(workers, tool, "fp32", limits, converter)
         with scratch.folder() as folder:
             attempt = runner.attempt(trial, folder)
         if failure := attempt.failure:

@@ -6,7 +6,7 @@ from functools import cache, partial
 from itertools import chain
 
 from nngate.cache import digest
-from nngate.cases import quant
+from nngate.cases import generated, quant
 from nngate.cases.case import (
     Case,
     RecordedCase,
@@ -36,6 +36,12 @@ class Planner:
         self.matrix = matrix.resolve(project, request)
         self._project, self._request, self._kinds = project, request, Kinds(project, resources)
         catalogue = load_cases(project, self._may_take)
+        graphs = generated.named(request.case)
+        catalogue = replace(
+            catalogue,
+            cases=[*catalogue.cases, *graphs],
+            ids=[*catalogue.ids, *(c.id for c in graphs)],
+        )
         self._declared, self._ids = catalogue.cases, {name.lower(): name for name in catalogue.ids}
         self._matrix_for = cache(partial(matrix.resolve, project, request))
         self._passed_over = catalogue.remarks
@@ -83,6 +89,8 @@ class Planner:
     def exists(self, key: Key) -> bool:
         """Whether a baseline's entry has a case. Generated cases are known only once listed."""
         name, suite = key.case.lower(), key.case.partition("/")[0]
+        if name.startswith(generated.cause_case("")):
+            return True
         if f"{suite}/all" not in self._ids:
             return name in self._ids or (self._project.root / key.case).exists()
         listed = self._listed.get((suite, key.framework))

@@ -50,16 +50,18 @@ class Session:
         """
         self._planned = {test.id: test for test in tests}
         self._remarks += (f"left out: {reason}" for reason in left_out)
-        cells = dict.fromkeys(test.cell for test in self._planned.values())
-        frameworks = sorted({cell.framework.label for cell in cells})
+        self._folder.note(planned=len(self._planned))
+        for rival in self._verifier.rivals(self._planned.values()):
+            self._executor.workers.prepare(rival.toolchain, rival.precision)
+        self.start(list(dict.fromkeys(test.cell for test in self._planned.values())), exists)
+
+    def start(self, cells: Sequence[Cell], exists: Callable[[Key], bool] | None = None) -> None:
+        """Start each toolchain once, and record what it is. `fuzz` has no plan, and begins here."""
         self._folder.note(
-            planned=len(self._planned),
-            frameworks=frameworks,
+            frameworks=sorted({cell.framework.label for cell in cells}),
             converters=sorted({c.converter.label for c in cells if c.converter}),
             strict=self._request.strict,
         )
-        for rival in self._verifier.rivals(self._planned.values()):
-            self._executor.workers.prepare(rival.toolchain, rival.precision)
         toolchains = {}
         for cell in cells:
             for tool, precision in cell.environments[:-1]:
@@ -128,6 +130,8 @@ class Session:
             for test in self._planned.values():
                 self.record_lost(test, f"it was planned, and gave no result{hint}")
         results = list(self._results.values())
+        if results and not self._planned:
+            self._folder.note(planned=len(results))
         # Whether a toolchain passes anything is for the merged report to say.
         whole = self._request.shard_numbers[1] == 1
         code = exit_code(results, self._request.strict, whole)

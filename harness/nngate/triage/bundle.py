@@ -34,7 +34,7 @@ from nngate.triage.subject import in_words
 from nngate.worker.ort_config import session_entries
 
 FORMAT = 1
-_RECORD, _ADAPTER, _PARTS = "reduced.json", "adapter.zip", "_parts.py"
+RECORD, _ADAPTER, _PARTS = "reduced.json", "adapter.zip", "_parts.py"
 _SPREAD, _LIMITS = "_spread.py", "_limits.npz"
 # The formats in which a framework writes a part of a model, as one file.
 _CUT_FORMATS = [
@@ -62,7 +62,7 @@ def check_free(out: Path, read: Sequence[Path]) -> None:
         raise UsageError(f"{out} is no folder")
     sources = {path.resolve() for path in read}
     for path in (out / name for name in _NAMES):
-        if path.exists() and (path.resolve() in sources or not (out / _RECORD).exists()):
+        if path.exists() and (path.resolve() in sources or not (out / RECORD).exists()):
             raise UsageError(f"{path} would be overwritten: choose another --out")
 
 
@@ -138,7 +138,7 @@ def write(
         "notes": reduction.notes,
     }
     files = {
-        _RECORD: f"{json.dumps(record, indent=1)}\n".encode(),
+        RECORD: f"{json.dumps(record, indent=1)}\n".encode(),
         file: model.path.read_bytes(),
         "inputs.npz": tensorfile.pack(part.sample.inputs),
         "expected.npz": tensorfile.pack(part.sample.expected),

@@ -56,7 +56,7 @@ class Onnx(Framework):
 
     def opsets(self, case: OpCase, asked: int | None, tier: str) -> Sequence[int]:
         try:
-            schemas = self._schemas
+            schemas = self.schemas
         except Lost:
             return [asked or DEFAULT_OPSET]  # The test will report the error.
         if asked and not opsets.why_not(case, schemas, asked):
@@ -73,7 +73,7 @@ class Onnx(Framework):
 
     def golden_opsets(self, case: OpCase) -> Sequence[int]:
         """One opset for each form of the case, the newest first."""
-        schemas = self._schemas
+        schemas = self.schemas
         found = opsets.each_version(case, schemas, *(step.op for step in case.program.steps))
         if not found:
             raise Lost(f"it exists at no opset: {opsets.why_not(case, schemas, schemas.newest)}")
@@ -119,7 +119,7 @@ class Onnx(Framework):
         return cache.folder("spec", f"{self.tool.label}-{code}", generate)
 
     def coverage(self, recorded: Sequence[OpCase], declared: Sequence[Case]) -> Coverage:
-        return coverage.count(self.tool.label, self._schemas, recorded, declared)
+        return coverage.count(self.tool.label, self.schemas, recorded, declared)
 
     @property
     def _evaluator(self) -> str:
@@ -136,7 +136,7 @@ class Onnx(Framework):
         return toolchain_oracle(self._workers, self._scratch, name, tool, self.tool, leads=True)
 
     @cached_property
-    def _schemas(self) -> Schemas:
+    def schemas(self) -> Schemas:
         def describe(folder: Path) -> None:
             try:
                 (folder / "schemas.json").write_text(json.dumps(self.ask("schemas")))
@@ -148,7 +148,7 @@ class Onnx(Framework):
 
     def _form(self, case: OpCase, opset: int) -> Form:
         try:
-            return form_at(case.program, self._schemas, opset)
+            return form_at(case.program, self.schemas, opset)
         except NoForm as error:
             raise Invalid(f"{self.tool.label}: {error}") from error
 

@@ -1,9 +1,10 @@
 """Turns a finished run's results into baselines."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from nngate.cases import generated
 from nngate.config import timing
 from nngate.config.globs import matches
 from nngate.config.project import Project
@@ -11,7 +12,7 @@ from nngate.config.targets import SIM
 from nngate.errors import UsageError, is_full_disk, one_line
 from nngate.judge.baselines import baseline_file, store
 from nngate.judge.baselines.baseline import Baseline, Entry, Key, Subject
-from nngate.results import Result, Stage, Status, Verdict
+from nngate.results import Result, Signature, Stage, Status, Verdict
 
 _NEVER_LISTED = (Status.SLOW, Status.INVALID)
 
@@ -46,12 +47,25 @@ def updates(
             raise UsageError(f"--unstable {glob} matches no tested case of this run")
     groups: dict[str, list[Result]] = defaultdict(list)
     # A timed test shares its entry with the untimed one, which takes priority.
-    for result in sorted(results, key=lambda result: result.suite != timing.SUITE):
+    for result in sorted(_by_cause(results), key=lambda result: result.suite != timing.SUITE):
         groups[baseline_file.file_name(_subject(result))].append(result)
     stored = store.BaselineStore(project)
     return [
         _update(project, stored, group, reason, unstable, this_cpu) for group in groups.values()
     ]
+
+
+def _by_cause(results: Sequence[Result]) -> Iterator[Result]:
+    """Of generated graphs, only the causes that `fuzz` found are listed, and each once."""
+    seen = set()
+    for result in results:
+        key = (baseline_file.file_name(_subject(result)), result.definition)
+        if not generated.named([result.case]):
+            yield result
+        elif result.verdict is Verdict.NEW and generated.has_cause(result) and key not in seen:
+            seen.add(key)
+            case, brief = generated.cause_case(result.definition), Signature(result.signature.cause)
+            yield replace(result, case=case, opset=None, signature=brief)
 
 
 def _subject(result: Result) -> Subject:

@@ -96,6 +96,11 @@ class Adapter(Runs):
         onnx_weights.save(part, os.path.join(folder, "model.onnx"))
         return onnx_read.inspect_file(os.path.join(folder, "model.onnx"))
 
+    def generate(self, **arguments: Any) -> Any:
+        from nngate.worker.frameworks.onnx_fuzz.generator import generate
+
+        return generate(**arguments)
+
     def load_graph(self, path: str) -> Graph:
         return onnx_graph.load(onnx.load(path, format="protobuf"))
 

@@ -76,7 +76,7 @@ def write(
     ]
     read = {name for node in nodes for name in node["inputs"]}
     graph = helper.make_graph(
-        [_node(node, opset, constants) for node in nodes],
+        [node_of(node, opset, constants) for node in nodes],
         "nngate",
         inputs,
         list(map(helper.make_empty_tensor_value_info, outputs)),
@@ -108,7 +108,7 @@ def _tensor(name: str, value: Value) -> Any:
     return numpy_helper.from_array(value, name)
 
 
-def _node(node: dict[str, Any], opset: int, constants: dict[str, Any]) -> Any:
+def node_of(node: dict[str, Any], opset: int, constants: dict[str, Any]) -> Any:
     declared = onnx.defs.get_schema(node["op"], opset).attributes
     attributes = {}
     for name, value in node["attributes"].items():

@@ -70,5 +70,9 @@ def litert(model: TorchModel, path: str, opset: None) -> None:
 
 
 EXPORTERS: Mapping[str, Callable[[TorchModel, str, Any], None]] = {
-    each.__name__: each for each in (dynamo, torchscript, export, trace, litert)
+    "dynamo": dynamo,
+    "torchscript": torchscript,
+    "export": export,
+    "trace": trace,
+    "litert": litert,
 }

@@ -1,0 +1,1 @@
+"""A run of `nngate fuzz`: the search, and its findings by cause."""

@@ -1,0 +1,1 @@
+"""Generates ONNX graphs from the op cases and the patterns."""
