@@ -11,7 +11,7 @@ from nngate.cli import options as o
 from nngate.config.request import Request
 from nngate.errors import Exit, Lost, UsageError, escaped
 
-_TIMEOUT = 30.0  # Such a graph takes milliseconds.
+_TIMEOUT, _MEMORY = 30.0, "4G"  # Such a graph takes milliseconds, and kilobytes.
 
 
 def fuzz(
@@ -33,7 +33,7 @@ def fuzz(
     opset: o.Opsets = None,
     baseline: o.Baselines = None,
     timeout: o.Timeout = _TIMEOUT,
-    memory: o.Memory = None,
+    memory: o.Memory = _MEMORY,
     emulator: o.Emulator = None,
     out: o.Out = Request.out,
 ) -> int:

@@ -16,6 +16,7 @@ from nngate.wording import gist
 
 MARGIN = 1.1  # A known mismatch may grow by a tenth, since rounding differs between CPUs.
 MARGIN_DB = 3.0  # The same for the noise of a quantised model.
+_FIRST_WORDS, _LAST_WORDS = 3, 14
 _WITH_MESSAGE = (Status.ERROR, Status.UNSUPPORTED)
 
 
@@ -45,6 +46,8 @@ def wording(found: Outcome) -> Hashable:
         words = _what_differs(found.signature.outputs)
     elif found.status in _WITH_MESSAGE and not found.signature.name:
         words = gist(found.detail)
+        if "…" in found.detail:  # Where a long message is cut depends on its names and figures.
+            words = " ".join([*words.split()[:_FIRST_WORDS], *words.split()[-_LAST_WORDS:]])
     return cause(found), words
 
 

@@ -78,6 +78,8 @@ def _check_inputs(node: Any, fed: Sequence[Any]) -> None:
     op = node.op_type
     finite = all(np.isfinite(x).all() for x in fed if x.dtype.kind == "f")
     _refuse(not finite and op not in _IEEE, f"{op} is given NaN or infinity")
+    if "Conv" in op or op.endswith("Normalization"):
+        _refuse(not all(x.size for x in fed[1:]), f"{op} has no weights")
     if op == "Clip" and len(fed) == 3:
         _refuse(any(x.ndim for x in fed[1:]), "a bound of Clip is no scalar")
     if not fed or fed[0].dtype.kind not in "iu":

@@ -59,7 +59,7 @@ def quantised(draft: Draft) -> None:
 
 def _port(draft: Draft, name: str, like: str) -> Any:
     x = draft.values[like]
-    return helper.make_tensor_value_info(name, type_number(x), x.shape)
+    return helper.make_tensor_value_info(name, type_number(x), [None] * x.ndim)
 
 
 def _plain_node(draft: Draft) -> Any:

@@ -1,0 +1,167 @@
+"""nngate fuzz, on toolchains that are wrong in one known way."""
+
+import json
+import shutil
+import signal
+import subprocess
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kit import CHECKOUT, WRONG, wait_until
+from nngate.cases.generated import GeneratedCase
+from nngate.config.project import Project
+from nngate.errors import one_line
+from nngate.judge.signature import wording
+from nngate.kinds.generated import Dropped
+from nngate.kinds.pool import Kinds
+from nngate.resources import Resources
+from nngate.results import Outcome, Stage, Status
+from nngate.worker.frameworks.onnx_fuzz.defined import Unfit, check_defined
+
+TANH = {"WRONG": "y = y + ('Tanh' in ops) if y.dtype.kind == 'f' else y"}
+SEARCH = ["fuzz", WRONG, "--op=Tanh", "--count=8", "--nodes=12"]
+
+
+def findings(run):
+    return sorted((run.folder / "findings").glob("*"))
+
+
+@pytest.fixture(scope="module")
+def generators(new_workspace):
+    """Two, each with workers of its own."""
+    with pytest.MonkeyPatch.context() as patch, Resources() as one, Resources() as other:
+        patch.setenv("NNGATE_CACHE_DIR", str(new_workspace().cache))
+        kinds = (Kinds(Project.find(CHECKOUT), each) for each in (one, other))
+        yield [each.of(GeneratedCase.of(0, 0)) for each in kinds]
+
+
+@pytest.mark.slow
+@settings(max_examples=120)
+@given(st.integers(0, 10**6), st.integers(1, 10**6))
+def test_a_graph_is_valid_and_its_id_alone_decides_it(generators, seed, number):
+    def made(kind):
+        try:
+            trial = kind.graph(GeneratedCase.of(seed, number)).trial
+        except Dropped as why:
+            return str(why)
+        onnx.checker.check_model(trial.model.path, full_check=True)
+        inputs = [x.tobytes() for sample in trial.samples for x in sample.inputs.values()]
+        return trial.model.path.read_bytes(), inputs
+
+    first = made(generators[0])
+    with pytest.raises(Dropped):  # So that the second has another history.
+        generators[1].graph(GeneratedCase.of(seed, number + 1), ["NoSuchOperator"])
+    assert made(generators[1]) == first
+
+
+@pytest.mark.slow
+def test_many_hits_of_one_fault_are_one_reduced_finding(project, wrong):
+    run = project.nngate(*SEARCH, env=TANH)
+    assert (run.code, len(run.results)) == (1, 8), run.text
+    assert all("Tanh" in result["ops"] for result in run.results)
+    assert run.column("status").count("mismatch") > 4
+    (folder,) = [each for each in findings(run) if each.name.startswith("mismatch-Tanh-")]
+    record = json.loads((folder / "reduced.json").read_text())
+    assert [node["op"] for node in record["nodes"]] == ["Tanh"]
+    inputs, expected = (dict(np.load(folder / f"{name}.npz")) for name in ("inputs", "expected"))
+    (got,) = onnxruntime.InferenceSession(folder / "model.onnx").run(None, inputs)
+    assert np.allclose(got, *expected.values(), atol=1e-5)
+    assert sum(bool(path) for path in run.column("evidence")) == len(findings(run))
+
+    # Its id is a case of other commands, and its folder is one of the project.
+    hit = next(result for result in run.results if result["status"] == "mismatch")
+    again = project.nngate("run", f"--case={hit['case']}", WRONG, "--out=again", env=TANH)
+    assert (again.code, hit["detail"] in again.text) == (1, True)
+    assert project.nngate("reduce", hit["case"], WRONG, env=TANH).code == 0
+    shutil.copytree(folder, project.root / "fixtures/tanh")
+    codes = [project.nngate("run", "--case=models/tanh", WRONG, env=e).code for e in (TANH, {})]
+    assert codes == [1, 0]
+
+
+@pytest.mark.slow
+def test_an_accepted_cause_is_known_in_other_graphs_and_another_is_not(project, wrong):
+    crash = {"WRONG": "'Tanh' in ops and libc.abort()"}
+    wide = ["fuzz", WRONG, "--op=Tanh", "--op=Sigmoid", "--count=10", "--nodes=6"]
+    first = project.nngate(*wide, env=crash)
+    assert (first.code, "crash" in first.column("status")) == (1, True)
+    assert project.nngate("accept", "nngate-results").code == 0
+    (baseline,) = project.root.glob("golden/baselines/*")
+    assert baseline.read_text().count("\nfuzz/") == len(findings(first))
+
+    other = project.nngate(*wide, "--seed=2", env=crash)
+    assert (other.code, "crash" in other.column("status"), findings(other)) == (0, True, [])
+    assert project.nngate(*wide, "--seed=2", env=TANH).code == 1
+
+
+@pytest.mark.slow
+def test_a_refusal_is_no_finding_but_refusing_all_is_no_pass(project, wrong):
+    refuses = {"WRONG": "convert: raise RuntimeError('not on this chip')"}
+    run = project.nngate("fuzz", WRONG, "--count=5", env=refuses)
+    assert (run.code, set(run.column("status")), findings(run)) == (1, {"unsupported"}, [])
+    assert "nothing passed" in run.text
+
+
+@pytest.mark.slow
+def test_an_interrupt_keeps_what_was_found(project, wrong):
+    process = project.start("fuzz", WRONG, "--op=Tanh", "--seconds=600", env=TANH)
+    lines = project.root / "nngate-results/results.jsonl"
+    wait_until(lambda: lines.exists() and "mismatch" in lines.read_text())
+    process.send_signal(signal.SIGINT)
+    run = project.finish(process)
+    assert (run.code, "FINDING" in run.stdout, bool(findings(run))) == (2, True, True)
+
+
+@pytest.mark.slow
+def test_a_short_search_on_onnxruntime_reaches_many_operators_and_finds_real_faults(project):
+    run = project.nngate("fuzz", "--count=200", "--toolchain=onnxruntime==1.22.1")
+    assert len({op for ops in run.column("ops") for op in ops}) > 110
+    assert run.column("status").count("pass") > 150
+    scripts = [each for each in findings(run) if (each / "repro.py").exists()]
+    assert scripts
+    (python,) = project.cache.glob("envs/onnxruntime-1.22.1-*/bin/python")
+    for folder in scripts:  # Each fails without nngate too.
+        done = subprocess.run(
+            [python, "repro.py"], cwd=folder, capture_output=True, env=project.env
+        )
+        assert done.returncode, folder
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ([], "give --seconds or --count"),
+        (["--count=1", "--precision=int8"], "fuzz has no int8"),
+        (["--count=1", "--framework=tensorflow"], "in the default onnx only"),
+    ],
+)
+def test_bad_usage(project, words, cause):
+    assert cause in project.nngate("fuzz", *words).refusal()
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs"),
+    [
+        ("Max", [np.float32([np.nan]), np.float32([1])]),
+        ("Div", [np.int32([1]), np.int32([0])]),
+        ("Mul", [np.int8([100]), np.int8([2])]),
+        ("ReduceMean", [np.int32([1, 2])]),
+    ],
+)
+def test_what_the_specification_leaves_open_is_dropped(op, inputs):
+    node = onnx.helper.make_node(op, [], [])
+    with pytest.raises(Unfit):
+        check_defined(node, inputs, None)
+    check_defined(node, [np.ones(1, np.float32)] * len(inputs), None)
+
+
+def test_a_long_message_is_the_same_wherever_it_is_cut():
+    def failure(node):
+        words = " ".join(f"word{'abcdefg'[n % 7]}" for n in range(90))
+        return Outcome(Status.ERROR, Stage.LOAD, one_line(f"{words} at node_{node} it fails"))
+
+    assert wording(failure(1)) == wording(failure(123456789))
