@@ -89,9 +89,10 @@ def test_an_accepted_cause_is_known_in_other_graphs_and_another_is_not(project, 
     wide = ["fuzz", WRONG, "--op=Tanh", "--op=Sigmoid", "--count=10", "--nodes=6"]
     first = project.nngate(*wide, env=crash)
     assert (first.code, "crash" in first.column("status")) == (1, True)
+    causes = {result["definition"] for result in first.results if result["status"] == "crash"}
     assert project.nngate("accept", "nngate-results").code == 0
     (baseline,) = project.root.glob("golden/baselines/*")
-    assert baseline.read_text().count("\nfuzz/") == len(findings(first))
+    assert baseline.read_text().count("\nfuzz/cause-") == len(causes)
 
     other = project.nngate(*wide, "--seed=2", env=crash)
     assert (other.code, "crash" in other.column("status"), findings(other)) == (0, True, [])

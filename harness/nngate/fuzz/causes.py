@@ -20,11 +20,19 @@ class Cause:
 
     failure: Outcome
     ops: tuple[str, ...] = ()
-    types: tuple[str, ...] = ()  # Of that graph's inputs, other than float32.
+    types: tuple[str, ...] = ()  # Of that graph's inputs, other than floats.
 
     @classmethod
     def of(cls, failure: Outcome, ops: Iterable[str], types: Iterable[str]) -> "Cause":
-        return cls(failure, tuple(sorted(set(ops))), tuple(sorted(set(types) - {"float32"})))
+        named = set(ops) - {"Constant", "Identity"} or set(ops)
+        whole = {name for name in types if "float" not in name}
+        return cls(failure, tuple(sorted(named)), tuple(sorted(whole)))
+
+    def is_like(self, other: "Cause") -> bool:
+        """Whether they differ only in types, or in a branch or a loop around the operators."""
+        inner = [set(each.ops) - {"If", "Loop"} for each in (self, other)]
+        same = signature.wording(self.failure) == signature.wording(other.failure)
+        return same and inner[0] == inner[1]
 
     @cached_property
     def digest(self) -> str:

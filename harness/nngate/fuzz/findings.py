@@ -49,17 +49,20 @@ class Findings:
         finding = (
             self.found.get((test.cell, Cause(failure).digest)) if has_message(failure) else None
         )
-        finding = finding or self._examined(test, result, failure)
+        finding, digest = (
+            (finding, finding.cause.digest) if finding else self._examined(test, result, failure)
+        )
         finding.hits += 1
         if finding.known_as:
             note = f"the baseline knows this cause as {finding.known_as}"
             result = replace(result, verdict=Verdict.KNOWN)
         else:
             note = f"{CAUSE_IS_IN} {FOLDER}/{finding.folder and finding.folder.name}"
-        result = replace(result, definition=finding.cause.digest, notes=(*result.notes, note))
+        result = replace(result, definition=digest, notes=(*result.notes, note))
         return without_evidence(result) if finding.known_as or finding.hits > 1 else result
 
-    def _examined(self, test: Test, result: Result, failure: Outcome) -> Finding:
+    def _examined(self, test: Test, result: Result, failure: Outcome) -> tuple[Finding, str]:
+        """The finding that the failure belongs to, and the digest of its own cause."""
         reduction, why = Reduction(self._executor, test, lambda _: None), ""
         try:
             reduction.run(random_weights=False)
@@ -68,10 +71,13 @@ class Findings:
         if reduction.found:
             part = reduction.found[-1].part
             types = (port.dtype for port in part.model.inputs)
-            cause = Cause.of(failure, (node.op for node in part.nodes), types)
+            cause = Cause.of(failure, part.model.ops, types)
         else:
             cause = Cause.of(failure, result.ops, ())
-        key = (test.cell, cause.digest)
+        # A known cause takes in no others, as that could hide a new fault.
+        alike = (k for k, f in self.found.items() if not f.known_as and f.cause.is_like(cause))
+        own = (test.cell, cause.digest)
+        key = own if own in self.found else next((k for k in alike if k[0] == test.cell), own)
         if key not in self.found:
             known = self._known_causes(test.cell, result).listed_as(cause)
             folder = None if known else self._free_folder(cause)
@@ -82,7 +88,7 @@ class Findings:
             self.found[key] = Finding(cause, result.toolchain, result.case, known, folder)
         for each in reduction.found:
             each.part.discard()
-        return self.found[key]
+        return self.found[key], cause.digest
 
     def _known_causes(self, cell: Cell, result: Result) -> KnownCauses:
         if cell not in self._known:
