@@ -80,9 +80,9 @@ def test_tensorflow_builds_every_layer_and_yolo_to_the_same_golden(project, vers
     assert (failures(run), len(run.results)) == ([], 2)
 
 
-def test_trained_resnets_name_the_cat(project):
+def test_trained_models_pass_and_the_resnets_name_the_cat(project):
     run = project.nngate("run", "pretrained", "--toolchain=onnxruntime", "--toolchain=openvino")
-    assert (failures(run), len(run.results)) == ([], 4)
+    assert (failures(run), len(run.results)) == ([], 8)
     assert all("cat" in r["notes"][0] for r in run.results if r["case"] == "pretrained/resnet50")
 
 
