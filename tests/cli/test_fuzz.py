@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import subprocess
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -13,15 +14,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kit import CHECKOUT, WRONG, wait_until
-from nngate.cases.generated import GeneratedCase
+from nngate.cases.case import GeneratedCase
 from nngate.config.project import Project
 from nngate.errors import one_line
+from nngate.fuzz.refusals import Refusals
 from nngate.judge.signature import wording
 from nngate.kinds.generated import Dropped
 from nngate.kinds.pool import Kinds
 from nngate.resources import Resources
 from nngate.results import Outcome, Stage, Status
-from nngate.worker.frameworks.onnx_fuzz.defined import Unfit, check_defined
+from nngate.worker.frameworks.onnx_fuzz.defined import Unfit, check_defined, check_requantised
 
 TANH = {"WRONG": "y = y + ('Tanh' in ops) if y.dtype.kind == 'f' else y"}
 SEARCH = ["fuzz", WRONG, "--op=Tanh", "--count=8", "--nodes=12"]
@@ -107,14 +109,41 @@ def test_a_refusal_is_no_finding_but_refusing_all_is_no_pass(project, wrong):
     assert "nothing passed" in run.text
 
 
+@pytest.mark.parametrize(
+    ("detail", "passed", "is_refusal"),
+    [
+        ("it does not support these operations: Det", ["Neg"], True),
+        ("it does not support these operations: Det", ["Neg", "Det"], False),
+        ("not supported: FusedDet", ["Neg"], False),
+        ("Det has a wrong shape", ["Neg"], False),
+    ],
+)
+def test_an_error_is_a_refusal_only_of_an_operator_that_never_passed(detail, passed, is_refusal):
+    refusals = Refusals()
+    refusals.note(SimpleNamespace(ops=passed, opset=17), Outcome(Status.PASS, Stage.COMPARE))
+    model, error = SimpleNamespace(ops=["Neg", "Det"], opset=17), (Status.ERROR, Stage.CONVERT)
+    assert [refusals.note(model, Outcome(*error, detail)) for _ in range(3)] == [is_refusal] * 3
+    assert refusals.expects_one(model) == is_refusal
+
+
 @pytest.mark.slow
-def test_an_interrupt_keeps_what_was_found(project, wrong):
-    process = project.start("fuzz", WRONG, "--op=Tanh", "--seconds=600", env=TANH)
+def test_several_at_once_try_the_same_graphs_and_find_the_same(project, wrong):
+    runs = [project.nngate(*SEARCH, f"-n{n}", f"--out=with{n}", env=TANH) for n in (1, 3)]
+    one, three = (sorted(zip(r.column("case"), r.column("status"), strict=True)) for r in runs)
+    assert (one, len(three)) == (three, 8)
+    assert len(findings(runs[0])) == len(findings(runs[1])) > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("at_once", ["-n1", "-n2"])
+def test_an_interrupt_keeps_what_was_found(project, wrong, at_once):
+    process = project.start("fuzz", WRONG, "--op=Tanh", "--seconds=600", at_once, env=TANH)
     lines = project.root / "nngate-results/results.jsonl"
     wait_until(lambda: lines.exists() and "mismatch" in lines.read_text())
     process.send_signal(signal.SIGINT)
     run = project.finish(process)
     assert (run.code, "FINDING" in run.stdout, bool(findings(run))) == (2, True, True)
+    assert set(run.column("status")) <= {"pass", "mismatch", "unsupported"}
 
 
 @pytest.mark.slow
@@ -136,6 +165,7 @@ def test_a_short_search_on_onnxruntime_reaches_many_operators_and_finds_real_fau
     ("words", "cause"),
     [
         ([], "give --seconds or --count"),
+        (["--count=1", "-n", "many"], "-n takes a whole number"),
         (["--count=1", "--precision=int8"], "fuzz has no int8"),
         (["--count=1", "--framework=tensorflow"], "in the default onnx only"),
     ],
@@ -150,6 +180,7 @@ def test_bad_usage(project, words, cause):
         ("Max", [np.float32([np.nan]), np.float32([1])]),
         ("Div", [np.int32([1]), np.int32([0])]),
         ("Mul", [np.int8([100]), np.int8([2])]),
+        ("QuantizeLinear", [np.float32([1]), np.float32([-1])]),
         ("ReduceMean", [np.int32([1, 2])]),
     ],
 )
@@ -158,6 +189,19 @@ def test_what_the_specification_leaves_open_is_dropped(op, inputs):
     with pytest.raises(Unfit):
         check_defined(node, inputs, None)
     check_defined(node, [np.ones(1, np.float32)] * len(inputs), None)
+
+
+def test_two_pairs_in_a_row_are_kept_unless_floats_are_computed_from_them():
+    def check(*ops):
+        nodes = [onnx.helper.make_node(op, [f"t{n}"], [f"t{n + 1}"]) for n, op in enumerate(ops)]
+        check_requantised(nodes, [f"t{len(ops)}"])
+
+    pair = ("QuantizeLinear", "DequantizeLinear")
+    check(*pair, *pair)
+    check(*pair, "Tanh", *pair, "Tanh")
+    check(*pair, *pair, "Tanh", *pair)
+    with pytest.raises(Unfit):
+        check(*pair, "Transpose", *pair, "Tanh", "Neg")
 
 
 def test_a_long_message_is_the_same_wherever_it_is_cut():

@@ -1,6 +1,7 @@
 """The classes of case. They only declare: kinds/ has the code that builds and judges them."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -268,3 +269,24 @@ class FileCase(Case):
     def paths(self) -> list[Path]:
         """All the files and folders that the case reads."""
         return [*self.defining_paths, *(path for pair in self.more_data for path in pair if path)]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class GeneratedCase(Case):
+    """A graph of `nngate fuzz`, which is made from its id alone."""
+
+    kind = "generated"
+    SUITE: ClassVar[str] = "fuzz"
+
+    seed: int
+    number: int
+
+    @classmethod
+    def of(cls, seed: int, number: int) -> "GeneratedCase":
+        name = f"{cls.SUITE}/{seed}/{number}"
+        return cls(id=name, suite=cls.SUITE, precisions=("fp32", "fp16"), seed=seed, number=number)
+
+    @classmethod
+    def among(cls, ids: Iterable[str]) -> list["GeneratedCase"]:
+        found = (re.fullmatch(rf"{cls.SUITE}/(\d+)/(\d+)", i.lower()) for i in dict.fromkeys(ids))
+        return [cls.of(int(match[1]), int(match[2])) for match in found if match]

@@ -1,6 +1,8 @@
 """nngate fuzz"""
 
 import math
+import os
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -25,6 +27,9 @@ def fuzz(
     nodes: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Only graphs of at most this size.")
     ] = None,
+    processes: Annotated[
+        str, typer.Option("-n", metavar="N", help="How many graphs to try at once, or auto.")
+    ] = "1",
     op: o.Ops = None,
     framework: o.Frameworks = None,
     toolchain: o.Toolchains = None,
@@ -43,6 +48,9 @@ def fuzz(
         raise UsageError("say when to stop: give --seconds or --count")
     if seconds is not None and not 0 < seconds < math.inf:
         raise UsageError(f"--seconds must be above 0, not {seconds:g}")
+    at_once = str(os.cpu_count() or 1) if processes == "auto" else processes
+    if not at_once.isdecimal():
+        raise UsageError(f"-n takes a whole number or auto, not {processes!r}")
 
     from nngate.cache import progress
     from nngate.config.project import Project
@@ -57,11 +65,15 @@ def fuzz(
 
     project = Project.find(Path.cwd())
     matrix = matrix_for(project, request)
-    with Resources() as resources:
+    with Resources() as first, ExitStack() as stack:
+        others = [
+            stack.enter_context(Resources(first.scratch.shared)) for _ in range(1, int(at_once))
+        ]
         baselines = BaselineChooser(project, request, matrix.cells, only_named=False)
-        verifier = Verifier(Executor(project, request, resources), baselines, matrix.cells)
-        session = Session(verifier, request, matrix)
-        search = Search(verifier, session, matrix, Budget(seed, seconds, count, nodes))
+        executors = (Executor(project, request, each) for each in (first, *others))
+        verifiers = [Verifier(executor, baselines, matrix.cells) for executor in executors]
+        session = Session(verifiers[0], request, matrix)
+        search = Search(verifiers, session, matrix, Budget(seed, seconds, count, nodes))
         try:
             session.start(matrix.cells)
             search.run(progress)

@@ -6,11 +6,11 @@ from functools import cached_property
 
 from nngate import cache
 from nngate.cases.case import OpCase
-from nngate.cases.generated import cause_case
 from nngate.cases.load import load_cases
 from nngate.config.project import Project
 from nngate.judge import signature
 from nngate.judge.baselines.baseline import Baseline, Entry
+from nngate.judge.baselines.causes import cause_case
 from nngate.results import Outcome, Status
 
 

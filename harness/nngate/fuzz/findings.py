@@ -2,17 +2,18 @@
 
 import json
 import shutil
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
-from nngate.cases.generated import CAUSE_IS_IN
 from nngate.cases.planned import Test
 from nngate.config.matrix import Cell
 from nngate.errors import Invalid, Lost, one_line
 from nngate.files import write_atomically
 from nngate.fuzz.causes import Cause, KnownCauses, has_message
+from nngate.judge.baselines.causes import CAUSE_IS_IN
 from nngate.results import Outcome, Result, Verdict
+from nngate.run.executor import Executor
 from nngate.run.verifier import Verifier
 from nngate.triage import bundle
 from nngate.triage.reduce import Passes, Reduction
@@ -31,11 +32,13 @@ class Finding:
 
 
 class Findings:
-    def __init__(self, verifier: Verifier) -> None:
-        self._verifier, self._executor = verifier, verifier.executor
-        self._folder = self._executor.request.out / FOLDER
+    def __init__(self, verifier: Verifier, lock: AbstractContextManager[object]) -> None:
+        """`lock` is held for each change, and not while a graph is reduced."""
+        self._verifier, self._lock = verifier, lock
+        self._folder = verifier.executor.request.out / FOLDER
         self._known: dict[Cell, KnownCauses] = {}
         self.found: dict[tuple[Cell, str], Finding] = {}
+        self.closed = False
         for record in self._folder.glob(f"*/{bundle.RECORD}"):  # An earlier run's.
             shutil.rmtree(record.parent)
 
@@ -43,57 +46,57 @@ class Findings:
     def new(self) -> list[Finding]:
         return [each for each in self.found.values() if not each.known_as]
 
-    def placed(self, test: Test, result: Result) -> Result:
+    def close(self) -> None:
+        """Take no more. What fails from now on may only have lost its worker."""
+        with self._lock:
+            self.closed = True
+
+    def placed(self, executor: Executor, test: Test, result: Result) -> Result:
         """The result, with its cause as its definition. Only a cause's first has evidence."""
         failure = Outcome(**{each.name: getattr(result, each.name) for each in fields(Outcome)})
-        finding = (
-            self.found.get((test.cell, Cause(failure).digest)) if has_message(failure) else None
-        )
-        finding, digest = (
-            (finding, finding.cause.digest) if finding else self._examined(test, result, failure)
-        )
-        finding.hits += 1
+        cause, reduction, why = Cause(failure), Reduction(executor, test, lambda _: None), ""
+        if not (has_message(failure) and (test.cell, cause.digest) in self.found):
+            try:
+                reduction.run(random_weights=False)
+            except (Lost, Invalid, Passes) as error:
+                why = one_line(error) or "it passed when it was run again"
+            cause = _cause(failure, reduction, result)
+        with self._lock:
+            if self.closed:
+                return result
+            key = self._key(test.cell, cause)
+            if key not in self.found:
+                known = self._known_causes(test.cell, result).listed_as(cause)
+                folder = None if known else self._free_folder(cause)
+                if folder and reduction.found:
+                    bundle.write(folder, reduction, executor, test, result.versions)
+                elif folder:
+                    _write_whole(folder, result, why)
+                self.found[key] = Finding(cause, result.toolchain, result.case, known, folder)
+            finding = self.found[key]
+            finding.hits += 1
+            is_first = finding.hits == 1
+        for each in reduction.found:
+            each.part.discard()
         if finding.known_as:
             note = f"the baseline knows this cause as {finding.known_as}"
             result = replace(result, verdict=Verdict.KNOWN)
         else:
             note = f"{CAUSE_IS_IN} {FOLDER}/{finding.folder and finding.folder.name}"
-        result = replace(result, definition=digest, notes=(*result.notes, note))
-        return without_evidence(result) if finding.known_as or finding.hits > 1 else result
+        result = replace(result, definition=cause.digest, notes=(*result.notes, note))
+        return result if is_first and not finding.known_as else without_evidence(result)
 
-    def _examined(self, test: Test, result: Result, failure: Outcome) -> tuple[Finding, str]:
-        """The finding that the failure belongs to, and the digest of its own cause."""
-        reduction, why = Reduction(self._executor, test, lambda _: None), ""
-        try:
-            reduction.run(random_weights=False)
-        except (Lost, Invalid, Passes) as error:
-            why = one_line(error) or "it passed when it was run again"
-        if reduction.found:
-            part = reduction.found[-1].part
-            types = (port.dtype for port in part.model.inputs)
-            cause = Cause.of(failure, part.model.ops, types)
-        else:
-            cause = Cause.of(failure, result.ops, ())
+    def _key(self, cell: Cell, cause: Cause) -> tuple[Cell, str]:
+        """Of the finding that the cause belongs to."""
         # A known cause takes in no others, as that could hide a new fault.
         alike = (k for k, f in self.found.items() if not f.known_as and f.cause.is_like(cause))
-        own = (test.cell, cause.digest)
-        key = own if own in self.found else next((k for k in alike if k[0] == test.cell), own)
-        if key not in self.found:
-            known = self._known_causes(test.cell, result).listed_as(cause)
-            folder = None if known else self._free_folder(cause)
-            if folder and reduction.found:
-                bundle.write(folder, reduction, self._executor, test, result.versions)
-            elif folder:
-                _write_whole(folder, result, why)
-            self.found[key] = Finding(cause, result.toolchain, result.case, known, folder)
-        for each in reduction.found:
-            each.part.discard()
-        return self.found[key], cause.digest
+        own = (cell, cause.digest)
+        return own if own in self.found else next((k for k in alike if k[0] == cell), own)
 
     def _known_causes(self, cell: Cell, result: Result) -> KnownCauses:
         if cell not in self._known:
             baseline, _ = self._verifier.baselines.choose(cell, result.toolchain)
-            self._known[cell] = KnownCauses(self._executor.project, baseline)
+            self._known[cell] = KnownCauses(self._verifier.executor.project, baseline)
         return self._known[cell]
 
     def _free_folder(self, cause: Cause) -> Path:
@@ -103,6 +106,13 @@ class Findings:
             number += 1
             folder = self._folder / f"{cause.folder}-{number}"
         return folder
+
+
+def _cause(failure: Outcome, reduction: Reduction, result: Result) -> Cause:
+    if not reduction.found:
+        return Cause.of(failure, result.ops, ())
+    model = reduction.found[-1].part.model
+    return Cause.of(failure, model.ops, (port.dtype for port in model.inputs))
 
 
 def without_evidence(result: Result) -> Result:

@@ -1,12 +1,14 @@
 """Runs generated graphs through the matrix, until the time or the count is reached."""
 
-import itertools
+import math
+import threading
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 
-from nngate.cases.generated import GeneratedCase
+from nngate.cases.case import GeneratedCase
 from nngate.cases.planned import Test
 from nngate.config import tools
 from nngate.config.matrix import Cell, Matrix, resolve
@@ -15,14 +17,15 @@ from nngate.config.request import Request
 from nngate.errors import Lost, UsageError
 from nngate.formats.registry import DEFAULT_FRAMEWORK
 from nngate.fuzz.findings import Findings, without_evidence
+from nngate.fuzz.refusals import Refusals
 from nngate.judge.verdict import unexpected
 from nngate.kinds.generated import Dropped, GeneratedKind
-from nngate.results import Result, Stage, Status, Verdict
+from nngate.results import Stage, Status, Verdict
 from nngate.run.session import Session
 from nngate.run.verifier import Verifier
 
 _MOST_SKIPPED = 20_000  # In a row. By then, no graph fits what was asked for.
-_REFUSALS, _ONE_IN = 3, 10
+_ONE_IN = 11  # Of the graphs that will probably be refused, these are still tried.
 _PROGRESS_SECONDS = 5
 _REFUSED = "a generated graph may hold what a toolchain does not claim to have"
 
@@ -50,93 +53,115 @@ def matrix_for(project: Project, request: Request) -> Matrix:
 
 
 class Search:
+    """Each verifier has workers of its own, and a thread that keeps them busy."""
+
     def __init__(
-        self, verifier: Verifier, session: Session, matrix: Matrix, budget: Budget
+        self, verifiers: Sequence[Verifier], session: Session, matrix: Matrix, budget: Budget
     ) -> None:
-        self._verifier, self._session, self._budget = verifier, session, budget
-        self._cells, self._request = matrix.cells, verifier.executor.request
-        kind = verifier.executor.kinds.of(GeneratedCase.of(0, 0))
-        assert isinstance(kind, GeneratedKind)
-        self._kind, self.findings = kind, Findings(verifier)
+        self._verifiers, self._session, self._budget = verifiers, session, budget
+        self._cells, self._request = matrix.cells, verifiers[0].executor.request
+        self._lock = threading.RLock()
+        self.findings = Findings(verifiers[0], self._lock)
         self.graphs = self.dropped = 0
         self.operators: set[str] = set()
-        self._refused: dict[Cell, Counter[str]] = defaultdict(Counter)
-        self._passed: dict[Cell, set[str]] = defaultdict(set)
+        self._refusals: dict[Cell, Refusals] = defaultdict(Refusals)
+        self._number = self._last_run = self._running = 0
+        self._began: float | None = None
 
     def run(self, tell: Callable[[str], None]) -> None:
-        """Raises Lost if the lab cannot go on."""
-        told = time.monotonic()
-        for case in self._cases():
-            results = [self._tested(case, cell) for cell in self._cells]
-            self.graphs += any(results)
-            for result in filter(None, results):
-                if result.status is Status.LOST and result.stage is not Stage.COMPARE:
-                    raise Lost(result.detail)
-            if time.monotonic() - told > _PROGRESS_SECONDS:
-                tell(self.progress)
-                told = time.monotonic()
+        """Raises Lost if the lab cannot go on. Nothing is recorded once it has returned."""
+        pool = ThreadPoolExecutor(len(self._verifiers))
+        try:
+            busy = {pool.submit(self._search, each) for each in self._verifiers}
+            while busy:
+                done, busy = wait(busy, _PROGRESS_SECONDS, FIRST_EXCEPTION)
+                for each in done:
+                    each.result()
+                if busy and self._began:
+                    tell(self.progress)
+        finally:
+            self.findings.close()
+            pool.shutdown(wait=False)  # A thread ends with its workers.
 
     @property
     def progress(self) -> str:
-        new = len(self.findings.new)
-        return (
-            f"{self.graphs} graphs ({self.dropped} more dropped), {len(self.operators)} operators, "
-            f"{new} findings, {len(self.findings.found) - new} known causes"
-        )
+        with self._lock:
+            new = len(self.findings.new)
+            return (
+                f"{self.graphs} graphs ({self.dropped} more dropped), "
+                f"{len(self.operators)} operators, "
+                f"{new} findings, {len(self.findings.found) - new} known causes"
+            )
 
-    def _cases(self) -> Iterator[GeneratedCase]:
-        budget, began, last = self._budget, None, (0, 0)
-        for number in itertools.count(1):
-            last = last if last[0] == self.graphs else (self.graphs, number)
-            late = budget.seconds and began and time.monotonic() - began > budget.seconds
-            if late or self.graphs == budget.count or number - last[1] > _MOST_SKIPPED:
-                return
-            case = GeneratedCase.of(budget.seed, number)
-            if self._is_wanted(case):
-                yield case
-            began = began or time.monotonic()  # The first graph waits for what is made once.
+    def _search(self, verifier: Verifier) -> None:
+        kind = verifier.executor.kinds.of(GeneratedCase.of(0, 0))
+        assert isinstance(kind, GeneratedKind)
+        while case := self._next():
+            cells = self._cells if self._is_wanted(kind, case) else ()
+            ran = [self._tested(verifier, kind, case, cell) for cell in cells]
+            with self._lock:
+                self._running -= 1
+                self._began = self._began or time.monotonic()  # The first waits for environments.
+                if any(ran):
+                    self.graphs, self._last_run = self.graphs + 1, case.number
 
-    def _is_wanted(self, case: GeneratedCase) -> bool:
+    def _next(self) -> GeneratedCase | None:
+        budget = self._budget
+        with self._lock:
+            spent = time.monotonic() - self._began if self._began else 0
+            if (
+                self.findings.closed
+                or spent > (budget.seconds or math.inf)
+                or self.graphs + self._running >= (budget.count or math.inf)
+                or self._number - self._last_run > _MOST_SKIPPED
+            ):
+                return None
+            self._number += 1
+            self._running += 1
+            return GeneratedCase.of(budget.seed, self._number)
+
+    def _is_wanted(self, kind: GeneratedKind, case: GeneratedCase) -> bool:
         request = self._request
         try:
-            graph = self._kind.graph(case, request.op)
+            made = kind.graph(case, request.op)
         except Dropped:
             self.dropped += not request.op
             return False
-        held = {op.lower() for op in graph.trial.model.ops}
+        held = {op.lower() for op in made.trial.model.ops}
         return (
-            graph.nodes <= (self._budget.nodes or graph.nodes)
+            made.nodes <= (self._budget.nodes or made.nodes)
             and (not request.op or any(op.lower() in held for op in request.op))
-            and (not request.opset or graph.trial.model.opset in request.opset)
+            and (not request.opset or made.trial.model.opset in request.opset)
         )
 
-    def _tested(self, case: GeneratedCase, cell: Cell) -> Result | None:
-        """The recorded result. None if the graph is not worth running there."""
-        model = self._kind.graph(case).trial.model
-        features = {*model.ops, f"opset {model.opset}"}
-        untried = features - self._passed[cell]
-        if case.number % _ONE_IN and any(
-            self._refused[cell][each] >= _REFUSALS for each in untried
-        ):
-            return None
+    def _tested(
+        self, verifier: Verifier, kind: GeneratedKind, case: GeneratedCase, cell: Cell
+    ) -> bool:
+        """Run the graph and record its result. False if it is not worth running there."""
+        model = kind.graph(case).trial.model
+        with self._lock:
+            refusals = self._refusals[cell]
+        if case.number % _ONE_IN and refusals.expects_one(model):
+            return False
         try:
-            self._kind.confirmed(case, cell.precision)
+            kind.confirmed(case, cell.precision)
         except Dropped:
             self.dropped += 1
-            return None
+            return False
         test = Test(case, cell, model.opset)
-        result = self._verifier.verify(test)
+        result = verifier.verify(test)
         if result.status is Status.LOST and result.stage is Stage.COMPARE:
             self.dropped += 1  # The limits of its precision could not be confirmed.
-            return None
-        self.operators.update(model.ops)
-        if result.status is Status.PASS:
-            self._passed[cell] |= features
-        elif result.status is Status.UNSUPPORTED:
-            self._refused[cell].update(untried)
+            return False
+        if refusals.note(model, result):
             notes = (*result.notes, _REFUSED)
             result = replace(without_evidence(result), verdict=Verdict.KNOWN, notes=notes)
         elif unexpected(result.verdict):
-            result = self.findings.placed(test, result)
-        self._session.record(result)
-        return result
+            result = self.findings.placed(verifier.executor, test, result)
+        with self._lock:
+            self.operators.update(model.ops)
+            if not self.findings.closed:
+                self._session.record(result)
+        if result.status is Status.LOST:
+            raise Lost(result.detail)
+        return True

@@ -6,9 +6,10 @@ from functools import cache, partial
 from itertools import chain
 
 from nngate.cache import digest
-from nngate.cases import generated, quant
+from nngate.cases import quant
 from nngate.cases.case import (
     Case,
+    GeneratedCase,
     RecordedCase,
 )
 from nngate.cases.load import load_cases
@@ -21,6 +22,7 @@ from nngate.config.tools import Tool, framework_name
 from nngate.errors import Invalid, Lost, UsageError, unknown
 from nngate.formats.base import Format
 from nngate.judge.baselines.baseline import Key
+from nngate.judge.baselines.causes import cause_case
 from nngate.kinds.pool import Kinds
 from nngate.resources import Resources
 from nngate.run import shards
@@ -36,7 +38,7 @@ class Planner:
         self.matrix = matrix.resolve(project, request)
         self._project, self._request, self._kinds = project, request, Kinds(project, resources)
         catalogue = load_cases(project, self._may_take)
-        graphs = generated.named(request.case)
+        graphs = GeneratedCase.among(request.case)
         catalogue = replace(
             catalogue,
             cases=[*catalogue.cases, *graphs],
@@ -89,7 +91,7 @@ class Planner:
     def exists(self, key: Key) -> bool:
         """Whether a baseline's entry has a case. Generated cases are known only once listed."""
         name, suite = key.case.lower(), key.case.partition("/")[0]
-        if name.startswith(generated.cause_case("")):
+        if name.startswith(cause_case("")):
             return True
         if f"{suite}/all" not in self._ids:
             return name in self._ids or (self._project.root / key.case).exists()

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from nngate.cases import generated
+from nngate.cases.case import GeneratedCase
 from nngate.config import timing
 from nngate.config.globs import matches
 from nngate.config.project import Project
@@ -12,6 +12,7 @@ from nngate.config.targets import SIM
 from nngate.errors import UsageError, is_full_disk, one_line
 from nngate.judge.baselines import baseline_file, store
 from nngate.judge.baselines.baseline import Baseline, Entry, Key, Subject
+from nngate.judge.baselines.causes import cause_case, has_cause
 from nngate.results import Result, Signature, Stage, Status, Verdict
 
 _NEVER_LISTED = (Status.SLOW, Status.INVALID)
@@ -60,11 +61,11 @@ def _by_cause(results: Sequence[Result]) -> Iterator[Result]:
     seen = set()
     for result in results:
         key = (baseline_file.file_name(_subject(result)), result.definition)
-        if not generated.named([result.case]):
+        if not GeneratedCase.among([result.case]):
             yield result
-        elif result.verdict is Verdict.NEW and generated.has_cause(result) and key not in seen:
+        elif result.verdict is Verdict.NEW and has_cause(result) and key not in seen:
             seen.add(key)
-            case, brief = generated.cause_case(result.definition), Signature(result.signature.cause)
+            case, brief = cause_case(result.definition), Signature(result.signature.cause)
             yield replace(result, case=case, opset=None, signature=brief)
 
 

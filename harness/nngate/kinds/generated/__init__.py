@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nngate import cache
 from nngate.cases.built import Model, Sample, Trial
-from nngate.cases.generated import GeneratedCase
+from nngate.cases.case import GeneratedCase
 from nngate.cases.planned import Test
 from nngate.config.matrix import Cell
 from nngate.errors import Invalid, Lost, one_line
@@ -76,13 +76,13 @@ class GeneratedKind(CaseKind[GeneratedCase]):
 
     def confirmed(self, case: GeneratedCase, precision: str) -> Trial:
         """The graph's trial, once a runtime gives the evaluator's outputs. Raises Dropped."""
-        graph = self.graph(case)
-        if precision not in graph.precisions:
+        made = self.graph(case)
+        if precision not in made.precisions:
             raise Dropped(f"the graph is dropped: it means nothing in {precision}")
-        if not graph.trial.reference:
-            graph = replace(graph, trial=replace(graph.trial, reference=self._agreed(graph)))
-            self._last = case.id, graph
-        return graph.trial
+        if not made.trial.reference:
+            made = replace(made, trial=replace(made.trial, reference=self._agreed(made)))
+            self._last = case.id, made
+        return made.trial
 
     def trial(self, case: GeneratedCase, test: Test, folder: Path) -> tuple[Trial, Judge]:
         trial = self.confirmed(case, test.cell.precision)

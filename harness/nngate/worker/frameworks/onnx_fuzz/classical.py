@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from onnx import numpy_helper
 
 from nngate.worker.frameworks.onnx_fuzz.draft import ML, Draft
 
@@ -44,6 +45,41 @@ def _forest(draft: Draft, width: int) -> dict[str, Any]:
     }
 
 
+def _ensemble(draft: Draft, width: int) -> dict[str, Any]:
+    """The forest of opset 5, which numbers its nodes and its leaves apart."""
+    nodes: list[list[tuple[int, int]]] = []  # Each way out: whether to a leaf, and to which.
+    leaves: list[int] = []
+    targets = draft.pick((1, 1, 2))
+
+    def grow(depth: int) -> tuple[int, int]:
+        if depth and draft.chance(depth / 3):
+            leaves.append(draft.pick(range(targets)))
+            return 1, len(leaves) - 1
+        number = len(nodes)
+        nodes.append([])
+        nodes[number] += [grow(depth + 1), grow(depth + 1)]
+        return 0, number
+
+    roots = [grow(0)[1] for _ in range(draft.pick((1, 1, 2, 3)))]
+    order = draft.random.permutation(len(leaves)).tolist()
+    found = {}
+    for side, ways in zip(("true", "false"), zip(*nodes)):
+        found[f"nodes_{side}leafs"] = [is_leaf for is_leaf, _ in ways]
+        found[f"nodes_{side}nodeids"] = [order[n] if is_leaf else n for is_leaf, n in ways]
+    modes = draft.random.randint(0, draft.pick((1, len(_MODES))), len(nodes))
+    return {
+        **found,
+        "tree_roots": roots,
+        "nodes_featureids": draft.random.randint(0, width, len(nodes)).tolist(),
+        "nodes_modes": numpy_helper.from_array(modes.astype(np.uint8)),
+        "nodes_splits": numpy_helper.from_array(np.array(_quarters(draft, len(nodes)), "f4")),
+        "leaf_targetids": leaves,
+        "leaf_weights": numpy_helper.from_array(np.array(_quarters(draft, len(leaves)), "f4")),
+        "n_targets": targets,
+        "aggregate_function": draft.pick((0, 1, 1, 2, 3)),
+    }
+
+
 def classical(draft: Draft) -> None:
     rows = [n for n in draft.tensors("f") if draft.values[n].ndim == 2 and draft.values[n].size]
     own = np.array(_quarters(draft, 24), np.float32).reshape(draft.pick(((6, 4), (24, 1), (1, 24))))
@@ -51,6 +87,15 @@ def classical(draft: Draft) -> None:
     width = draft.values[x].shape[1]
     operators = {
         "TreeEnsembleRegressor": _forest(draft, width),
+        "TreeEnsemble": _ensemble(draft, width),
+        "SVMRegressor": {
+            "kernel_type": draft.pick(("LINEAR", "POLY", "RBF", "SIGMOID")),
+            "kernel_params": [0.125, 0.5, float(draft.pick((2, 3)))],
+            "n_supports": 3,
+            "support_vectors": _quarters(draft, 3 * width),
+            "coefficients": _quarters(draft, 3),
+            "rho": _quarters(draft, 1),
+        },
         "LinearRegressor": {
             "coefficients": _quarters(draft, 2 * width),
             "intercepts": _quarters(draft, 2),
@@ -61,8 +106,5 @@ def classical(draft: Draft) -> None:
         "Binarizer": {"threshold": _quarters(draft, 1)[0]},
         "Imputer": {"imputed_value_floats": _quarters(draft, width), "replaced_value_float": 0.25},
     }
-    op = draft.pick([*operators, *["TreeEnsembleRegressor"] * 4])
+    op = draft.pick([*operators, *["TreeEnsembleRegressor", "TreeEnsemble"] * 4])
     draft.outputs.append(draft.add(op, x, domain=ML, **operators[op]))
-
-
-CHANGES = {classical: 1}

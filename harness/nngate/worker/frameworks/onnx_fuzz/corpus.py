@@ -25,10 +25,25 @@ class Corpus:
         for seed in seeds:
             suite, family = seed["id"].split("/")[:2]
             self._families[suite].setdefault(family, []).append(seed)
+        # A fusion of more nodes has more conditions that it may forget.
+        self._turns = {
+            suite: [each for each in families.values() for _ in range(1 + _nodes(each[0]) // 4)]
+            for suite, families in self._families.items()
+        }
+
+    def in_turn(self, draft: Draft, suite: str, seed: int, turn: int) -> tuple[Seed, int]:
+        """A case of the family whose turn it is, and how many rounds of all came before."""
+        rounds, place = divmod(turn, len(self._turns[suite]))
+        order = np.random.RandomState(seed % 2**32).permutation(len(self._turns[suite]))
+        return draft.pick(self._turns[suite][order[place]]), rounds
 
     def pick(self, draft: Draft, suite: str) -> Seed:
         seed: Seed = draft.pick(draft.pick(self._families[suite].values()))
         return seed
+
+
+def _nodes(seed: Seed) -> int:
+    return len(seed["forms"][str(seed["opsets"][0])]["nodes"])
 
 
 @functools.lru_cache(maxsize=1)

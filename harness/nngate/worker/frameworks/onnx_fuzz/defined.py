@@ -12,7 +12,7 @@ MOVES = {
     *("DepthToSpace", "SpaceToDepth", "Size", "Constant", "If"),
 }
 # IEEE 754 says what these make of NaN and infinity.
-_IEEE = {
+IEEE = {
     *MOVES,
     *("Add", "Sub", "Mul", "Div", "Neg", "Abs", "Reciprocal", "Sqrt", "Exp", "Log", "Floor"),
     *("Ceil", "Round", "Sin", "Cos", "Tanh", "Sigmoid", "Erf", "Atan", "IsNaN", "IsInf", "Cast"),
@@ -36,10 +36,7 @@ _OVER_NOTHING = ("ReduceSum", "ReduceL1", "ReduceL2", "ReduceSumSquare", "Reduce
 _SUMS = (*_OVER_NOTHING, "MatMul", "Gemm", "Einsum", "ConstantOfShape", "Loop", "NonZero")
 # The evaluator and the checker refuse every shape that the specification does, for these.
 ANY_SHAPE = {
-    *(
-        _IEEE
-        - {"If", "Pad", "Gather", "GatherND", "GatherElements", "DepthToSpace", "SpaceToDepth"}
-    ),
+    *(IEEE - {"If", "Pad", "Gather", "GatherND", "GatherElements", "DepthToSpace", "SpaceToDepth"}),
     *("Relu", "Max", "Min", "Sum", "Pow", "Not", "And", "Or", "Xor", "MatMul", "Einsum", "Softmax"),
     *("ReduceSum", "ReduceMax", "ReduceMin", "ReduceMean", "ReduceProd", "ReduceL1", "ReduceL2"),
 }
@@ -59,11 +56,9 @@ def check_defined(node: Any, inputs: Sequence[Any], outputs: Sequence[Any] | Non
     results = [x for x in outputs if isinstance(x, np.ndarray)]
     for x in (x for x in results if x.dtype.kind == "f"):
         sizes = np.abs(x[np.isfinite(x) & (x != 0)].astype(np.float64))
-        _refuse(op not in _IEEE and not np.isfinite(x).all(), f"{op} gives NaN or infinity")
+        _refuse(op not in IEEE and not np.isfinite(x).all(), f"{op} gives NaN or infinity")
         _refuse(op not in MOVES and sizes.max(initial=1) > _LARGEST, f"{op} gives a huge value")
-        _refuse(
-            op in _IEEE - MOVES and sizes.min(initial=1) < _SMALLEST, f"{op} gives a tiny value"
-        )
+        _refuse(op in IEEE - MOVES and sizes.min(initial=1) < _SMALLEST, f"{op} gives a tiny value")
     if fed and not fed[0].size and any(x.size for x in results):
         _refuse(op not in (*MOVES, *_SUMS), f"{op} makes values of an empty tensor")
     if "Conv" in op or "Pool" in op:
@@ -77,9 +72,11 @@ def check_defined(node: Any, inputs: Sequence[Any], outputs: Sequence[Any] | Non
 def _check_inputs(node: Any, fed: Sequence[Any]) -> None:
     op = node.op_type
     finite = all(np.isfinite(x).all() for x in fed if x.dtype.kind == "f")
-    _refuse(not finite and op not in _IEEE, f"{op} is given NaN or infinity")
+    _refuse(not finite and op not in IEEE, f"{op} is given NaN or infinity")
     if "Conv" in op or op.endswith("Normalization"):
         _refuse(not all(x.size for x in fed[1:]), f"{op} has no weights")
+    if op in ("QuantizeLinear", "DequantizeLinear"):
+        _refuse(np.any(fed[1] <= 0), "a scale is not above 0")
     if op == "Clip" and len(fed) == 3:
         _refuse(any(x.ndim for x in fed[1:]), "a bound of Clip is no scalar")
     if not fed or fed[0].dtype.kind not in "iu":
@@ -97,6 +94,24 @@ def _check_inputs(node: Any, fed: Sequence[Any]) -> None:
         with np.errstate(over="ignore"):
             largest = _GROWING[op](sizes, max(x.size for x in fed))
         _refuse(largest > np.iinfo(fed[0].dtype).max, f"{op} may overflow")
+
+
+def check_requantised(nodes: Sequence[Any], outputs: Sequence[str]) -> None:
+    """Two pairs in a row may be rounded as one. That costs a step, which floats are not allowed."""
+    past: dict[str, str] = {}  # For each tensor, the last quantisations, as in "QDQD".
+    for node in nodes:
+        before = [past.get(name, "") for name in node.input]
+        first = before[0] if before else ""
+        if node.op_type == "QuantizeLinear":
+            own = ("QD" if first.endswith("QD") else "") + "Q"
+        elif node.op_type == "DequantizeLinear":
+            own = first + "D"
+        elif any(each in ("QDQD", "float") for each in before):
+            own = "float"
+        else:
+            own = first if node.op_type in (*MOVES, "Cast", "Dropout") else ""
+        past.update(dict.fromkeys(node.output, own))
+    _refuse("float" in map(past.get, outputs), "floats are computed from two pairs in a row")
 
 
 def _refuse(condition: Any, why: str) -> None:

@@ -13,10 +13,11 @@ from onnx.reference import ReferenceEvaluator
 
 from nngate.worker.frameworks.for_onnx.onnx_emit import stamped
 from nngate.worker.frameworks.for_onnx.onnx_read import subgraphs
-from nngate.worker.frameworks.onnx_fuzz.defined import Unfit, check_defined
+from nngate.worker.frameworks.onnx_fuzz.defined import Unfit, check_defined, check_requantised
 from nngate.worker.values import Array
 
-ML, ML_OPSET = "ai.onnx.ml", 3
+ML = "ai.onnx.ml"
+WHOLE_ENDS = (2**63 - 1, -(2**63), 2**31 - 1, -(2**31))
 _MOST_VALUES = 20000
 
 
@@ -109,6 +110,7 @@ class Draft:
         read = {name for node in self.nodes for name in reads(node)}
         self.inputs = {name: x for name, x in self.inputs.items() if name in read}
         self.constants = {name: x for name, x in self.constants.items() if name in read}
+        check_requantised(self.nodes, self.outputs)
         self.values = self.evaluated(self.inputs)
         self.model()
 
@@ -147,8 +149,8 @@ class Draft:
         )
         model = stamped(graph, self.opset)
         if any(node.domain == ML for node in self.nodes):
-            model.opset_import.append(helper.make_opsetid(ML, ML_OPSET))
-            model.ir_version = max(model.ir_version, 8)
+            model.opset_import.append(helper.make_opsetid(ML, max(map(_ml_opset, self.nodes))))
+            model.ir_version = helper.find_min_ir_version_for(model.opset_import)
         model = onnx.shape_inference.infer_shapes(model, True, True)
         for info in (*model.graph.value_info, *model.graph.output):
             _check_inferred(info, self.values.get(info.name))
@@ -165,8 +167,13 @@ class Draft:
         return model
 
 
+def _ml_opset(node: Any) -> int:
+    """TreeEnsemble came with 5, which ended the older forests."""
+    return 5 if node.op_type == "TreeEnsemble" else 3
+
+
 def evaluate(node: Any, fed: dict[str, Any], opset: int) -> list[Any]:
-    evaluator = ReferenceEvaluator(node, opsets={"": opset, ML: ML_OPSET})
+    evaluator = ReferenceEvaluator(node, opsets={"": opset, ML: _ml_opset(node)})
     with np.errstate(all="ignore"):
         found = evaluator.run(None, dict(fed), intermediate=True)
     outputs = (found.get(name) if name else None for name in node.output)

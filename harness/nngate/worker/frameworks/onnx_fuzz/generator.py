@@ -10,9 +10,11 @@ import zlib
 from typing import Any, Callable, Iterator, Sequence
 
 import numpy as np
+from onnx import helper
 
 from nngate.worker.frameworks.for_onnx import onnx_read
 from nngate.worker.frameworks.onnx_fuzz import (
+    chains,
     classical,
     conditioning,
     near_misses,
@@ -21,11 +23,34 @@ from nngate.worker.frameworks.onnx_fuzz import (
 )
 from nngate.worker.frameworks.onnx_fuzz.corpus import Corpus, add_seed, after, before, corpus
 from nngate.worker.frameworks.onnx_fuzz.defined import ANY_SHAPE, Unfit
-from nngate.worker.frameworks.onnx_fuzz.draft import Draft
+from nngate.worker.frameworks.onnx_fuzz.draft import Draft, type_number
 from nngate.worker.values import as_value
 
-_CHANGES = {**near_misses.CHANGES, **rewrites.CHANGES, **wrapping.CHANGES, **classical.CHANGES}
+Change = Callable[[Draft], None]
+
+_CHANGES = {**near_misses.CHANGES, **rewrites.CHANGES, **wrapping.CHANGES, **chains.CHANGES}
 _TRIES, _MOST_NODES, _SECONDS = 6, 60, 20
+# Each operator and family of patterns gets the first row, then each gets the second, and so on.
+_SWEEPS: dict[str, tuple[tuple[Change, ...], ...]] = {
+    "ops": (
+        (near_misses.edge_values, near_misses.other_attribute, near_misses.other_setting),
+        (near_misses.empty_side, chains.tail),
+        (wrapping.quantised,),
+        (near_misses.other_rank, near_misses.constant_or_input),
+        (near_misses.other_attribute, near_misses.other_attribute, rewrites.computed_setting),
+        (near_misses.empty_side,),
+        (near_misses.other_type, near_misses.other_side),
+    ),
+    "patterns": (
+        (near_misses.equal_sides, near_misses.other_attribute),
+        (near_misses.other_rank,),
+        (near_misses.second_reader,),
+        (near_misses.other_attribute, near_misses.other_setting),
+        (near_misses.constant_or_input, near_misses.other_side),
+        (rewrites.detour, rewrites.detour, near_misses.special_constant),
+    ),
+}
+_WAYS = ("ops", "chain", "patterns", "mixed", "ops", "chain", "patterns", "mixed", "ops", "chain")
 
 
 class _OutOfTime(BaseException):
@@ -35,25 +60,31 @@ class _OutOfTime(BaseException):
 def generate(cases: str, seed: int, number: int, folder: str, wanted: Sequence[str]) -> Any:
     """Write the graph, and return its facts and its samples, or else why it is `dropped`.
 
-    With `wanted` operators, a graph that does not start from one of them is dropped at once.
+    With `wanted` operators, a graph whose first nodes have none of them is dropped at once.
     """
     draft = Draft(0, np.random.RandomState(zlib.crc32(f"{seed}/{number}".encode())))
-    start = corpus(cases).pick(draft, draft.pick(("ops", "patterns")))
-    draft.opset = int(draft.pick(start["opsets"]))
-    ops = {node["op"].lower() for node in start["forms"][str(draft.opset)]["nodes"]}
-    if wanted and ops.isdisjoint(name.lower() for name in wanted):
-        return {"dropped": "it starts from other operators"}
     try:
         with warnings.catch_warnings(), np.errstate(all="ignore"), _time_limit():
             warnings.simplefilter("ignore")
-            return _written(_grown(draft, start, corpus(cases)), os.path.join(folder, "model.onnx"))
+            begin, changes = _recipe(draft, corpus(cases), seed, number)
+            begun = _changed(draft, begin, 2)
+            if begun is draft:
+                raise Unfit("its start is not well defined, or ONNX's evaluator does not run it")
+            ops = {node.op_type.lower() for node in begun.nodes}
+            if wanted and ops.isdisjoint(name.lower() for name in wanted):
+                raise Unfit("it starts from other operators")
+            for change in changes:
+                begun = _changed(begun, change, _TRIES)
+            return _written(begun, os.path.join(folder, "model.onnx"))
     except Unfit as error:
         return {"dropped": str(error)}
     except _OutOfTime:
         return {"dropped": "ONNX's evaluator takes too long for it"}
 
 
-def _grown(draft: Draft, start: Any, cases: Corpus) -> Draft:
+def _recipe(draft: Draft, cases: Corpus, seed: int, number: int) -> tuple[Change, list[Change]]:
+    """Sets the opset. Returns what adds the first nodes, and the changes that follow."""
+
     def begin(draft: Draft) -> None:
         draft.outputs = add_seed(draft, start, {})
 
@@ -64,17 +95,25 @@ def _grown(draft: Draft, start: Any, cases: Corpus) -> Draft:
     def change(draft: Draft) -> None:
         draft.pick([each for each, weight in _CHANGES.items() for _ in range(weight)])(draft)
 
-    begun = _changed(draft, begin, 1)
-    if begun is draft:
-        raise Unfit(f"{start['id']} is not well defined, or ONNX's evaluator does not run it")
-    draft = begun
-    steps = [splice] * draft.pick((0, 0, 0, 1, 1, 2, 3)) + [change] * draft.pick((1, 1, 2, 2, 3, 4))
-    for place in draft.random.permutation(len(steps)):
-        draft = _changed(draft, steps[place], _TRIES)
-    return draft
+    cycles, place = divmod(number, len(_WAYS))
+    way = _WAYS[place]
+    changes: list[Change] = [change] * draft.pick((0, 0, 1))
+    if way == "chain":
+        draft.opset = draft.pick((13, 17, 19, 21))
+        return classical.classical if draft.chance(0.15) else chains.chain, changes
+    if way == "mixed":
+        start = cases.pick(draft, draft.pick(("ops", "patterns")))
+        changes += [splice] * draft.pick((0, 1, 1, 2, 3)) + [change] * draft.pick((1, 2, 3))
+        changes = [changes[each] for each in draft.random.permutation(len(changes))]
+    else:
+        turn = cycles * _WAYS.count(way) + _WAYS[:place].count(way)
+        start, rounds = cases.in_turn(draft, way, seed, turn)
+        changes = [*_SWEEPS[way][rounds % len(_SWEEPS[way])], *changes * (rounds > 0)]
+    draft.opset = int(draft.pick(start["opsets"]))
+    return begin, changes
 
 
-def _changed(draft: Draft, change: Callable[[Draft], None], tries: int) -> Draft:
+def _changed(draft: Draft, change: Change, tries: int) -> Draft:
     """The graph after the first try of `change` that leaves it valid. Otherwise, as it was."""
     for _ in range(tries):
         other = draft.copy()
@@ -89,12 +128,17 @@ def _changed(draft: Draft, change: Callable[[Draft], None], tries: int) -> Draft
 
 def _written(draft: Draft, path: str) -> dict[str, Any]:
     model, runs = draft.model(), [draft.values]
+    if draft.chance(0.5):
+        _declare_shapes(model.graph, draft.values)
     if draft.chance(0.25):
         with contextlib.suppress(Exception):
             model, runs = _with_a_second_run(draft)
+    reshaped = draft.reshaped or bool(runs[1:])
     precisions = min((conditioning.precisions(draft, values) for values in runs), key=len)
     if not precisions:
         raise Unfit("rounding alone would change its outputs")
+    if any(not x.size for x in draft.inputs.values()):
+        runs *= 3 - len(runs) // 2  # What is left unwritten shows once memory is used again.
     with open(path, "wb") as file:
         file.write(model.SerializeToString())
     samples = [
@@ -102,9 +146,18 @@ def _written(draft: Draft, path: str) -> dict[str, Any]:
         for values in runs
     ]
     about = {"samples": samples, "precisions": precisions, "nodes": len(draft.nodes)}
-    reshaped = draft.reshaped or bool(runs[1:])
     about["doubtful"] = reshaped and any(node.op_type not in ANY_SHAPE for node in draft.nodes)
     return {"facts": onnx_read.inspect_file(path), **about}
+
+
+def _declare_shapes(graph: Any, values: dict[str, Any]) -> None:
+    """Exporters write down the shapes that they saw, and some rewrites wait for those."""
+    outputs = {info.name: info for info in graph.output}
+    for name in (name for node in graph.node for name in node.output):
+        if isinstance(values.get(name), np.ndarray):
+            info = outputs[name] if name in outputs else graph.value_info.add()
+            x = values[name]
+            info.CopyFrom(helper.make_tensor_value_info(name, type_number(x), x.shape))
 
 
 def _with_a_second_run(draft: Draft) -> tuple[Any, list[dict[str, Any]]]:

@@ -9,11 +9,10 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, helper
 
-from nngate.worker.frameworks.onnx_fuzz.defined import Unfit
-from nngate.worker.frameworks.onnx_fuzz.draft import Draft
+from nngate.worker.frameworks.onnx_fuzz.defined import IEEE, Unfit
+from nngate.worker.frameworks.onnx_fuzz.draft import WHOLE_ENDS, Draft
 from nngate.worker.values import Array
 
-_ENDS = (2**63 - 1, -(2**63), 2**31 - 1, -(2**31))
 _SWITCHES = (
     *("keepdims", "ceil_mode", "count_include_pad", "transA", "transB", "exclusive", "reverse"),
     *("largest", "select_last_index", "noop_with_empty_axes", "allowzero", "upper", "fmod"),
@@ -48,7 +47,8 @@ def same_operand_twice(draft: Draft) -> None:
 
 
 def swapped_operands(draft: Draft) -> None:
-    node = _editable(draft, lambda node: len(node.input) == 2)
+    place = draft.pick(place for place, node in enumerate(draft.nodes) if len(node.input) == 2)
+    draft.nodes[place] = node = copy.deepcopy(draft.nodes[place])
     node.input.reverse()
     draft.reshaped = True
 
@@ -65,7 +65,7 @@ def other_attribute(draft: Draft) -> None:
         changeable = (*_SWITCHES, *_FACTORS, *_SIDES, "axis", "axes", "perm")
         return [name for name in sorted(declared) if name in changeable]
 
-    node = _editable(draft, known)
+    node = draft.pick(filter(known, draft.nodes))
     name, rank = draft.pick(known(node)), np.ndim(draft.values[node.input[0]])
     given = {each.name: each for each in node.attribute}
     old = helper.get_attribute_value(given[name]) if name in given else None
@@ -90,10 +90,15 @@ def other_attribute(draft: Draft) -> None:
     # A pool has no weights to disagree with, but what reads its result may have.
     is_last = "Pool" in node.op_type and not draft.readers(node.output[0])
     draft.reshaped |= name not in _FACTORS and not is_last
-    if name in given:
-        node.attribute.remove(given[name])
     kind = AttributeProto.INTS if isinstance(value, list) else None
-    node.attribute.append(helper.make_attribute(name, value, attr_type=kind))
+    # A fusion may check that two nodes agree, and forget to check on what.
+    every = draft.chance(0.6)
+    for place, each in enumerate(draft.nodes):
+        if each is node or (every and each.op_type == node.op_type):
+            draft.nodes[place] = other = copy.deepcopy(each)
+            other.ClearField("attribute")
+            other.attribute.extend(kept for kept in each.attribute if kept.name != name)
+            other.attribute.append(helper.make_attribute(name, value, attr_type=kind))
 
 
 def other_setting(draft: Draft) -> None:
@@ -110,7 +115,7 @@ def other_setting(draft: Draft) -> None:
     at = draft.pick(range(values.size))
     near = (0, 1, -1, -2, 2, int(values.flat[at]) % 64 + 1, -(int(values.flat[at]) % 64))
     values.flat[at] = draft.pick(
-        _ENDS if op == "Slice" and place < 3 and draft.chance(0.5) else near
+        WHOLE_ENDS if op == "Slice" and place < 3 and draft.chance(0.5) else near
     )
     draft.replace_data(name, values)
     draft.reshaped = True
@@ -120,10 +125,27 @@ def other_side(draft: Draft) -> None:
     """Each side of one size, or that side of one tensor, gets another size."""
     sizes = sorted({n for x in _data(draft).values() if x.dtype.kind in "fb" for n in x.shape})
     old = draft.pick(sizes)
-    new = draft.pick((0, 0, 1, 1, old + 1, 17, *sizes))
+    new = draft.pick((0, 1, 1, old + 1, 17, *sizes))
     names = list(_data(draft)) if draft.chance(0.7) else [draft.pick(_data(draft))]
     for name in names:
         draft.replace_data(name, resized(_data(draft)[name], old, new))
+    draft.reshaped = True
+
+
+def empty_side(draft: Draft) -> None:
+    old = draft.pick(sorted({n for x in draft.inputs.values() for n in x.shape}))
+    for name, x in _data(draft).items():
+        draft.replace_data(name, resized(x, old, 0))
+    draft.reshaped = True
+
+
+def equal_sides(draft: Draft) -> None:
+    """With all sides alike, a tensor fits along the wrong axis too."""
+    sizes = {n for x in _data(draft).values() if x.dtype.kind == "f" for n in x.shape} - {1}
+    new = draft.pick(sorted(sizes)[:-1])
+    for old in sorted(sizes):
+        for name, x in _data(draft).items():
+            draft.replace_data(name, resized(x, old, new))
     draft.reshaped = True
 
 
@@ -168,24 +190,13 @@ def special_constant(draft: Draft) -> None:
 def edge_values(draft: Draft) -> None:
     name = draft.pick(n for n, x in draft.inputs.items() if x.dtype.kind == "f" and x.size)
     x = draft.inputs[name].copy()
-    edges = draft.pick(
-        (
-            (np.nan, np.inf, -np.inf),
-            (np.nan,),
-            (0.0, -0.0, 1.0, -1.0, 0.5, -2.5),
-            (95, -95, 1e9, -1e9),
-        )
-    )
-    for place in draft.random.permutation(x.size)[: len(edges)]:
-        x.flat[place] = draft.pick(edges)
+    plain = (0.0, -0.0, 1.0, -1.0, 0.5, -2.5)
+    beyond = [(np.nan, np.inf, -np.inf, *plain), (np.nan,)] * 2
+    allowed = all(node.op_type in IEEE for node in draft.readers(name))
+    edges = draft.pick([plain, (95, -95, 1e9, -1e9), *beyond * 2 * allowed])
+    for place, edge in zip(draft.random.permutation(x.size), edges):
+        x.flat[place] = edge
     draft.inputs[name] = x
-
-
-def _editable(draft: Draft, fits: Any) -> Any:
-    """A copy of one of the nodes that `fits`, which takes that node's place."""
-    place = draft.pick(place for place, node in enumerate(draft.nodes) if fits(node))
-    draft.nodes[place] = copy.deepcopy(draft.nodes[place])
-    return draft.nodes[place]
 
 
 CHANGES = {
@@ -195,7 +206,9 @@ CHANGES = {
     constant_or_input: 3,
     other_attribute: 6,
     other_setting: 4,
-    other_side: 5,
+    other_side: 3,
+    empty_side: 1,
+    equal_sides: 1,
     other_rank: 5,
     other_type: 2,
     special_constant: 2,

@@ -8,6 +8,7 @@ import numpy as np
 from onnx import TensorProto
 
 from nngate.worker.frameworks.onnx_fuzz.draft import Draft, ints, type_number
+from nngate.worker.values import Array
 
 
 def _turned_twice(draft: Draft, name: str, x: Any) -> Any:
@@ -38,7 +39,7 @@ def _neutral(op: str, value: int) -> Callable[..., Any]:
     return detour
 
 
-_DETOURS: tuple[Callable[..., Any], ...] = (
+DETOURS: tuple[Callable[..., Any], ...] = (
     lambda d, name, x: d.add("Identity", name),
     lambda d, name, x: d.add("Dropout", name),
     lambda d, name, x: d.add("Cast", name, to=type_number(x)),
@@ -64,7 +65,7 @@ def detour(draft: Draft) -> None:
     name = draft.pick(draft.tensors())
     readers = draft.readers(name)
     some = readers if draft.chance(0.7) else readers[:1]
-    draft.rewire(name, draft.pick(_DETOURS)(draft, name, draft.values[name]), some)
+    draft.rewire(name, draft.pick(DETOURS)(draft, name, draft.values[name]), some)
 
 
 def _like(draft: Draft, name: str, number: float) -> Any:
@@ -106,7 +107,12 @@ def computed_setting(draft: Draft) -> None:
     """A list of whole numbers, such as a shape, comes from a chain of nodes."""
     data = {**draft.inputs, **draft.constants}
     name = draft.pick(n for n, x in data.items() if x.dtype == np.int64 and x.ndim == 1 and x.size)
-    x, readers = data[name], draft.readers(name)
+    readers = draft.readers(name)
+    draft.rewire(name, computed(draft, data[name]), readers)
+
+
+def computed(draft: Draft, x: Array) -> str:
+    """The last tensor of new nodes that compute the list `x`."""
 
     def source(values: Any) -> str:
         return draft.data(values, constant=draft.chance(0.4))
@@ -130,7 +136,7 @@ def computed_setting(draft: Draft) -> None:
         lambda: draft.add("Slice", source(np.append(x, 3)), ints(0), ints(-1)),
         lambda: draft.add("Mul", source(x), np.int64(1)),
     )
-    draft.rewire(name, draft.pick(chains)(), readers)
+    return str(draft.pick(chains)())
 
 
 CHANGES = {detour: 5, other_spelling: 2, computed_setting: 3}
