@@ -128,10 +128,13 @@ def test_an_error_is_a_refusal_only_of_an_operator_that_never_passed(detail, pas
 
 @pytest.mark.slow
 def test_several_at_once_try_the_same_graphs_and_find_the_same(project, wrong):
-    runs = [project.nngate(*SEARCH, f"-n{n}", f"--out=with{n}", env=TANH) for n in (1, 3)]
-    one, three = (sorted(zip(r.column("case"), r.column("status"), strict=True)) for r in runs)
-    assert (one, len(three)) == (three, 8)
-    assert len(findings(runs[0])) == len(findings(runs[1])) > 0
+    def search(at_once):
+        run = project.nngate(*SEARCH, at_once, env=TANH)
+        return {(each["case"], each["status"]) for each in run.results}, len(findings(run))
+
+    results, found = search("-n1")
+    assert (len(results), found > 0) == (8, True)
+    assert search("-n3") == (results, found)
 
 
 @pytest.mark.slow
