@@ -189,9 +189,11 @@ _STEPS = (
 def _extended(draft: Draft, name: str, length: int, steps: Any) -> str:
     chain = _Chain(draft, name)
     for _ in range(length):
-        if not chain.x.ndim or not chain.x.size:  # Later steps would hide what is wrong here.
+        had_values = chain.x.size
+        if chain.x.ndim:
+            draft.pick(steps)(chain)
+        if had_values and not chain.x.size:  # Later steps would hide a wrong shape.
             break
-        draft.pick(steps)(chain)
     return chain.name
 
 
@@ -199,6 +201,10 @@ def chain(draft: Draft) -> None:
     """A new input, and a chain from it to a new output."""
     shape = [draft.pick(_SIDES) for _ in range(draft.pick((1, 2, 2, 3, 3, 4)))]
     start = draft.data(_values(draft, shape, np.float32), constant=False)
+    if draft.chance(0.1):  # Its first step makes values of an empty tensor.
+        empty = _Chain(draft, draft.data(np.zeros((*shape, 0), np.float32), constant=False))
+        draft.pick((_product, _product, _concat, _reduce, _pad))(empty)
+        start = empty.name
     steps = draft.pick((_STEPS, _STEPS, _ELEMENTWISE))
     draft.outputs.append(_extended(draft, start, draft.pick(range(4, 11)), steps))
 
