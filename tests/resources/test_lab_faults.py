@@ -15,12 +15,13 @@ can_mount = pytest.mark.skipif(
     reason="it needs to mount a small disk, with unshare",
 )
 COLOUR = "(float[1,3,512,512] x) => (float[1,3] y) { m = GlobalAveragePool(x) y = Flatten(m) }"
+# Not getrusage, whose peak starts at the size of the parent process.
 PEAK = """
-import resource, runpy, sys
+import runpy, sys
 try:
     runpy.run_module("nngate", run_name="__main__")
 finally:
-    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10, file=sys.stderr)
+    print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0], file=sys.stderr)
 """
 
 
@@ -33,7 +34,7 @@ def on_a_small_disk(project, size, script):
 
 def peak_mib(project, *arguments):
     run = project.nngate(*arguments, program=[sys.executable, "-c", PEAK])
-    return run, int(run.stderr.split()[-1])
+    return run, int(run.stderr.split()[-1]) >> 10
 
 
 @pytest.mark.slow
