@@ -23,7 +23,9 @@ from nngate.kinds.generated import Dropped
 from nngate.kinds.pool import Kinds
 from nngate.resources import Resources
 from nngate.results import Outcome, Stage, Status
+from nngate.worker.frameworks.onnx_fuzz.conditioning import precisions
 from nngate.worker.frameworks.onnx_fuzz.defined import Unfit, check_defined, check_requantised
+from nngate.worker.frameworks.onnx_fuzz.draft import Draft
 
 TANH = {"WRONG": "y = y + ('Tanh' in ops) if y.dtype.kind == 'f' else y"}
 SEARCH = ["fuzz", WRONG, "--op=Tanh", "--count=8", "--nodes=12"]
@@ -205,6 +207,14 @@ def test_two_pairs_in_a_row_are_kept_unless_floats_are_computed_from_them():
     check(*pair, *pair, "Tanh", *pair)
     with pytest.raises(Unfit):
         check(*pair, "Transpose", *pair, "Tanh", "Neg")
+
+
+@pytest.mark.parametrize(("value", "is_steady"), [(-3, True), (-20, False)])
+def test_an_output_must_not_turn_on_whether_a_tiny_value_is_zero(value, is_steady):
+    draft = Draft(17, None)
+    small = draft.add("Sigmoid", draft.data(np.float32([value]), constant=False))
+    draft.outputs = [draft.add("Cast", small, to=onnx.TensorProto.BOOL)]
+    assert bool(precisions(draft, draft.values)) == is_steady
 
 
 def test_a_long_message_is_the_same_wherever_it_is_cut():

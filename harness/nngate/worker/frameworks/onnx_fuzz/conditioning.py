@@ -46,7 +46,10 @@ def _disturbed(draft: Draft, own: dict[str, Any], noise: float, half: bool, sign
         if half and np.abs(x[np.isfinite(x)]).max(initial=0) > _LARGEST_HALF:
             raise OverflowError
         size = np.where(np.isfinite(x), np.abs(x) + floor, 0)
-        return (x + sign * noise * size * random.choice((-1, 1), x.shape)).astype(x.dtype)
+        moved = x + sign * noise * size * random.choice((-1, 1), x.shape)
+        if sign < 0:  # What is lost in the noise may come out as a zero, of either sign.
+            moved = np.where(np.abs(x) <= noise * floor, -x * 0, moved)
+        return np.asarray(moved, x.dtype)
 
     values = {name: own[name] for name in (*draft.inputs, *draft.constants)}
     if half:

@@ -31,11 +31,11 @@ class Corpus:
             for suite, families in self._families.items()
         }
 
-    def in_turn(self, draft: Draft, suite: str, seed: int, turn: int) -> tuple[Seed, int]:
-        """A case of the family whose turn it is, and how many rounds of all came before."""
+    def in_turn(self, suite: str, seed: int, turn: int) -> tuple[list[Seed], int]:
+        """The family whose turn it is, and how many rounds of all came before."""
         rounds, place = divmod(turn, len(self._turns[suite]))
         order = np.random.RandomState(seed % 2**32).permutation(len(self._turns[suite]))
-        return draft.pick(self._turns[suite][order[place]]), rounds
+        return self._turns[suite][order[place]], rounds
 
     def pick(self, draft: Draft, suite: str) -> Seed:
         seed: Seed = draft.pick(draft.pick(self._families[suite].values()))

@@ -62,7 +62,7 @@ def check_defined(node: Any, inputs: Sequence[Any], outputs: Sequence[Any] | Non
     if fed and not fed[0].size and any(x.size for x in results):
         _refuse(op not in (*MOVES, *_SUMS), f"{op} makes values of an empty tensor")
     if "Conv" in op or "Pool" in op:
-        _refuse(fed[0].size and not results[0].size, f"the window of {op} does not fit")
+        _refuse(0 in results[0].shape[2:], f"the window of {op} does not fit")
     if op in ("Cast", "CastLike") and fed[0].dtype.kind == "f" and results[0].dtype.kind in "iu":
         ends = np.iinfo(results[0].dtype)
         inside = (fed[0] >= float(ends.min)) & (fed[0] < float(ends.max))

@@ -67,7 +67,7 @@ def generate(cases: str, seed: int, number: int, folder: str, wanted: Sequence[s
         with warnings.catch_warnings(), np.errstate(all="ignore"), _time_limit():
             warnings.simplefilter("ignore")
             begin, changes = _recipe(draft, corpus(cases), seed, number)
-            begun = _changed(draft, begin, 2)
+            begun = _changed(draft, begin, 3)
             if begun is draft:
                 raise Unfit("its start is not well defined, or ONNX's evaluator does not run it")
             ops = {node.op_type.lower() for node in begun.nodes}
@@ -83,9 +83,11 @@ def generate(cases: str, seed: int, number: int, folder: str, wanted: Sequence[s
 
 
 def _recipe(draft: Draft, cases: Corpus, seed: int, number: int) -> tuple[Change, list[Change]]:
-    """Sets the opset. Returns what adds the first nodes, and the changes that follow."""
+    """What adds the first nodes, and the changes that follow."""
 
     def begin(draft: Draft) -> None:
+        start = draft.pick(family)
+        draft.opset = int(draft.pick(start["opsets"]))
         draft.outputs = add_seed(draft, start, {})
 
     def splice(draft: Draft) -> None:
@@ -102,14 +104,13 @@ def _recipe(draft: Draft, cases: Corpus, seed: int, number: int) -> tuple[Change
         draft.opset = draft.pick((13, 17, 19, 21))
         return classical.classical if draft.chance(0.15) else chains.chain, changes
     if way == "mixed":
-        start = cases.pick(draft, draft.pick(("ops", "patterns")))
+        family = [cases.pick(draft, draft.pick(("ops", "patterns")))]
         changes += [splice] * draft.pick((0, 1, 1, 2, 3)) + [change] * draft.pick((1, 2, 3))
         changes = [changes[each] for each in draft.random.permutation(len(changes))]
     else:
         turn = cycles * _WAYS.count(way) + _WAYS[:place].count(way)
-        start, rounds = cases.in_turn(draft, way, seed, turn)
+        family, rounds = cases.in_turn(way, seed, turn)
         changes = [*_SWEEPS[way][rounds % len(_SWEEPS[way])], *changes * (rounds > 0)]
-    draft.opset = int(draft.pick(start["opsets"]))
     return begin, changes
 
 

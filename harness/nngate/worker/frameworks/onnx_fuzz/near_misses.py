@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, helper
 
+from nngate.worker.frameworks.onnx_fuzz import conditioning
 from nngate.worker.frameworks.onnx_fuzz.defined import IEEE, Unfit
 from nngate.worker.frameworks.onnx_fuzz.draft import WHOLE_ENDS, Draft
 from nngate.worker.values import Array
@@ -197,6 +198,8 @@ def edge_values(draft: Draft) -> None:
     for place, edge in zip(draft.random.permutation(x.size), edges):
         x.flat[place] = edge
     draft.inputs[name] = x
+    if not conditioning.precisions(draft, draft.evaluated(draft.inputs)):
+        raise Unfit("the other values are lost beside these")
 
 
 CHANGES = {
