@@ -34,10 +34,14 @@ class Schema:
     max_outputs: int
     attributes: Mapping[str, tuple[Any, bool]]  # The default, and whether it is required.
     types: Mapping[str, Sequence[str]]
+    tensors: Sequence[str] = ()  # The attributes that hold a tensor.
 
 
 class Schemas:
-    """The operator schemas of the default domain, in one onnx release."""
+    """The operator schemas in one onnx release.
+
+    Those of ai.onnx.ml go by the opset of the default domain that they were released with.
+    """
 
     def __init__(self, described: Mapping[str, Any]) -> None:
         self.newest: int = described["opset"]
@@ -101,7 +105,7 @@ def _arguments(
             raise NoForm(f"{version} has no negative axes")
         if name in schema.attributes:
             if isinstance(value, Ref):
-                if name not in ("value", "sparse_value") or schema.op == "Pad":
+                if name not in schema.tensors:
                     raise NoForm(f"{version} takes no tensor as {name}")
                 value = {"tensor": value.name}
             elif isinstance(value, str):

@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper
 from nngate.worker import wire
 from nngate.worker.frameworks.for_onnx.onnx_emit_sequences import SequenceWriter, arranged_weights
 
+ML = "ai.onnx.ml"
 _PLAIN = {
     "relu": "Relu",
     "sigmoid": "Sigmoid",
@@ -53,8 +54,15 @@ def write_model(network: str, path: str, opset: int, batch: int) -> None:
         out.write(model.SerializeToString())
 
 
+def ml_opset(opset: int) -> int:
+    """The opset of ai.onnx.ml that was released with this one of the default domain."""
+    return int(max(row[3] for row in helper.VERSION_TABLE if row[2] <= opset))
+
+
 def stamped(graph: Any, opset: int) -> Any:
     imports = [helper.make_opsetid("", opset)]
+    if any(node.domain == ML for node in graph.node):
+        imports.append(helper.make_opsetid(ML, ml_opset(opset)))
     # An old runtime refuses a new IR version. Below 4, every weight would have to be an input.
     ir_version = max(4, helper.find_min_ir_version_for(imports))
     return helper.make_model(

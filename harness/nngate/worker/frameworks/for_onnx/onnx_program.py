@@ -11,7 +11,7 @@ import onnx.parser
 from onnx import AttributeProto, helper, numpy_helper
 
 from nngate.worker import onnx_types
-from nngate.worker.frameworks.for_onnx.onnx_emit import stamped
+from nngate.worker.frameworks.for_onnx.onnx_emit import ML, ml_opset, stamped
 from nngate.worker.frameworks.for_onnx.onnx_read import describe
 from nngate.worker.values import Narrow, Value
 
@@ -19,21 +19,25 @@ _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype", "output_ty
 
 
 def schemas() -> dict[str, Any]:
-    every = [each for each in onnx.defs.get_all_schemas_with_history() if not each.domain]
+    every = [each for each in onnx.defs.get_all_schemas_with_history() if each.domain in ("", ML)]
     return {"opset": onnx.defs.onnx_opset_version(), "schemas": list(map(_schema, every))}
 
 
 def _schema(schema: Any) -> dict[str, Any]:
     allowed = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
     inputs = [[each.name, each.option.name, each.type_str] for each in schema.inputs]
+    since = schema.since_version
+    if schema.domain:
+        since = min(row[2] for row in helper.VERSION_TABLE if row[3] >= since)
     return {
         "op": schema.name,
-        "since": schema.since_version,
+        "since": since,
         "deprecated": schema.deprecated,
         "inputs": inputs,
         "max_outputs": schema.max_output,
         "attributes": {name: [_default(a), a.required] for name, a in schema.attributes.items()},
         "types": {name: _dtypes(allowed.get(name, [name])) for _, _, name in inputs},
+        "tensors": [name for name, a in schema.attributes.items() if "TENSOR" in a.type.name],
     }
 
 
@@ -108,8 +112,16 @@ def _tensor(name: str, value: Value) -> Any:
     return numpy_helper.from_array(value, name)
 
 
+def schema_of(op: str, opset: int) -> Any:
+    """No operator of ai.onnx.ml has the name of one in the default domain."""
+    if onnx.defs.has(op, ML):
+        return onnx.defs.get_schema(op, ml_opset(opset), ML)
+    return onnx.defs.get_schema(op, opset)
+
+
 def node_of(node: dict[str, Any], opset: int, constants: dict[str, Any]) -> Any:
-    declared = onnx.defs.get_schema(node["op"], opset).attributes
+    schema = schema_of(node["op"], opset)
+    declared = schema.attributes
     attributes = {}
     for name, value in node["attributes"].items():
         kind = int(declared[name].type)
@@ -133,4 +145,5 @@ def node_of(node: dict[str, Any], opset: int, constants: dict[str, Any]) -> Any:
             (value,) = map(int, value if isinstance(value, list) else [value])
         attributes[name] = value
     name = f"{node['op']}_{node['outputs'][0]}"
-    return helper.make_node(node["op"], node["inputs"], node["outputs"], name, **attributes)
+    ports = node["inputs"], node["outputs"]
+    return helper.make_node(node["op"], *ports, name, domain=schema.domain or None, **attributes)

@@ -11,12 +11,11 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from nngate.worker.frameworks.for_onnx.onnx_emit import stamped
+from nngate.worker.frameworks.for_onnx.onnx_emit import ML, ml_opset, stamped
 from nngate.worker.frameworks.for_onnx.onnx_read import subgraphs
 from nngate.worker.frameworks.onnx_fuzz.defined import Unfit, check_defined, check_requantised
 from nngate.worker.values import Array
 
-ML = "ai.onnx.ml"
 WHOLE_ENDS = (2**63 - 1, -(2**63), 2**31 - 1, -(2**31))
 _MOST_VALUES = 20000
 
@@ -147,11 +146,7 @@ class Draft:
             [helper.make_empty_tensor_value_info(name) for name in self.outputs],
             [numpy_helper.from_array(x, name) for name, x in self.constants.items()],
         )
-        model = stamped(graph, self.opset)
-        if any(node.domain == ML for node in self.nodes):
-            model.opset_import.append(helper.make_opsetid(ML, max(map(_ml_opset, self.nodes))))
-            model.ir_version = helper.find_min_ir_version_for(model.opset_import)
-        model = onnx.shape_inference.infer_shapes(model, True, True)
+        model = onnx.shape_inference.infer_shapes(stamped(graph, self.opset), True, True)
         for info in (*model.graph.value_info, *model.graph.output):
             _check_inferred(info, self.values.get(info.name))
         del model.graph.value_info[:]
@@ -167,13 +162,8 @@ class Draft:
         return model
 
 
-def _ml_opset(node: Any) -> int:
-    """TreeEnsemble came with 5, which ended the older forests."""
-    return 5 if node.op_type == "TreeEnsemble" else 3
-
-
 def evaluate(node: Any, fed: dict[str, Any], opset: int) -> list[Any]:
-    evaluator = ReferenceEvaluator(node, opsets={"": opset, ML: _ml_opset(node)})
+    evaluator = ReferenceEvaluator(node, opsets={"": opset, ML: ml_opset(opset)})
     with np.errstate(all="ignore"):
         found = evaluator.run(None, dict(fed), intermediate=True)
     outputs = (found.get(name) if name else None for name in node.output)

@@ -15,7 +15,7 @@ from onnx import helper
 from nngate.worker.frameworks.for_onnx import onnx_read
 from nngate.worker.frameworks.onnx_fuzz import (
     chains,
-    classical,
+    forests,
     conditioning,
     near_misses,
     rewrites,
@@ -102,7 +102,7 @@ def _recipe(draft: Draft, cases: Corpus, seed: int, number: int) -> tuple[Change
     changes: list[Change] = [change] * draft.pick((0, 0, 1))
     if way == "chain":
         draft.opset = draft.pick((13, 17, 19, 21))
-        return classical.classical if draft.chance(0.15) else chains.chain, changes
+        return forests.forest if draft.chance(0.1) else chains.chain, changes
     if way == "mixed":
         family = [cases.pick(draft, draft.pick(("ops", "patterns")))]
         changes += [splice] * draft.pick((0, 1, 1, 2, 3)) + [change] * draft.pick((1, 2, 3))

@@ -1,4 +1,4 @@
-"""Adds an operator of ai.onnx.ml, such as a forest of decision trees."""
+"""Adds a forest of decision trees, of ai.onnx.ml, whose trees have any form."""
 
 from __future__ import annotations
 
@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from onnx import numpy_helper
 
-from nngate.worker.frameworks.onnx_fuzz.draft import ML, Draft
+from nngate.worker.frameworks.for_onnx.onnx_emit import ML, ml_opset
+from nngate.worker.frameworks.onnx_fuzz.draft import Draft
 
 _MODES = ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ")
+_ONE_ENSEMBLE = 5  # The opset in which TreeEnsemble took the place of the older forests.
 
 
 def _quarters(draft: Draft, count: int) -> list[float]:
@@ -80,31 +82,10 @@ def _ensemble(draft: Draft, width: int) -> dict[str, Any]:
     }
 
 
-def classical(draft: Draft) -> None:
+def forest(draft: Draft) -> None:
     rows = [n for n in draft.tensors("f") if draft.values[n].ndim == 2 and draft.values[n].size]
     own = np.array(_quarters(draft, 24), np.float32).reshape(draft.pick(((6, 4), (24, 1), (1, 24))))
     x = draft.pick(rows) if rows and draft.chance(0.4) else draft.data(own, constant=False)
-    width = draft.values[x].shape[1]
-    operators = {
-        "TreeEnsembleRegressor": _forest(draft, width),
-        "TreeEnsemble": _ensemble(draft, width),
-        "SVMRegressor": {
-            "kernel_type": draft.pick(("LINEAR", "POLY", "RBF", "SIGMOID")),
-            "kernel_params": [0.125, 0.5, float(draft.pick((2, 3)))],
-            "n_supports": 3,
-            "support_vectors": _quarters(draft, 3 * width),
-            "coefficients": _quarters(draft, 3),
-            "rho": _quarters(draft, 1),
-        },
-        "LinearRegressor": {
-            "coefficients": _quarters(draft, 2 * width),
-            "intercepts": _quarters(draft, 2),
-            "targets": 2,
-        },
-        "Scaler": {"offset": _quarters(draft, width), "scale": _quarters(draft, width)},
-        "Normalizer": {"norm": draft.pick(("L1", "L2"))},
-        "Binarizer": {"threshold": _quarters(draft, 1)[0]},
-        "Imputer": {"imputed_value_floats": _quarters(draft, width), "replaced_value_float": 0.25},
-    }
-    op = draft.pick([*operators, *["TreeEnsembleRegressor", "TreeEnsemble"] * 4])
-    draft.outputs.append(draft.add(op, x, domain=ML, **operators[op]))
+    newer = ml_opset(draft.opset) >= _ONE_ENSEMBLE
+    op, write = ("TreeEnsemble", _ensemble) if newer else ("TreeEnsembleRegressor", _forest)
+    draft.outputs.append(draft.add(op, x, domain=ML, **write(draft, draft.values[x].shape[1])))
