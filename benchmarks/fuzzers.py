@@ -12,7 +12,6 @@ import json
 import os
 import re
 import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -20,9 +19,9 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
+import peers
 import psutil
 
-import peers
 from nngate import cache
 
 NNGATE = [sys.executable, "-m", "nngate"]
@@ -39,12 +38,13 @@ for model in pathlib.Path(sys.argv[1]).glob("bug-*/model.onnx"):
     folder = pathlib.Path(sys.argv[2], model.parent.name)
     folder.mkdir(parents=True)
     shutil.copy(model, folder)
-    numpy.savez(folder / "inputs", **pickle.loads(model.with_name("oracle.pkl").read_bytes())["input"])
+    data = pickle.loads(model.with_name("oracle.pkl").read_bytes())
+    numpy.savez(folder / "inputs", **data["input"])
 """
 
 
 def for_cpu_time(command, folder, seconds):
-    """Run it until Ctrl-C. Returns its CPU seconds, and its memory in MiB, by the second."""
+    """Run it, and stop it. Returns its CPU seconds, and its memory in MiB, by the second."""
     with open(folder / "output.txt", "w") as output:
         process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output)
     head, used, memory = psutil.Process(process.pid), 0, []
@@ -54,7 +54,7 @@ def for_cpu_time(command, folder, seconds):
             used = sum(sum(each.cpu_times()[:4]) for each in tree)
             memory.append(sum(each.memory_full_info().pss for each in tree) >> 20)
         time.sleep(1)
-    process.send_signal(signal.SIGINT)
+    process.terminate()
     process.wait()
     return used, memory
 
@@ -78,7 +78,9 @@ def nnsmith(release, folder, seconds):
     subprocess.run([*NNGATE, *again], cwd=folder, check=False, capture_output=True)
     found = list(results(folder / "run"))
     statuses = dict(Counter(each["status"] for each in found))
-    print(f"NNSmith on {release}: {graphs} graphs in {used:.0f} s, {len(found)} reports: {statuses}")
+    print(
+        f"NNSmith on {release}: {graphs} graphs in {used:.0f} s, {len(found)} reports: {statuses}"
+    )
     for each in found:
         if each["status"] in ("mismatch", "error", "crash", "timeout"):
             print(f"  {each['case']} {' '.join(each['ops'])}: {each['detail'][:200]}")

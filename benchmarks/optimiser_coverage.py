@@ -25,10 +25,29 @@ from nngate.resources import Resources
 from nngate.run.executor import Executor
 from nngate.run.plan import Planner
 
-RULES = """EliminateIdentity EliminateSlice UnsqueezeElimination EliminateDropout ExpandElimination
-    CastElimination PreShapeNodeElimination NoopElimination DivMulFusion FuseReluClip GemmSumFusion
-    GemmTransposeFusion NotWhereFusion ConvAddFusion ConvMulFusion ConvBNFusion Pad_Fusion
-    MatMul_BatchNormalization_Fusion LabelEncoderFusion ClipQuantRewrite ReluQuantRewrite""".split()
+RULES = [
+    "EliminateIdentity",
+    "EliminateSlice",
+    "UnsqueezeElimination",
+    "EliminateDropout",
+    "ExpandElimination",
+    "CastElimination",
+    "PreShapeNodeElimination",
+    "NoopElimination",
+    "DivMulFusion",
+    "FuseReluClip",
+    "GemmSumFusion",
+    "GemmTransposeFusion",
+    "NotWhereFusion",
+    "ConvAddFusion",
+    "ConvMulFusion",
+    "ConvBNFusion",
+    "Pad_Fusion",
+    "MatMul_BatchNormalization_Fusion",
+    "LabelEncoderFusion",
+    "ClipQuantRewrite",
+    "ReluQuantRewrite",
+]
 
 
 def optimised(model, folder, without=()):
@@ -61,7 +80,9 @@ def set_off(model, folder, rules):
 
 
 def models(executor, options):
-    request = Request(suite=("patterns",), tier="full", case=(*options.case,), toolchain=("onnxruntime",))
+    request = Request(
+        suite=("patterns",), tier="full", case=(*options.case,), toolchain=("onnxruntime",)
+    )
     for test in Planner(executor.project, request, executor.resources).tests("patterns"):
         with executor.scratch.folder() as folder:
             yield "patterns", executor.trial(test, folder)[0].model.path

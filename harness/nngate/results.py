@@ -168,6 +168,7 @@ class Result:
     signal: str | None = None
     ops: tuple[str, ...] = ()
     cpu_ops: tuple[str, ...] | None = None
+    optimised_ops: tuple[str, ...] | None = None
     framework: str
     toolchain: str
     opset: int | None

@@ -19,7 +19,7 @@ from nngate.config.project import Project
 from nngate.errors import one_line
 from nngate.fuzz.refusals import Refusals
 from nngate.judge.signature import wording
-from nngate.kinds.generated import Dropped
+from nngate.kinds.generated.graphs import Dropped
 from nngate.kinds.pool import Kinds
 from nngate.resources import Resources
 from nngate.results import Outcome, Stage, Status

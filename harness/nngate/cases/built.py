@@ -164,6 +164,7 @@ class Trial:
     passing: bool = False  # Whether it is made for one attempt, and not worth a place in the cache.
     patience: float | None = None  # The seconds that an oracle may take, if less than usual.
     part_of_quantised: bool = False  # Whether it was cut from a model that is already quantised.
+    asks_optimised: bool = False  # Whether the toolchain is to tell what its optimiser made.
 
     def expecting(self, outputs: Sequence[Tensors]) -> "Trial":
         """A copy of the trial, with these expected outputs for each sample."""

@@ -29,6 +29,7 @@ from nngate.formats.model_file import ModelFile
 from nngate.formats.registry import FORMATS, FRAMEWORKS
 
 CHECK = "check"  # The suite of a file that is named on the command line.
+SWEPT = "+swept"  # In an id, it stands between an op case and a variation of that.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -58,6 +59,11 @@ class Case:
     @property
     def downloads(self) -> bool:
         return False
+
+    @property
+    def stem(self) -> str:
+        """How the ids of the cases that it generates begin."""
+        return f"{self.suite}/"
 
     def declared_invalid(self, framework: Tool) -> bool:
         return any(
@@ -124,6 +130,7 @@ class OpCase(RecordedCase):
     operator: str = ""  # The operator under test. Empty for a pattern.
     since: str = ""  # The first and the last opset, or TensorFlow release, that it is for.
     until: str = ""
+    passing: bool = False  # Whether it is made for one test, and not worth a place in the cache.
 
     @property
     def framework(self) -> str:
@@ -148,6 +155,31 @@ class OpCase(RecordedCase):
             return True
         release, last = Version(version).release, Version(self.until or version).release
         return Version(self.since or "0").release <= release and release[: len(last)] <= last
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SweptCase(Case):
+    """The variations of an op case, such as with an empty input. They are derived when listed."""
+
+    kind = "swept"
+    generates = True
+
+    source: OpCase
+
+    @property
+    def stem(self) -> str:
+        return f"{self.id}+"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Variation(Case):
+    """One of those. Its model is a file in the cache, with its data beside it."""
+
+    kind = "swept"
+
+    source: OpCase
+    model: Path
+    opset: int
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -277,9 +309,22 @@ class GeneratedCase(Case):
 
     kind = "generated"
     SUITE: ClassVar[str] = "fuzz"
+    _STEPS: ClassVar[int] = 10**9  # Each digit of its number from here on is a further change.
 
     seed: int
     number: int
+    kept: tuple[int, ...] = ()  # The places of some of its nodes, if it is cut down to them.
+
+    @property
+    def lineage(self) -> tuple[int, list[int]]:
+        """The number of the graph that it comes from, and the steps from there."""
+        steps, first = divmod(self.number, self._STEPS)
+        return first, [int(digit) for digit in str(steps or "")]
+
+    def child(self, digit: int) -> "GeneratedCase":
+        """The graph with one more change, which a digit from 1 to 9 decides."""
+        steps, first = divmod(self.number, self._STEPS)
+        return self.of(self.seed, (10 * steps + digit) * self._STEPS + first)
 
     @classmethod
     def of(cls, seed: int, number: int) -> "GeneratedCase":

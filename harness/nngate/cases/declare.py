@@ -10,7 +10,18 @@ from typing import Any, TypeVar
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from nngate.cases.case import RUNGS, Case, FileCase, ModelCase, NodeCases, Omission, OpCase, Rung
+from nngate.cases.case import (
+    RUNGS,
+    SWEPT,
+    Case,
+    FileCase,
+    ModelCase,
+    NodeCases,
+    Omission,
+    OpCase,
+    Rung,
+    SweptCase,
+)
 from nngate.cases.expression import Computed, Operator
 from nngate.cases.images import Preprocessing
 from nngate.cases.measure import Measure
@@ -126,18 +137,24 @@ def model_file(
     )
 
 
-def op(operator: str | Operator, name: str, /, *operands: Any, **keywords: Any) -> None:
+def op(
+    operator: str | Operator, name: str, /, *operands: Any, swept: bool = False, **keywords: Any
+) -> None:
     """Declare the case `ops/OPERATOR/name`: one operator, at each of its versions.
 
     A string names one of ONNX's. The keywords are the operator's attributes and inputs, and those
-    of `pattern`.
+    of `pattern`. If one of ONNX's is `swept`, the full tier has its variations too.
     """
     operator = Operator("onnx", operator) if isinstance(operator, str) else operator
     options = {key: keywords.pop(key) for key in _OPTIONS if key in keywords}
     results = operator(*operands, **keywords)
-    _op_case(
+    case = _op_case(
         f"{operator}/{name}", [results], str(operator), **{**_OPTIONS, "suite": "ops", **options}
     )
+    if swept and not case.has_opsets:
+        raise ValueError("only an operator of ONNX can be swept")
+    if swept:
+        add_case(SweptCase(id=case.id + SWEPT, suite=case.suite, tier="full", source=case))
 
 
 def pattern(
@@ -173,26 +190,26 @@ def _op_case(
     down_to: str,
     tolerances: Sequence[Tolerance],
     invalid_in: Sequence[str],
-) -> None:
+) -> OpCase:
     flat = [x for each in results for x in (each if isinstance(each, list | tuple) else [each])]
     if not flat or not all(isinstance(each, Computed) for each in flat):
         raise ValueError("the outputs of a case are what operators return, and it needs one")
     program = Program.of(flat)
-    add_case(
-        OpCase(
-            id=f"{suite}/{name}",
-            suite=suite,
-            tier=tier,
-            precisions=_precisions(down_to, *(data.down_to for data in program.data.values())),
-            tolerances=(*tolerances,),
-            invalid_in=_requirements(invalid_in),
-            frameworks=(program.framework,),
-            program=program,
-            operator=operator,
-            since=str(since and Version(str(since))),
-            until=str(until and Version(str(until))),
-        )
+    case = OpCase(
+        id=f"{suite}/{name}",
+        suite=suite,
+        tier=tier,
+        precisions=_precisions(down_to, *(data.down_to for data in program.data.values())),
+        tolerances=(*tolerances,),
+        invalid_in=_requirements(invalid_in),
+        frameworks=(program.framework,),
+        program=program,
+        operator=operator,
+        since=str(since and Version(str(since))),
+        until=str(until and Version(str(until))),
     )
+    add_case(case)
+    return case
 
 
 def bringup(

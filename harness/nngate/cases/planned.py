@@ -20,6 +20,7 @@ class Test:
     batch: int | None = None
     timed: bool = False
     runs: int = 5  # Runs on one loaded model, if cheap: some faults appear only after use.
+    asks_optimised: bool = False  # Whether the toolchain is to tell what its optimiser made.
 
     @property
     def suite(self) -> str:

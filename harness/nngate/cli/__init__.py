@@ -23,6 +23,7 @@ from nngate.cli import (
     golden,
     init,
     inspect,
+    keep,
     listing,
     reduce,
     report,
@@ -42,6 +43,7 @@ app = typer.Typer(
 app.command("run", cls=run.Command)(run.run)
 app.command("check", cls=Gating)(check.check)
 app.command("fuzz", cls=Gating)(fuzz.fuzz)
+app.command("keep", cls=Command)(keep.keep)
 app.command("accept", cls=Command)(accept.accept)
 app.command("budget", cls=Command)(budget.budget)
 app.command("diff", cls=Command)(diff.diff)

@@ -89,6 +89,8 @@ def fuzz(
         print(f"\nFINDING {escaped(str(each.folder))}  {each.toolchain}")
         print(f"  {escaped(in_words(each.cause.failure))}")
         print(f"  in {each.hits} graphs, the first being {each.first}")
+    if search.findings.new:
+        print("\nTo keep one as a case of this project: nngate keep FOLDER")
     faults = (f"fault: {escaped(fault)}" for fault in summary.faults)
     print("", search.progress, *faults, terminal.ending(summary), sep="\n")
     return summary.code

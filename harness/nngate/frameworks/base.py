@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from nngate import cache
 from nngate.cases import tensorfile
@@ -18,6 +18,7 @@ from nngate.formats.model_file import ModelFile
 from nngate.frameworks.building import Build, code_digest
 from nngate.frameworks.model_info import checked
 from nngate.frameworks.reader import Reader
+from nngate.frameworks.spelling import Spelling
 from nngate.worker import wire
 
 _HEAVY = 64 << 20  # Bytes of model files.
@@ -39,6 +40,7 @@ class Framework(Reader):
     has_runtime = True  # Whether each build is run in the framework, to show that it is valid.
     steps_are_operators = False  # Whether each step of an op case is one operator of the graph.
     relu_and_tanh: tuple[Operator, ...] = ()  # `reduce` checks a toolchain's set-up with them.
+    spelling: Spelling | None = None  # How it writes a generated graph, if that is not its own.
     # Globs of the files in worker/, besides the adapter, that affect a build.
     worker_files: tuple[str, ...] = ()
 
@@ -76,7 +78,7 @@ class Framework(Reader):
         def inputs(model: Model) -> Tensors:
             return Sample(case.program.draw(case.id)).in_order_of(model).inputs
 
-        return self._cached_build(case, format, opset, write, inputs)
+        return self._cached_build(case, format, opset, write, inputs, case.passing and folder)
 
     def program_operators(self, case: OpCase) -> list[str]:
         """The operators in the graph of an op case."""
@@ -156,6 +158,7 @@ class Framework(Reader):
         variant: object,
         write: Callable[[Path, str], ModelInfo],
         inputs: Callable[[Model], Tensors],
+        uncached: Path | Literal[False] = False,
     ) -> Build:
         def fill(folder: Path) -> None:
             self.start()
@@ -175,9 +178,12 @@ class Framework(Reader):
                 self._free_memory(folder)
             (folder / "facts.json").write_text(json.dumps(info | {"path": Path(info["path"]).name}))
 
-        code = code_digest(f"frameworks/{self.tool.name}.py", *self.worker_files)
-        key = cache.digest(case.definition, self.tool.label, format, variant, code)
-        folder = cache.folder("models", f"{key}-{case.id}", fill)
+        if uncached:
+            fill(folder := uncached)
+        else:
+            code = code_digest(f"frameworks/{self.tool.name}.py", *self.worker_files)
+            key = cache.digest(case.definition, self.tool.label, format, variant, code)
+            folder = cache.folder("models", f"{key}-{case.id}", fill)
         info = json.loads((folder / "facts.json").read_bytes())
         own = tensorfile.read(folder / "own.npz")[0] if self.has_runtime else None
         return Build(self.tool, Model.from_info(info | {"path": folder / info["path"]}), own)

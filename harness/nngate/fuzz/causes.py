@@ -13,6 +13,8 @@ from nngate.judge.baselines.baseline import Baseline, Entry
 from nngate.judge.baselines.causes import cause_case
 from nngate.results import Outcome, Status
 
+_NO_WORK = {"Constant", "Identity", "Const", "Placeholder", "NoOp"}
+
 
 @dataclass(frozen=True)
 class Cause:
@@ -24,7 +26,7 @@ class Cause:
 
     @classmethod
     def of(cls, failure: Outcome, ops: Iterable[str], types: Iterable[str]) -> "Cause":
-        named = set(ops) - {"Constant", "Identity"} or set(ops)
+        named = set(ops) - _NO_WORK or set(ops)
         whole = {name for name in types if "float" not in name}
         return cls(failure, tuple(sorted(named)), tuple(sorted(whole)))
 

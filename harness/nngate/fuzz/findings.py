@@ -10,15 +10,16 @@ from nngate.cases.planned import Test
 from nngate.config.matrix import Cell
 from nngate.errors import Invalid, Lost, one_line
 from nngate.files import write_atomically
+from nngate.fuzz import parts
 from nngate.fuzz.causes import Cause, KnownCauses, has_message
 from nngate.judge.baselines.causes import CAUSE_IS_IN
 from nngate.results import Outcome, Result, Verdict
-from nngate.run.executor import Executor
 from nngate.run.verifier import Verifier
 from nngate.triage import bundle
 from nngate.triage.reduce import Passes, Reduction
 
 FOLDER = "findings"
+_WHOLE = "this is the whole graph, as"
 
 
 @dataclass
@@ -51,16 +52,21 @@ class Findings:
         with self._lock:
             self.closed = True
 
-    def placed(self, executor: Executor, test: Test, result: Result) -> Result:
+    def placed(self, verifier: Verifier, test: Test, result: Result) -> Result:
         """The result, with its cause as its definition. Only a cause's first has evidence."""
         failure = Outcome(**{each.name: getattr(result, each.name) for each in fields(Outcome)})
-        cause, reduction, why = Cause(failure), Reduction(executor, test, lambda _: None), ""
+        executor, cause, least = verifier.executor, Cause(failure), result
+        reduction, why = Reduction(executor, test, lambda _: None), ""
         if not (has_message(failure) and (test.cell, cause.digest) in self.found):
-            try:
-                reduction.run(random_weights=False)
-            except (Lost, Invalid, Passes) as error:
-                why = one_line(error) or "it passed when it was run again"
-            cause = _cause(failure, reduction, result)
+            if executor.frameworks.get(test.cell.framework).can_cut:
+                why = _reduced(reduction)
+            else:
+                least = verifier.verify(parts.smallest(executor, test, failure))
+                why = "it was built again with fewer nodes, and has no script"
+                if least.status is not result.status:
+                    without_evidence(least)
+                    least, why = result, f"{_WHOLE} no part of it failed twice"
+            cause = _cause(failure, reduction, least)
         with self._lock:
             if self.closed:
                 return result
@@ -71,13 +77,15 @@ class Findings:
                 if folder and reduction.found:
                     bundle.write(folder, reduction, executor, test, result.versions)
                 elif folder:
-                    _write_whole(folder, result, why)
+                    _write_evidence(folder, least, why)
                 self.found[key] = Finding(cause, result.toolchain, result.case, known, folder)
             finding = self.found[key]
             finding.hits += 1
             is_first = finding.hits == 1
         for each in reduction.found:
             each.part.discard()
+        if least is not result:
+            without_evidence(least)
         if finding.known_as:
             note = f"the baseline knows this cause as {finding.known_as}"
             result = replace(result, verdict=Verdict.KNOWN)
@@ -108,6 +116,15 @@ class Findings:
         return folder
 
 
+def _reduced(reduction: Reduction) -> str:
+    """Why the graph stays whole. Empty if it was reduced."""
+    try:
+        reduction.run(random_weights=False)
+    except (Lost, Invalid, Passes) as error:
+        return f"{_WHOLE} {one_line(error) or 'it passed when it was run again'}"
+    return ""
+
+
 def _cause(failure: Outcome, reduction: Reduction, result: Result) -> Cause:
     if not reduction.found:
         return Cause.of(failure, result.ops, ())
@@ -121,18 +138,18 @@ def without_evidence(result: Result) -> Result:
     return replace(result, evidence=None)
 
 
-def _write_whole(folder: Path, result: Result, why: str) -> None:
-    """A finding that could not be reduced has the whole graph, and each of its samples."""
+def _write_evidence(folder: Path, result: Result, why: str) -> None:
+    """A finding whose model could not be cut has that as it ran, and each of its samples."""
     record = {
         "format": bundle.FORMAT,
         "nodes": [{"name": "", "op": op} for op in result.ops],
         "status": result.status,
         "stage": result.stage,
         "signal": result.signal,
-        "notes": [f"this is the whole graph, as {why}", f"repeat: {result.repro}"],
+        "notes": [why, f"repeat: {result.repro}"],
     }
     write_atomically(folder / bundle.RECORD, f"{json.dumps(record, indent=1)}\n".encode())
-    for pattern in ("model.*", "inputs*.npz", "expected*.npz") if result.evidence else ():
-        for file in Path(result.evidence or "").glob(pattern):
+    for pattern in ("model*", "inputs*.npz", "expected*.npz") if result.evidence else ():
+        for path in Path(result.evidence or "").glob(pattern):
             with suppress(OSError):
-                shutil.copy(file, folder)
+                (shutil.copytree if path.is_dir() else shutil.copyfile)(path, folder / path.name)

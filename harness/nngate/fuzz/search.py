@@ -6,27 +6,32 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from nngate.cases.case import GeneratedCase
 from nngate.cases.planned import Test
 from nngate.config import tools
-from nngate.config.matrix import Cell, Matrix, resolve
+from nngate.config.matrix import Cell, Matrix, NothingFits, resolve
 from nngate.config.project import Project
 from nngate.config.request import Request
-from nngate.errors import Lost, UsageError
+from nngate.errors import ExportFailed, Lost, UsageError
 from nngate.formats.registry import DEFAULT_FRAMEWORK
+from nngate.frameworks.pool import framework_class
+from nngate.fuzz.feedback import Feedback
 from nngate.fuzz.findings import Findings, without_evidence
 from nngate.fuzz.refusals import Refusals
 from nngate.judge.verdict import unexpected
-from nngate.kinds.generated import Dropped, GeneratedKind
-from nngate.results import Stage, Status, Verdict
+from nngate.kinds.generated import GeneratedKind
+from nngate.kinds.generated.graphs import Dropped
+from nngate.results import Result, Stage, Status, Verdict
 from nngate.run.session import Session
 from nngate.run.verifier import Verifier
 
 _MOST_SKIPPED = 20_000  # In a row. By then, no graph fits what was asked for.
 _ONE_IN = 11  # Of the graphs that will probably be refused, these are still tried.
 _PROGRESS_SECONDS = 5
+_NOT_EXPORTED = "this is the exporter's failure, and no finding about the toolchain"
 _REFUSED = "a generated graph may hold what a toolchain does not claim to have"
 
 
@@ -40,11 +45,19 @@ class Budget:
 
 def matrix_for(project: Project, request: Request) -> Matrix:
     """The cells that take generated graphs. `--opset` selects graphs, and multiplies nothing."""
-    for label in request.framework:
-        if tools.framework(label, project) != tools.reader(DEFAULT_FRAMEWORK, project.root):
-            raise UsageError(f"--framework {label}: graphs are generated in the default onnx only")
-    found = resolve(project, replace(request, framework=(DEFAULT_FRAMEWORK,), opset=()))
+    found = resolve(project, replace(request, opset=()))
+    if not (request.toolchain or request.framework):  # The others take ten times as long.
+        with suppress(NothingFits):
+            found = resolve(project, replace(request, framework=(DEFAULT_FRAMEWORK,), opset=()))
+    generator = tools.reader(DEFAULT_FRAMEWORK, project.root)
     for cell in found.cells:
+        if (
+            cell.framework.label != generator.label
+            and not framework_class(cell.framework.name).spelling
+        ):
+            raise UsageError(
+                f"graphs are generated in {generator.label}, not {cell.framework.label}"
+            )
         if cell.precision not in GeneratedCase.of(0, 0).precisions:
             raise UsageError(
                 f"fuzz has no {cell.precision}: some of its graphs are quantised already"
@@ -65,7 +78,8 @@ class Search:
         self.graphs = self.dropped = 0
         self.operators: set[str] = set()
         self._refusals: dict[Cell, Refusals] = defaultdict(Refusals)
-        self._number = self._last_run = self._running = 0
+        self._feedback = Feedback(budget.seed)
+        self._last_run = self._running = 0
         self._began: float | None = None
 
     def run(self, tell: Callable[[str], None]) -> None:
@@ -103,7 +117,7 @@ class Search:
                 self._running -= 1
                 self._began = self._began or time.monotonic()  # The first waits for environments.
                 if any(ran):
-                    self.graphs, self._last_run = self.graphs + 1, case.number
+                    self.graphs, self._last_run = self.graphs + 1, self._feedback.asked
 
     def _next(self) -> GeneratedCase | None:
         budget = self._budget
@@ -113,12 +127,11 @@ class Search:
                 self.findings.closed
                 or spent > (budget.seconds or math.inf)
                 or self.graphs + self._running >= (budget.count or math.inf)
-                or self._number - self._last_run > _MOST_SKIPPED
+                or self._feedback.asked - self._last_run > _MOST_SKIPPED
             ):
                 return None
-            self._number += 1
             self._running += 1
-            return GeneratedCase.of(budget.seed, self._number)
+            return self._feedback.next_case()
 
     def _is_wanted(self, kind: GeneratedKind, case: GeneratedCase) -> bool:
         request = self._request
@@ -138,30 +151,44 @@ class Search:
         self, verifier: Verifier, kind: GeneratedKind, case: GeneratedCase, cell: Cell
     ) -> bool:
         """Run the graph and record its result. False if it is not worth running there."""
-        model = kind.graph(case).trial.model
+        graph = kind.graph(case).trial.model
         with self._lock:
             refusals = self._refusals[cell]
-        if case.number % _ONE_IN and refusals.expects_one(model):
+        if case.number % _ONE_IN and refusals.expects_one(graph):
             return False
         try:
-            kind.confirmed(case, cell.precision)
+            model = kind.confirmed(case, cell).model
         except Dropped:
             self.dropped += 1
             return False
+        except ExportFailed:  # Its result will say so.
+            model = graph
         test = Test(case, cell, model.opset)
-        result = verifier.verify(test)
+        result = _verified(verifier, test)
         if result.status is Status.LOST and result.stage is Stage.COMPARE:
             self.dropped += 1  # The limits of its precision could not be confirmed.
             return False
-        if refusals.note(model, result):
+        if result.stage is Stage.EXPORT:
+            result = replace(result, verdict=Verdict.KNOWN, notes=(*result.notes, _NOT_EXPORTED))
+        elif refusals.note(replace(graph, ops=(*graph.ops, *model.ops)), result):
             notes = (*result.notes, _REFUSED)
             result = replace(without_evidence(result), verdict=Verdict.KNOWN, notes=notes)
         elif unexpected(result.verdict):
-            result = self.findings.placed(verifier.executor, test, result)
+            result = self.findings.placed(verifier, test, result)
         with self._lock:
             self.operators.update(model.ops)
+            if result.status is Status.PASS and result.optimised_ops:
+                self._feedback.note(case, model.ops, result.optimised_ops)
             if not self.findings.closed:
                 self._session.record(result)
         if result.status is Status.LOST:
             raise Lost(result.detail)
         return True
+
+
+def _verified(verifier: Verifier, test: Test) -> Result:
+    result = verifier.verify(replace(test, asks_optimised=True))
+    if result.stage is not Stage.LOAD or result.status in (Status.ERROR, Status.UNSUPPORTED):
+        return result
+    without_evidence(result)  # It may be the question that killed the toolchain, not the graph.
+    return verifier.verify(test)

@@ -53,8 +53,8 @@ class NodeKind(CaseKind[NodeCase]):
     def tests(self, case: NodeCase, cell: Cell, tier: str) -> list[Test]:
         return [Test(case, cell, case.opset)]
 
-    def operators(self, case: NodeCase, cell: Cell) -> Iterable[str]:
-        return case.ops
+    def operators(self, case: NodeCase | NodeCases, cell: Cell) -> Iterable[str]:
+        return () if isinstance(case, NodeCases) else case.ops
 
     def trial(self, case: NodeCase, test: Test, folder: Path) -> tuple[Trial, Judge]:
         framework = test.cell.framework

@@ -16,6 +16,10 @@ class Rejected(Lost):
     """An oracle gives an error for the model, or for its inputs."""
 
 
+class Unready(Lost):
+    """An oracle could not be asked at all, as when it cannot be installed."""
+
+
 @dataclass(frozen=True)
 class Oracle:
     name: str  # Stored in goldens and results, so its text must not change.

@@ -10,12 +10,14 @@ from nngate.config.project import Project
 from nngate.config.settings import Settings, ToolchainTable
 from nngate.config.tools import Tool
 from nngate.errors import Lost, is_full_disk
-from nngate.oracles.oracle import Gap, Oracle, Rejected
+from nngate.oracles.oracle import Gap, Oracle, Rejected, Unready
 from nngate.resources.scratch import Scratch
 from nngate.resources.workers import REFERENCE_LIMITS, WorkerPool
 from nngate.results import Status
 from nngate.runners.adapter import AdapterRunner
 from nngate.worker.spool import NamedValues
+
+_ERRORS = {Status.UNSUPPORTED: Gap, Status.ERROR: Rejected, Status.LOST: Unready}
 
 
 def pinned(name: str, root: Path, **options: Any) -> Tool:
@@ -32,12 +34,14 @@ def toolchain_oracle(
         converter = tools.converter(tool, source, trial.model.format)
         limits = replace(REFERENCE_LIMITS, seconds=trial.patience or REFERENCE_LIMITS.seconds)
         runner = AdapterRunner(workers, tool, "fp32", limits, converter)
-        with scratch.folder() as folder:
-            attempt = runner.attempt(trial, folder)
+        try:
+            with scratch.folder() as folder:
+                attempt = runner.attempt(trial, folder)
+        except Lost as error:
+            raise Unready(str(error)) from error
         if failure := attempt.failure:
-            error = {Status.UNSUPPORTED: Gap, Status.ERROR: Rejected}.get(failure.status, Lost)
-            error = Lost if is_full_disk(failure.detail) else error
-            raise error(f"the reference, {name}, has no answer: {failure.detail}")
+            kind = Unready if is_full_disk(failure.detail) else _ERRORS.get(failure.status, Lost)
+            raise kind(f"the reference, {name}, has no answer: {failure.detail}")
         names = [port.name for port in trial.model.outputs]
         if list(map(len, attempt.outputs)) != [len(names)] * len(trial.samples):
             raise Lost(f"the reference, {name}, does not give every output")

@@ -74,6 +74,10 @@ class RunFolder:
                 self._results.truncate(self._results.seek(start))
         return result
 
+    def written(self) -> list[Result]:
+        with (self._path / RESULTS).open("rb") as lines:
+            return list(map(Result.from_json, lines))
+
     def _with_evidence(self, result: Result, staged: Path) -> Result:
         name = f"{EVIDENCE}/{slug(result.case)}-{digest(result.id)[:8]}"
         kept, place = replace(result, evidence=name), self._path / name

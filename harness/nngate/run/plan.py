@@ -8,6 +8,7 @@ from itertools import chain
 from nngate.cache import digest
 from nngate.cases import quant
 from nngate.cases.case import (
+    SWEPT,
     Case,
     GeneratedCase,
     RecordedCase,
@@ -90,7 +91,7 @@ class Planner:
 
     def exists(self, key: Key) -> bool:
         """Whether a baseline's entry has a case. Generated cases are known only once listed."""
-        name, suite = key.case.lower(), key.case.partition("/")[0]
+        name, suite = key.case.lower().partition(SWEPT)[0], key.case.partition("/")[0]
         if name.startswith(cause_case("")):
             return True
         if f"{suite}/all" not in self._ids:
@@ -140,7 +141,7 @@ class Planner:
         for cell in self.matrix.cells:
             if suite not in self._kept_to.get(cell, (suite,)):
                 continue
-            for case in self._cases_of(suite, cell.framework):
+            for case in self._cases_of(suite, cell):
                 if not self._fits(case, cell) or not self._selected(case, cell, timed):
                     continue
                 if cell.precision in case.precisions:
@@ -193,26 +194,29 @@ class Planner:
             self._leave_out(case, f"do not exist in {cell.framework.label}{at}")
         return tests
 
-    def _cases_of(self, suite: str, framework: Tool) -> list[Case]:
+    def _cases_of(self, suite: str, cell: Cell) -> list[Case]:
         """The suite's cases that take the run's matrix."""
+        framework = cell.framework
         if (suite, framework) not in self._cases:
             self._cases[suite, framework] = [
                 each
                 for case in self._declared
                 if case.suite == suite and case.kind and not case.file_format
-                for each in (self._generated(case, framework) if case.generates else [case])
+                for each in (self._generated(case, cell) if case.generates else [case])
             ]
         return self._cases[suite, framework]
 
-    def _generated(self, declared: Case, framework: Tool) -> Sequence[Case]:
-        if not self._selection.may_reach(declared.suite):
+    def _generated(self, declared: Case, cell: Cell) -> Sequence[Case]:
+        framework = cell.framework
+        if not self._selection.may_list(declared, partial(self._operators, declared, cell)):
             return []
         try:
             cases = self._kinds.of(declared).generated(declared, framework)
         except Lost as error:
             return [replace(declared, unlisted=str(error))]
         if cases:
-            self._listed[declared.suite, framework.label] = {case.id.lower() for case in cases}
+            listed = self._listed.setdefault((declared.suite, framework.label), set())
+            listed.update(case.id.lower() for case in cases)
         return cases
 
     def _selected(self, case: Case, cell: Cell, timed: bool) -> bool:

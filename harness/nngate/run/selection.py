@@ -1,9 +1,10 @@
 """Selects cases by a request's suites, tier and filters."""
 
+import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
-from nngate.cases.case import Case
+from nngate.cases.case import SWEPT, Case
 from nngate.config import timing
 from nngate.config.globs import matches
 from nngate.config.request import Request
@@ -24,9 +25,9 @@ class Selection:
             request = replace(request, suite=(timing.SUITE,))
             self.named.add(timing.SUITE)
         self.request = request
-        self._starts = [g.removeprefix(f"{timing.SUITE}/").partition("/")[0] for g in request.case]
+        starts = [g.removeprefix(f"{timing.SUITE}/").partition("/")[0] for g in request.case]
         # The suites that the latency suite takes cases from. It needs budgets, so must be named.
-        lenders = dict.fromkeys(["models", timing.SUITE, *self._starts])
+        lenders = dict.fromkeys(["models", timing.SUITE, *starts])
         self.timed_suites = list(lenders) * (timing.SUITE in self.named)
         self._met: set[tuple[str, str]] = set()
 
@@ -43,12 +44,29 @@ class Selection:
         return (
             not request.case
             or case == f"{suite}/all"
+            or (case.endswith(SWEPT) and self._may_reach(f"{case}+"))
             or bool(self._globs(case, suite in self.timed_suites))
         )
 
-    def may_reach(self, suite: str) -> bool:
-        starts = self._starts
-        return not starts or any(start.lower() == suite or _WILD & set(start) for start in starts)
+    def may_list(self, declared: Case, ops_of: Callable[[], Iterable[str] | None]) -> bool:
+        """Whether one of the cases that it generates may be selected. Listing them takes time."""
+        request, stem = self.request, declared.stem.lower()
+        named = any(glob.lower().startswith(stem) for glob in request.case)
+        held = {op.lower() for op in (request.op and ops_of()) or ()}
+        return (
+            (declared.tier in ("smoke", request.tier) or named)
+            and self._may_reach(stem)
+            and not (held and held.isdisjoint(map(str.lower, request.op)))
+        )
+
+    def _may_reach(self, stem: str) -> bool:
+        """Whether a --case glob may match an id that begins so."""
+        globs = [glob.lower().removeprefix(f"{timing.SUITE}/") for glob in self.request.case]
+        starts, stem = [(re.split(r"[*?[]", glob)[0], glob) for glob in globs], stem.lower()
+        return not globs or any(
+            start.startswith(stem) or (start != glob and stem.startswith(start))
+            for start, glob in starts
+        )
 
     def takes(self, case: Case, timed: bool, ops_of: Callable[[], Iterable[str] | None]) -> bool:
         """Whether the case is selected. If `ops_of` gives None, it is kept, to be reported."""

@@ -112,7 +112,9 @@ class Session:
 
     def record(self, result: Result) -> None:
         """Record a test's first result only, so that a rerun cannot turn a failure into a pass."""
-        if result.id not in self._results:
+        if not self._planned:  # A search may go on for hours, so its results wait on the disk.
+            self._folder.add(result)
+        elif result.id not in self._results:
             self._results[result.id] = self._folder.add(result)
 
     def record_lost(self, test: Test, why: str) -> None:
@@ -129,7 +131,7 @@ class Session:
         if not stopped:
             for test in self._planned.values():
                 self.record_lost(test, f"it was planned, and gave no result{hint}")
-        results = list(self._results.values())
+        results = list(self._results.values()) if self._planned else self._folder.written()
         if results and not self._planned:
             self._folder.note(planned=len(results))
         # Whether a toolchain passes anything is for the merged report to say.

@@ -72,7 +72,7 @@ class Verifier:
 
                 trial, judge = self.executor.trial(test, scratch())
                 definition = self.executor.kinds.of(test.case).definition(test.case, test, trial)
-                trial = replace(trial, definition=definition)
+                trial = replace(trial, definition=definition, asks_optimised=test.asks_optimised)
                 stage = Stage.CONVERT
                 result = self._judge(test, trial, judge, scratch, found)
         except ExportFailed as error:
@@ -191,6 +191,7 @@ class Verifier:
             listed=entry and entry.status,
             unstable=entry is not None and entry.status is None,
             cpu_ops=None if attempt.cpu_ops is None else tuple(attempt.cpu_ops),
+            optimised_ops=tuple(attempt.optimised_ops or ()) or None,
             attempts=settled.statuses,
             preceded_by=settled.preceded_by,
             evidence=folder and str(folder),

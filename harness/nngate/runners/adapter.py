@@ -145,6 +145,7 @@ class AdapterRunner:
         precisions = None if handover.as_given else found.get("precisions")
         attempt.cpu_ops, attempt.precision_shown = found.get("cpu_ops"), precisions is not None
         attempt.failure = attempt.failure or self._wrong_artifact(precisions, attempt.cpu_ops)
+        attempt.optimised_ops = found.get("optimised_ops")
         attempt.unapplied = found.get("unapplied", ())
         attempt.notes = [*handover.notes, *found.get("notes", ())]
         try:
@@ -263,4 +264,5 @@ def _job(handover: Handover, folder: Path) -> Job:
         normalise=dict(trial.normalise),
         folder=str(folder),
         as_given=handover.as_given,
+        asks_optimised=trial.asks_optimised,
     )

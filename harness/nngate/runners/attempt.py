@@ -70,6 +70,7 @@ class Attempt:
     preceded_by: Sequence[str] = ()  # The cases that the same worker had been given before.
     again: Callable[[], Launch] | None = None  # A command that repeats a crash, for a debugger.
     cpu_ops: Sequence[str] | None = None
+    optimised_ops: Sequence[str] | None = None
     precision_shown: bool = False  # Whether the artifact was found to hold the run's precision.
     scheme: Scheme | None = None  # How the toolchain quantised the model, if that is known.
     limits_failed: Mapping[str, Exact | Control] = field(default_factory=dict)  # By output.

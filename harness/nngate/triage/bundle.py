@@ -99,6 +99,7 @@ def write(
         parts=in_a_part,
         limits={name: type(each).__name__ for name, each in best.limits_failed.items()},
         runs=test.runs if is_of_a_later_run(best.outcome) else 1,
+        fills_memory=any(0 in (port.shape or ()) for port in model.inputs),
         session_entries=session_entries,
         atol=[
             float(f"{bounds.absolute(x.astype(float)):.4g}")

@@ -56,6 +56,7 @@ class Job:
     normalise: Mapping[str, Normalise]  # Keyed by input name.
     folder: str  # For the adapter's own files, and deleted afterwards.
     as_given: bool = False  # Whether it is already quantised, and must not be quantised again.
+    asks_optimised: bool = False  # Whether `examine_loaded` is to find `optimised_ops`.
 
     def artifact(self, suffix: str) -> str:
         """Return the path for the converted model. A failure's evidence includes this file."""
@@ -106,6 +107,7 @@ class Findings:
     # A sentence for each setting that could not be applied, such as a name that no node has.
     unapplied: Sequence[str] | None = None
     notes: Sequence[str] | None = None  # What the adapter chose, that the user should know.
+    optimised_ops: Sequence[str] | None = None  # Those of the graph that it really runs.
 
 
 class Toolchain:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import dataclasses
 import hashlib
 import os
@@ -15,6 +17,7 @@ from nngate.worker.timing import Sampling
 from nngate.worker.values import Value, as_value, size_of
 
 _CHEAP_SECONDS, _CHEAP_BYTES = 0.5, 16 << 20
+_M_PERTURB, _FILL = -6, 0x80  # glibc then fills new memory with 0x7F: 3.4e38 as a float.
 
 
 class Stages:
@@ -27,6 +30,7 @@ class Stages:
     def convert(self, job: dict[str, Any]) -> dict[str, Any]:
         """Convert, and return the findings, the time and, for a board, the artifact's path."""
         self._held, self._job, toolchain = [], _job(job), self._toolchain
+        _show_unwritten_memory(self._job)
         artifact, spent = _clocked(toolchain.convert, self._job)
         answer = {
             "found": _as_data(toolchain.examine_artifact(artifact, self._job)),
@@ -55,6 +59,7 @@ class Stages:
         if job:
             self._job = _job(job)
             self._held = [self._job.model]
+            _show_unwritten_memory(self._job)
         if weigh:
             timing.forget_peak_memory()
         artifact = self._held.pop()
@@ -123,6 +128,13 @@ class Stages:
                 requests.append(toolchain.prepare(own, inputs, job))
             rates.append([count, timing.runs_per_second(requests, how)])
         return {"milliseconds": milliseconds, "memory": memory, "rates": rates}
+
+
+def _show_unwritten_memory(job: Job) -> None:
+    """A kernel may return early on an empty input. Fresh memory would hide that, as it is zero."""
+    empty = any(0 in (port.shape or ()) for port in job.inputs)
+    with contextlib.suppress(AttributeError):  # Not every C library has it.
+        ctypes.CDLL(None).mallopt(_M_PERTURB, _FILL * empty)
 
 
 def _clocked(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:

@@ -11,6 +11,7 @@ from nngate.formats.model_file import ModelFile
 from nngate.formats.registry import FORMATS
 from nngate.frameworks.base import Coverage, Framework
 from nngate.frameworks.tensorflow import coverage
+from nngate.frameworks.tensorflow.spelling import SPELLING
 from nngate.oracles.oracle import Oracle
 from nngate.worker.names import without_zero
 
@@ -18,6 +19,7 @@ from nngate.worker.names import without_zero
 class TensorFlow(Framework):
     builds_networks = confirms_expected = can_cut = reads_inner_values = True
     relu_and_tanh = (tf_ops.nn.relu, tf_ops.tanh)
+    spelling = SPELLING
     worker_files = (
         "frameworks/for_tensorflow/*.py",
         "frameworks/litert.py",

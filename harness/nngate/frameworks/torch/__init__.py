@@ -16,6 +16,7 @@ from nngate.formats.model_file import ModelFile
 from nngate.frameworks.base import Coverage, Framework
 from nngate.frameworks.model_info import checked, with_names_of
 from nngate.frameworks.torch import coverage
+from nngate.frameworks.torch.spelling import SPELLING
 from nngate.oracles.oracle import Oracle
 
 _MODULE = "module"  # A case's module is kept as a file that says how to build it.
@@ -24,6 +25,7 @@ _OWN_FORMATS = (_MODULE, "pt2", "torchscript")
 
 class Torch(Framework):
     builds_networks = confirms_expected = True
+    spelling = SPELLING
     worker_files = ("frameworks/for_torch/*.py",)
 
     @property

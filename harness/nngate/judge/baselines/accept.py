@@ -60,10 +60,11 @@ def _by_cause(results: Sequence[Result]) -> Iterator[Result]:
     """Of generated graphs, only the causes that `fuzz` found are listed, and each once."""
     seen = set()
     for result in results:
-        key = (baseline_file.file_name(_subject(result)), result.definition)
         if not GeneratedCase.among([result.case]):
             yield result
-        elif result.verdict is Verdict.NEW and has_cause(result) and key not in seen:
+            continue
+        key = (baseline_file.file_name(_subject(result)), result.framework, result.definition)
+        if result.verdict is Verdict.NEW and has_cause(result) and key not in seen:
             seen.add(key)
             case, brief = cause_case(result.definition), Signature(result.signature.cause)
             yield replace(result, case=case, opset=None, signature=brief)

@@ -1,47 +1,32 @@
-"""Generated graphs. ONNX's evaluator computes their outputs, and a runtime has to agree."""
+"""Generated graphs, in ONNX or as another framework writes them."""
 
 import shutil
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from nngate import cache
-from nngate.cases.built import Model, Sample, Trial
-from nngate.cases.case import GeneratedCase
+from nngate.cases.built import Sample, Trial
+from nngate.cases.case import GeneratedCase, OpCase
 from nngate.cases.planned import Test
 from nngate.config.matrix import Cell
-from nngate.errors import Invalid, Lost, one_line
+from nngate.errors import ExportFailed, Invalid
 from nngate.frameworks.onnx import Onnx
-from nngate.judge import emptiness
-from nngate.judge.bounds import Bounds, bounds_for
-from nngate.judge.compare import Judge, compare_trial
+from nngate.frameworks.spelling import NoSpelling
+from nngate.judge.compare import Judge, compare, compare_trial
 from nngate.kinds.base import CaseKind, Options
 from nngate.kinds.generated.corpus import corpus_file
-from nngate.oracles.agreement import ask
-from nngate.oracles.oracle import Gap, Rejected
-from nngate.results import Status
-
-_PATIENCE = 20.0  # Seconds for a reference. Such a graph takes milliseconds.
-
-
-class Dropped(Lost):
-    """The graph has no result that a toolchain could be held to."""
-
-
-@dataclass(frozen=True)
-class Generated:
-    trial: Trial  # With the evaluator's outputs.
-    nodes: int
-    precisions: Sequence[str]
-    doubtful: bool  # Whether its shapes may break a rule that the checker does not know.
+from nngate.kinds.generated.graphs import Dropped, Generated, strict
 
 
 class GeneratedKind(CaseKind[GeneratedCase]):
-    _last: tuple[str, Generated] | None = None  # Each cell of the matrix asks for the same graph.
+    # Each cell of the matrix asks for the same graph, and a reduction asks again.
+    _last: tuple[str, Generated] | None = None
+    _builds: dict[object, Trial]
 
     def fits(self, case: GeneratedCase, cell: Cell) -> bool:
-        return cell.framework.name == self._onnx.tool.name
+        spelling = self.frameworks.get(cell.framework).spelling
+        return cell.framework.name == self._onnx.tool.name or spelling is not None
 
     def operators(self, case: GeneratedCase, cell: Cell) -> Iterable[str]:
         return self.graph(case).trial.model.ops
@@ -50,44 +35,34 @@ class GeneratedKind(CaseKind[GeneratedCase]):
         """Raises Dropped, also if it does not start from one of the `wanted` operators."""
         if self._last and self._last[0] == case.id:
             return self._last[1]
-        self._last = None
+        self._last, self._builds, (number, steps) = None, {}, case.lineage
+        shutil.rmtree(self._folder / "builds", ignore_errors=True)
         given = {"cases": str(self._corpus), "folder": str(self._folder), "wanted": wanted}
         try:
-            made = self._onnx.ask("generate", seed=case.seed, number=case.number, **given)
+            made = self._onnx.ask("generate", seed=case.seed, number=number, steps=steps, **given)
         except Invalid as error:
-            made = {"dropped": str(error)}
-        if why := made.get("dropped") or made["facts"].get("doubt") or made["facts"].get("invalid"):
-            raise Dropped(f"the graph is dropped: {one_line(why)}")
-        several = len(made["samples"]) > 1
-        samples = tuple(
-            Sample(inputs, outputs, f"run {number}" * several)
-            for number, (inputs, outputs) in enumerate(made["samples"], start=1)
-        )
-        model = Model.from_info(made["facts"])
-        open_shapes = {
-            port.name: [side if isinstance(side, int) else None for side in port.shape]
-            for port in model.inputs
-            if port.shape and not all(isinstance(side, int) for side in port.shape)
-        }
-        definition = cache.content_digest(model.path)
-        trial = Trial(model, samples, None, definition, open_shapes=open_shapes, passing=True)
-        self._last = case.id, Generated(trial, made["nodes"], made["precisions"], made["doubtful"])
+            raise Dropped(error) from error
+        self._last = case.id, Generated.of(made)
         return self._last[1]
 
-    def confirmed(self, case: GeneratedCase, precision: str) -> Trial:
-        """The graph's trial, once a runtime gives the evaluator's outputs. Raises Dropped."""
+    def confirmed(self, case: GeneratedCase, cell: Cell) -> Trial:
+        """The graph's trial, once two references agree. Raises Dropped or ExportFailed."""
         made = self.graph(case)
-        if precision not in made.precisions:
-            raise Dropped(f"the graph is dropped: it means nothing in {precision}")
+        if cell.precision not in made.precisions:
+            raise Dropped(f"it means nothing in {cell.precision}")
+        if self.frameworks.get(cell.framework).spelling:
+            key = (cell.framework, cell.format, case.kept)
+            if key not in self._builds:
+                self._builds[key] = self._built(case, made, cell)
+            return self._builds[key]
         if not made.trial.reference:
-            made = replace(made, trial=replace(made.trial, reference=self._agreed(made)))
+            made = replace(made, trial=replace(made.trial, reference=made.agreed_by(self._onnx)))
             self._last = case.id, made
         return made.trial
 
     def trial(self, case: GeneratedCase, test: Test, folder: Path) -> tuple[Trial, Judge]:
-        trial = self.confirmed(case, test.cell.precision)
-        path = Path(shutil.copy(trial.model.path, folder))
-        trial = replace(trial, model=replace(trial.model, path=path))
+        trial = self.confirmed(case, test.cell)
+        trial = replace(trial, model=replace(trial.model, path=trial.model.copy_to(folder)))
         return trial, partial(compare_trial, trial)
 
     @classmethod
@@ -95,26 +70,29 @@ class GeneratedKind(CaseKind[GeneratedCase]):
         """No flags: the id decides the opset."""
         return []
 
-    def _agreed(self, graph: Generated) -> str:
-        trial = graph.trial
-        blank = dict(emptiness.blank_outputs(trial))
-        if trial.model.random or set(blank.values()) == {emptiness.NOT_FINITE}:
-            raise Dropped("the graph is dropped: its outputs are random, or all NaN")
-        first, evaluator = self._onnx.oracles()
-        for oracle in (first, self._onnx.further_oracles(trial.model)[-1]):
-            answer = ask(oracle, replace(trial, patience=_PATIENCE))
-            outputs = [list(each.values()) for each in answer.outputs]
-            if outputs and compare_trial(trial, outputs, self._strict(trial)).status is Status.PASS:
-                return f"{evaluator.name} and {oracle.name}"
-            # The first is the strictest. The others run much that the specification forbids.
-            if graph.doubtful and isinstance(answer.refusal, Gap | Rejected):
-                break
-        raise Dropped(f"the graph is dropped: no runtime gives the outputs of {evaluator.name}")
-
-    @staticmethod
-    def _strict(trial: Trial) -> Bounds:
-        """Even for a quantised graph, since both round each pair as it stands."""
-        return bounds_for("fp32", replace(trial, model=replace(trial.model, quantised=False)))
+    def _built(self, case: GeneratedCase, made: Generated, cell: Cell) -> Trial:
+        """The graph in the cell's framework, which is the second reference."""
+        made.check_telling()
+        framework = self.frameworks.get(cell.framework)
+        assert framework.spelling
+        try:
+            program, expected = framework.spelling.program(made.plain, case.kept)
+            own = OpCase(id=case.id, suite=case.suite, program=program, passing=True)
+            folder = self._folder / "builds" / str(len(self._builds))
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(parents=True)
+            opset, values = framework.opsets(own, None, case.tier)[0], program.draw(case.id)
+            build = framework.build_program(own, cell.format, opset, values, folder)
+            sample = Sample(values, expected).in_order_of(build.model)
+            trial = Trial(build.model, (sample,), None, own.definition, passing=True)
+            build.confirm(lambda outputs: compare(sample.expected, outputs, strict(trial)))
+        except ExportFailed:
+            raise
+        except (NoSpelling, Invalid) as error:
+            raise Dropped(error) from error
+        return replace(
+            trial, reference=f"{self._onnx.oracles()[1].name} and {framework.tool.label}"
+        )
 
     @cached_property
     def _onnx(self) -> Onnx:

@@ -15,8 +15,8 @@ from nngate.config.settings import Settings
 from nngate.frameworks.onnx import Onnx
 from nngate.worker import wire
 
-# A graph's opset is one of the first list that its first case exists at, or else of the second.
-_OPSETS = ((13, 17, 17, 19, 21), (23,))
+# A graph's opset is from the first of these lists with one that its first case exists at.
+_OPSETS = ((13, 17, 17, 19, 21), (23,), (12,))
 _MOST_VALUES = 3000
 _DRAWS = ("Random", "Bernoulli", "Multinomial")
 
@@ -28,14 +28,15 @@ def corpus_file(onnx: Onnx) -> Path:
         cache.progress("collecting the cases that graphs are generated from, once")
         cases = load_cases(Project(BUILT_IN, Settings(builtin=False))).cases
         own = [c for c in cases if isinstance(c, OpCase) and c.framework == onnx.tool.name]
-        seeds = (_seed(case, onnx.schemas) for case in sorted(own, key=lambda case: case.id))
+        seeds = (seed_of(case, onnx.schemas) for case in sorted(own, key=lambda case: case.id))
         (folder / "corpus.bin").write_bytes(wire.encode(list(filter(None, seeds))))
 
     files = cache.content_digest(*sorted((BUILT_IN / "fixtures").rglob("*.py")), Path(__file__))
     return cache.folder("spec", f"fuzz-{onnx.tool.label}-{files}", fill) / "corpus.bin"
 
 
-def _seed(case: OpCase, schemas: Schemas) -> dict[str, Any] | None:
+def seed_of(case: OpCase, schemas: Schemas) -> dict[str, Any] | None:
+    """The case as the worker takes it. None if it is too large, random, or not of plain numbers."""
     program, forms = case.program, {}
     if sum(np.prod(each.shape) for each in program.data.values()) > _MOST_VALUES:
         return None

@@ -101,6 +101,11 @@ class Adapter(Runs):
 
         return generate(**arguments)
 
+    def sweep(self, **arguments: Any) -> Any:
+        from nngate.worker.frameworks.onnx_fuzz.sweeps import sweep
+
+        return sweep(**arguments)
+
     def load_graph(self, path: str) -> Graph:
         return onnx_graph.load(onnx.load(path, format="protobuf"))
 

@@ -54,7 +54,9 @@ class Adapter(Toolchain):
         return interpreter
 
     def examine_loaded(self, loaded: Any, job: Job) -> Findings:
-        return Findings(precisions=tflite.precisions(loaded))
+        nodes = loaded._get_ops_details() if job.asks_optimised else None
+        ops = nodes and sorted({node["op_name"] for node in nodes})
+        return Findings(precisions=tflite.precisions(loaded), optimised_ops=ops)
 
     def run(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Sequence[Any]:
         outputs = tflite.infer(loaded, _feeds(loaded, inputs, job))

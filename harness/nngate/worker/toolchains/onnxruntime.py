@@ -92,6 +92,7 @@ FACTS = {
 
 _HALF_SCALES = 19  # The first opset in which a quantiser's scale may be fp16.
 _CPU = "CPUExecutionProvider"
+_OP_TYPE = re.compile(rb"\x22([\x02-\x28])([A-Z]\w+)")  # A node's field 4: its length and text.
 _TELLS_PROVIDERS = hasattr(ort.InferenceSession, "get_provider_graph_assignment_info")
 _LEVELS = {
     "none": "ORT_DISABLE_ALL",
@@ -132,12 +133,27 @@ class Adapter(Toolchain):
         return replace(self._found, precisions=_precisions(artifact))
 
     def examine_loaded(self, loaded: Any, job: Job) -> Findings:
-        if self.options["provider"] == _CPU or not _TELLS_PROVIDERS:
+        if self.options["provider"] == _CPU:
+            return Findings(optimised_ops=self._optimised(job) if job.asks_optimised else None)
+        if not _TELLS_PROVIDERS:
             return Findings()
         parts = loaded.get_provider_graph_assignment_info()
         self._check_providers({part.ep_name for part in parts})
         on_cpu = [node for part in parts if part.ep_name == _CPU for node in part.get_nodes()]
         return Findings(cpu_ops=sorted({node.op_type for node in on_cpu}))
+
+    def _optimised(self, job: Job) -> list[str] | None:
+        """From a session of its own, since one that saves its graph does not run as others do."""
+        options = self._session_options()
+        options.optimized_model_filepath = path = os.path.join(job.folder, "optimised.onnx")
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        try:
+            ort.InferenceSession(self._artifact, options, providers=[_CPU])
+        except Exception:  # Not every graph can be saved.
+            return None
+        with open(path, "rb") as file:  # Without the onnx package, which it may not have.
+            found = _OP_TYPE.findall(file.read())
+        return sorted({op[: size[0]].decode() for size, op in found if len(op) >= size[0]})
 
     def _check_providers(self, used: set[str]) -> None:
         """Raise Unsupported if all nodes ran on the CPU. A provider may start but take no node."""
@@ -145,7 +161,7 @@ class Adapter(Toolchain):
             raise Unsupported(f"{self.options['provider']} took no node: all ran on the CPU", "all")
 
     def load(self, artifact: Any, job: Job) -> Any:
-        provider = self.options["provider"]
+        provider, self._artifact = self.options["provider"], artifact
         options = self._session_options()
         if provider != _CPU and not _TELLS_PROVIDERS:  # Use the first run's profile instead.
             options.enable_profiling = True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from dataclasses import replace
 from functools import partial
@@ -177,7 +178,13 @@ class Adapter(Toolchain):
         return replace(self._found, precisions=["fp16"] * halves + ["int8"] * quantised)
 
     def examine_loaded(self, loaded: Any, job: Job) -> Findings:
-        return Findings(cpu_ops=self._cpu_ops)
+        found = Findings(cpu_ops=self._cpu_ops)
+        if job.asks_optimised:
+            with contextlib.suppress(RuntimeError):  # Not every device tells.
+                about = (op.get_rt_info() for op in loaded.get_runtime_model().get_ops())
+                kinds = {each["layerType"].astype(str) for each in about}
+                return replace(found, optimised_ops=sorted(kinds))
+        return found
 
     def _left_to_the_cpu(self, model: Any) -> list[str] | None:
         if not self.options["device"].startswith("HETERO"):

@@ -170,8 +170,32 @@ def _expand(chain: _Chain) -> None:
 
 def _product(chain: _Chain) -> None:
     draft, inner = chain.draft, chain.x.shape[-1:]
-    shape = draft.pick((inner, (*inner, 3), (*inner, *inner), (2, *inner, 4)))
+    shape = draft.pick((inner, (*inner, 1), (*inner, 3), (*inner, *inner), (2, *inner, 4)))
     chain.then("MatMul", draft.data(_values(draft, shape, chain.x.dtype), draft.chance(0.7)))
+
+
+def _by_a_constant(chain: _Chain) -> None:
+    """What an optimiser folds into the weights before or after it."""
+    draft, sides = chain.draft, chain.x.shape
+    shape = draft.pick(((), (1,), (1,), sides[-1:], sides[-1:], (*sides[1:2], 1, 1)[: len(sides)]))
+    fits = all(a in (1, b) for a, b in zip(shape[::-1], sides[::-1]))
+    op = draft.pick(("Add", "Add", "Mul", "Mul", "Mul", "Sub", "Div"))
+    chain.then(op, _values(draft, shape if fits else (), chain.x.dtype))
+
+
+def _window(chain: _Chain) -> None:
+    draft, x = chain.draft, chain.x
+    if x.ndim != 4:
+        return _product(chain)
+    sides = [draft.pick(range(1, min(side, 3) + 1)) for side in x.shape[2:]]
+    how = {"kernel_shape": sides, "strides": [draft.pick((1, 1, 2))] * 2}
+    how["pads"] = [draft.pick((0, side // 2)) for side in sides * 2]
+    if draft.chance(0.3):
+        return chain.then(draft.pick(("MaxPool", "AveragePool")), **how)
+    group = draft.pick((1, 1, x.shape[1]))
+    shape = (group * draft.pick((1, 2, 3)), x.shape[1] // group, *sides)
+    bias = [_values(draft, shape[:1], x.dtype)] * draft.chance(0.5)
+    return chain.then("Conv", _values(draft, shape, x.dtype) / 4, *bias, group=group, **how)
 
 
 def _along_an_axis(chain: _Chain) -> None:
@@ -182,8 +206,9 @@ _ELEMENTWISE = (*[_binary] * 6, _unary, _unary, _cast, _cast, _inverse, _power, 
 _STEPS = (
     *_ELEMENTWISE,
     *(_detour, _concat, _reduce, _transpose, _reshape, _slice, _product) * 2,
-    *(_concat, _reduce, _gather, _pad, _expand, _along_an_axis),
+    *(_concat, _reduce, _gather, _pad, _expand, _along_an_axis, _window),
 )
+_LINEAR = (*[_by_a_constant] * 9, _window, _window, _window, _clip, _pad, _transpose)
 
 
 def _extended(draft: Draft, name: str, length: int, steps: Any) -> str:
@@ -205,7 +230,7 @@ def chain(draft: Draft) -> None:
         empty = _Chain(draft, draft.data(np.zeros((*shape, 0), np.float32), constant=False))
         draft.pick((_product, _product, _concat, _reduce, _pad))(empty)
         start = empty.name
-    steps = draft.pick((_STEPS, _STEPS, _ELEMENTWISE))
+    steps = draft.pick((_STEPS, _STEPS, _ELEMENTWISE, _LINEAR))
     draft.outputs.append(_extended(draft, start, draft.pick(range(4, 11)), steps))
 
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
+import signal
+import warnings
 from dataclasses import dataclass, field
-from typing import Any, Iterable, Sequence
+from typing import Any, Iterable, Iterator, Sequence
 
 import numpy as np
 import onnx
@@ -17,7 +20,28 @@ from nngate.worker.frameworks.onnx_fuzz.defined import Unfit, check_defined, che
 from nngate.worker.values import Array
 
 WHOLE_ENDS = (2**63 - 1, -(2**63), 2**31 - 1, -(2**31))
-_MOST_VALUES = 20000
+_MOST_VALUES, _SECONDS = 20000, 20
+
+
+class OutOfTime(BaseException):
+    """No Exception, so that no attempt at a change takes it for its own failure."""
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Work on graphs without warnings, and for a limited time."""
+
+    def stop(*_: object) -> None:
+        raise OutOfTime
+
+    signal.signal(signal.SIGVTALRM, stop)
+    signal.setitimer(signal.ITIMER_VIRTUAL, _SECONDS)
+    try:
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
 @dataclass

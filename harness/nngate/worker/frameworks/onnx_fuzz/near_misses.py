@@ -14,11 +14,11 @@ from nngate.worker.frameworks.onnx_fuzz.defined import IEEE, Unfit
 from nngate.worker.frameworks.onnx_fuzz.draft import WHOLE_ENDS, Draft
 from nngate.worker.values import Array
 
-_SWITCHES = (
+SWITCHES = (
     *("keepdims", "ceil_mode", "count_include_pad", "transA", "transB", "exclusive", "reverse"),
     *("largest", "select_last_index", "noop_with_empty_axes", "allowzero", "upper", "fmod"),
 )
-_FACTORS = ("alpha", "beta", "gamma", "epsilon", "bias", "lambd")
+FACTORS = ("alpha", "beta", "gamma", "epsilon", "bias", "lambd")
 _SIDES = ("kernel_shape", "strides", "dilations", "pads", "output_padding")
 # The inputs of these operators, after the first, are sizes, places or axes.
 _SETTINGS = (
@@ -63,17 +63,16 @@ def constant_or_input(draft: Draft) -> None:
 def other_attribute(draft: Draft) -> None:
     def known(node: Any) -> list[str]:
         declared = () if node.domain else onnx.defs.get_schema(node.op_type, draft.opset).attributes
-        changeable = (*_SWITCHES, *_FACTORS, *_SIDES, "axis", "axes", "perm")
+        changeable = (*SWITCHES, *FACTORS, *_SIDES, "axis", "axes", "perm")
         return [name for name in sorted(declared) if name in changeable]
 
     node = draft.pick(filter(known, draft.nodes))
     name, rank = draft.pick(known(node)), np.ndim(draft.values[node.input[0]])
-    given = {each.name: each for each in node.attribute}
-    old = helper.get_attribute_value(given[name]) if name in given else None
+    old = attributes_of(node).get(name)
     value: Any
-    if name in _SWITCHES:
+    if name in SWITCHES:
         value = draft.pick((0, 1)) if old is None else 1 - old
-    elif name in _FACTORS:
+    elif name in FACTORS:
         value = draft.pick((0.01, 0.5, 2.0) if name == "epsilon" else (0.0, 1.0, -1.0, 0.5, 2.0))
     elif name == "axis":
         value = draft.pick(range(-rank, rank))
@@ -90,16 +89,24 @@ def other_attribute(draft: Draft) -> None:
         value[draft.pick(range(len(value)))] = draft.pick(range(lowest, 6))
     # A pool has no weights to disagree with, but what reads its result may have.
     is_last = "Pool" in node.op_type and not draft.readers(node.output[0])
-    draft.reshaped |= name not in _FACTORS and not is_last
-    kind = AttributeProto.INTS if isinstance(value, list) else None
+    draft.reshaped |= name not in FACTORS and not is_last
     # A fusion may check that two nodes agree, and forget to check on what.
     every = draft.chance(0.6)
     for place, each in enumerate(draft.nodes):
         if each is node or (every and each.op_type == node.op_type):
-            draft.nodes[place] = other = copy.deepcopy(each)
-            other.ClearField("attribute")
-            other.attribute.extend(kept for kept in each.attribute if kept.name != name)
-            other.attribute.append(helper.make_attribute(name, value, attr_type=kind))
+            draft.nodes[place] = with_attribute(each, name, value)
+
+
+def attributes_of(node: Any) -> dict[str, Any]:
+    return {each.name: helper.get_attribute_value(each) for each in node.attribute}
+
+
+def with_attribute(node: Any, name: str, value: Any) -> Any:
+    other, kind = copy.deepcopy(node), AttributeProto.INTS if isinstance(value, list) else None
+    other.ClearField("attribute")
+    other.attribute.extend(kept for kept in node.attribute if kept.name != name)
+    other.attribute.append(helper.make_attribute(name, value, attr_type=kind))
+    return other
 
 
 def other_setting(draft: Draft) -> None:

@@ -1,0 +1,100 @@
+"""Writes a finished graph to a file, and gives its samples and facts."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+import numpy as np
+from onnx import AttributeProto, helper, numpy_helper
+
+from nngate.worker.frameworks.for_onnx import onnx_read
+from nngate.worker.frameworks.onnx_fuzz import conditioning, near_misses
+from nngate.worker.frameworks.onnx_fuzz.defined import ANY_SHAPE, Unfit
+from nngate.worker.frameworks.onnx_fuzz.draft import Draft, type_number
+from nngate.worker.values import as_value
+
+_PLAIN = {
+    getattr(AttributeProto, n) for n in ("FLOAT", "INT", "STRING", "TENSOR", "FLOATS", "INTS")
+}
+
+
+def written(draft: Draft, path: str, declared: bool = False, twice: bool = False) -> dict[str, Any]:
+    """`declared` writes down each tensor's shape, and `twice` tries to add a second run."""
+    model, runs = draft.model(), [draft.values]
+    if declared:
+        _declare_shapes(model.graph, draft.values)
+    if twice:
+        with contextlib.suppress(Exception):
+            model, runs = _with_a_second_run(draft)
+    reshaped = draft.reshaped or bool(runs[1:])
+    precisions = min((conditioning.precisions(draft, values) for values in runs), key=len)
+    if not precisions:
+        raise Unfit("rounding alone would change its outputs")
+    with open(path, "wb") as file:
+        file.write(model.SerializeToString())
+    samples = [
+        [{name: as_value(values[name]) for name in side} for side in (draft.inputs, draft.outputs)]
+        for values in runs
+    ]
+    about = {"samples": samples, "precisions": precisions, "nodes": len(draft.nodes)}
+    about["doubtful"] = reshaped and any(node.op_type not in ANY_SHAPE for node in draft.nodes)
+    return {"facts": onnx_read.inspect_file(path), **about}
+
+
+def spelt_out(draft: Draft) -> dict[str, Any] | None:
+    """The nodes and each tensor's value, for another framework. None if it has no plain form."""
+
+    def plain(attribute: Any) -> Any:
+        value = helper.get_attribute_value(attribute)
+        if attribute.type == attribute.TENSOR:
+            return numpy_helper.to_array(value)
+        return value.decode() if isinstance(value, bytes) else value
+
+    kinds = {each.type for node in draft.nodes for each in node.attribute}
+    values = {name: x for name, x in draft.values.items() if name}
+    if not kinds <= _PLAIN or not all(
+        isinstance(x, np.ndarray) and x.dtype.kind in "biuf" for x in values.values()
+    ):
+        return None
+    nodes = [
+        {
+            "op": node.op_type,
+            "inputs": list(node.input),
+            "outputs": list(node.output),
+            "attributes": {each.name: plain(each) for each in node.attribute},
+        }
+        for node in draft.nodes
+    ]
+    ends = {"constants": list(draft.constants), "outputs": draft.outputs}
+    return {"nodes": nodes, "values": values, **ends}
+
+
+def _declare_shapes(graph: Any, values: dict[str, Any]) -> None:
+    """Exporters write down the shapes that they saw, and some rewrites wait for those."""
+    outputs = {info.name: info for info in graph.output}
+    for name in (name for node in graph.node for name in node.output):
+        if isinstance(values.get(name), np.ndarray):
+            info = outputs[name] if name in outputs else graph.value_info.add()
+            x = values[name]
+            info.CopyFrom(helper.make_tensor_value_info(name, type_number(x), x.shape))
+
+
+def _with_a_second_run(draft: Draft) -> tuple[Any, list[dict[str, Any]]]:
+    """Other values on the same loaded model, and mostly another shape too."""
+    floats = {name: x for name, x in draft.inputs.items() if x.dtype.kind == "f"}
+    old = draft.pick(sorted({side for x in floats.values() for side in x.shape}))
+    new = draft.pick((old, 0, 1, old + 1, 2 * old + 3))
+    others = {
+        n: near_misses.resized(np.flip(x), old, new).reshape(
+            [new if s == old else s for s in x.shape]
+        )
+        for n, x in floats.items()
+    }
+    inputs = {**draft.inputs, **others}
+    if any(old in x.shape for name, x in draft.inputs.items() if name not in floats):
+        raise Unfit("that side is not only the floats'")
+    second = draft.copy()
+    second.inputs, second.values = inputs, draft.evaluated(inputs)
+    second.model()
+    return draft.model(old if new != old else None), [draft.values, second.values]
