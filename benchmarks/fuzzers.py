@@ -54,6 +54,8 @@ def for_cpu_time(command, folder, seconds):
             used = sum(sum(each.cpu_times()[:4]) for each in tree)
             memory.append(sum(each.memory_full_info().pss for each in tree) >> 20)
         time.sleep(1)
+    if process.poll() is not None:
+        print(f"it ended early, with {process.returncode}")
     process.terminate()
     process.wait()
     return used, memory

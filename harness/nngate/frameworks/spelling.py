@@ -111,14 +111,11 @@ class Spelling:
     writers: Mapping[str, Writer]  # By ONNX's operator.
     copy: Callable[[Any], Any]  # Makes an output of what a writer gave.
 
-    def program(
-        self, graph: Mapping[str, Any] | None, kept: Sequence[int] = ()
-    ) -> tuple[Program, Tensors]:
-        """The graph, or only the nodes at the places `kept`, and its expected outputs."""
+    def program(self, graph: Mapping[str, Any] | None) -> tuple[Program, Tensors]:
+        """The graph, and its expected outputs."""
         if graph is None:
             raise NoSpelling("it has subgraphs, or values that are no plain tensors")
-        values, every = graph["values"], graph["nodes"]
-        nodes = [every[place] for place in kept] or every
+        values, nodes, ends = graph["values"], graph["nodes"], graph["outputs"]
         known: dict[str, Any] = {"": None}
         for node in nodes:
             for name in (name for name in node["inputs"] if name not in known):
@@ -127,11 +124,6 @@ class Spelling:
             fed, gave = ([values.get(n) for n in node[side]] for side in ("inputs", "outputs"))
             written = self._written(node["op"], Node(operands, fed, gave, node["attributes"]))
             known |= zip(node["outputs"], written, strict=False)
-        read = {name for node in nodes for name in node["inputs"]}
-        others = (node for place, node in enumerate(every) if kept and place not in kept)
-        outside = {name for node in others for name in node["inputs"]}
-        made = [name for node in nodes for name in node["outputs"] if name]
-        ends = [n for n in made if n in (*graph["outputs"], *outside) or (kept and n not in read)]
         outputs = [self.copy(known[name]) for name in ends]
         need(outputs and all(isinstance(each, Computed) for each in outputs))
         program = Program.of(outputs)

@@ -3,15 +3,16 @@
 import json
 import shutil
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nngate.cases.planned import Test
 from nngate.config.matrix import Cell
-from nngate.errors import Invalid, Lost, one_line
+from nngate.errors import Invalid, Lost
 from nngate.files import write_atomically
 from nngate.fuzz import parts
 from nngate.fuzz.causes import Cause, KnownCauses, has_message
+from nngate.fuzz.parts import without_evidence
 from nngate.judge.baselines.causes import CAUSE_IS_IN
 from nngate.results import Outcome, Result, Verdict
 from nngate.run.verifier import Verifier
@@ -19,7 +20,7 @@ from nngate.triage import bundle
 from nngate.triage.reduce import Passes, Reduction
 
 FOLDER = "findings"
-_WHOLE = "this is the whole graph, as"
+_NO_SCRIPT = "`reduce` cannot cut it, so it was made again with fewer nodes, and has no script"
 
 
 @dataclass
@@ -54,18 +55,15 @@ class Findings:
 
     def placed(self, verifier: Verifier, test: Test, result: Result) -> Result:
         """The result, with its cause as its definition. Only a cause's first has evidence."""
-        failure = Outcome(**{each.name: getattr(result, each.name) for each in fields(Outcome)})
+        failure = parts.outcome_of(result)
         executor, cause, least = verifier.executor, Cause(failure), result
-        reduction, why = Reduction(executor, test, lambda _: None), ""
+        reduction = Reduction(executor, test, lambda _: None)
         if not (has_message(failure) and (test.cell, cause.digest) in self.found):
             if executor.frameworks.get(test.cell.framework).can_cut:
-                why = _reduced(reduction)
-            else:
-                least = verifier.verify(parts.smallest(executor, test, failure))
-                why = "it was built again with fewer nodes, and has no script"
-                if least.status is not result.status:
-                    without_evidence(least)
-                    least, why = result, f"{_WHOLE} no part of it failed twice"
+                with suppress(Lost, Invalid, Passes):  # As for a fault that needs open shapes.
+                    reduction.run(random_weights=False)
+            if not reduction.found:
+                least = parts.smallest(verifier, test, result)
             cause = _cause(failure, reduction, least)
         with self._lock:
             if self.closed:
@@ -77,7 +75,7 @@ class Findings:
                 if folder and reduction.found:
                     bundle.write(folder, reduction, executor, test, result.versions)
                 elif folder:
-                    _write_evidence(folder, least, why)
+                    _write_evidence(folder, least)
                 self.found[key] = Finding(cause, result.toolchain, result.case, known, folder)
             finding = self.found[key]
             finding.hits += 1
@@ -116,15 +114,6 @@ class Findings:
         return folder
 
 
-def _reduced(reduction: Reduction) -> str:
-    """Why the graph stays whole. Empty if it was reduced."""
-    try:
-        reduction.run(random_weights=False)
-    except (Lost, Invalid, Passes) as error:
-        return f"{_WHOLE} {one_line(error) or 'it passed when it was run again'}"
-    return ""
-
-
 def _cause(failure: Outcome, reduction: Reduction, result: Result) -> Cause:
     if not reduction.found:
         return Cause.of(failure, result.ops, ())
@@ -132,13 +121,7 @@ def _cause(failure: Outcome, reduction: Reduction, result: Result) -> Cause:
     return Cause.of(failure, model.ops, (port.dtype for port in model.inputs))
 
 
-def without_evidence(result: Result) -> Result:
-    if result.evidence:
-        shutil.rmtree(result.evidence, ignore_errors=True)
-    return replace(result, evidence=None)
-
-
-def _write_evidence(folder: Path, result: Result, why: str) -> None:
+def _write_evidence(folder: Path, result: Result) -> None:
     """A finding whose model could not be cut has that as it ran, and each of its samples."""
     record = {
         "format": bundle.FORMAT,
@@ -146,7 +129,7 @@ def _write_evidence(folder: Path, result: Result, why: str) -> None:
         "status": result.status,
         "stage": result.stage,
         "signal": result.signal,
-        "notes": [why, f"repeat: {result.repro}"],
+        "notes": [_NO_SCRIPT, f"repeat: {result.repro}"],
     }
     write_atomically(folder / bundle.RECORD, f"{json.dumps(record, indent=1)}\n".encode())
     for pattern in ("model*", "inputs*.npz", "expected*.npz") if result.evidence else ():

@@ -1,20 +1,32 @@
-"""Shrinks a generated graph in a framework whose models cannot be cut, by building fewer nodes."""
+"""Shrinks a generated graph that `reduce` cannot cut, by making it again with fewer nodes."""
 
+import shutil
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 
 from nngate.cases.case import GeneratedCase
 from nngate.cases.planned import Test
 from nngate.errors import Invalid, Lost
 from nngate.judge import signature
 from nngate.kinds.generated import GeneratedKind
-from nngate.results import Outcome
-from nngate.run.executor import Executor
+from nngate.results import Outcome, Result
+from nngate.run.verifier import Verifier
 from nngate.triage import search
 
 
-def smallest(executor: Executor, test: Test, failure: Outcome) -> Test:
-    """The test, with the fewest of its graph's nodes that fail in the same way."""
+def outcome_of(result: Result) -> Outcome:
+    return Outcome(**{each.name: getattr(result, each.name) for each in fields(Outcome)})
+
+
+def without_evidence(result: Result) -> Result:
+    if result.evidence:
+        shutil.rmtree(result.evidence, ignore_errors=True)
+    return replace(result, evidence=None)
+
+
+def smallest(verifier: Verifier, test: Test, whole: Result) -> Result:
+    """The result of the fewest nodes that fail twice in the same way. It may be `whole`."""
+    executor, wording = verifier.executor, signature.wording(outcome_of(whole))
     case, kind = test.case, executor.kinds.of(test.case)
     assert isinstance(case, GeneratedCase)
     assert isinstance(kind, GeneratedKind)
@@ -29,6 +41,10 @@ def smallest(executor: Executor, test: Test, failure: Outcome) -> Test:
                 outcome, _ = executor.attempt(part, *executor.trial(part, model), runner, folder)
             except (Lost, Invalid):
                 return False
-        return signature.wording(outcome) == signature.wording(failure)
+        return signature.wording(outcome) == wording
 
-    return with_only(search.minimise(range(kind.graph(case).nodes), fails))
+    least = verifier.verify(with_only(search.minimise(range(kind.graph(case).nodes), fails)))
+    if least.verdict is whole.verdict and signature.wording(outcome_of(least)) == wording:
+        return least
+    without_evidence(least)
+    return whole

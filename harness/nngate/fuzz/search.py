@@ -19,7 +19,8 @@ from nngate.errors import ExportFailed, Lost, UsageError
 from nngate.formats.registry import DEFAULT_FRAMEWORK
 from nngate.frameworks.pool import framework_class
 from nngate.fuzz.feedback import Feedback
-from nngate.fuzz.findings import Findings, without_evidence
+from nngate.fuzz.findings import Findings
+from nngate.fuzz.parts import without_evidence
 from nngate.fuzz.refusals import Refusals
 from nngate.judge.verdict import unexpected
 from nngate.kinds.generated import GeneratedKind

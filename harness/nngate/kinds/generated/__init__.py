@@ -21,7 +21,7 @@ from nngate.kinds.generated.graphs import Dropped, Generated, strict
 
 class GeneratedKind(CaseKind[GeneratedCase]):
     # Each cell of the matrix asks for the same graph, and a reduction asks again.
-    _last: tuple[str, Generated] | None = None
+    _last: tuple[object, Generated] | None = None
     _builds: dict[object, Trial]
 
     def fits(self, case: GeneratedCase, cell: Cell) -> bool:
@@ -33,16 +33,21 @@ class GeneratedKind(CaseKind[GeneratedCase]):
 
     def graph(self, case: GeneratedCase, wanted: Sequence[str] = ()) -> Generated:
         """Raises Dropped, also if it does not start from one of the `wanted` operators."""
-        if self._last and self._last[0] == case.id:
+        if self._last and self._last[0] == (case.id, case.kept):
             return self._last[1]
         self._last, self._builds, (number, steps) = None, {}, case.lineage
         shutil.rmtree(self._folder / "builds", ignore_errors=True)
-        given = {"cases": str(self._corpus), "folder": str(self._folder), "wanted": wanted}
+        given: dict[str, object] = {
+            "cases": str(self._corpus),
+            "folder": str(self._folder),
+            "wanted": wanted,
+        }
+        given["kept"] = case.kept
         try:
             made = self._onnx.ask("generate", seed=case.seed, number=number, steps=steps, **given)
         except Invalid as error:
             raise Dropped(error) from error
-        self._last = case.id, Generated.of(made)
+        self._last = (case.id, case.kept), Generated.of(made)
         return self._last[1]
 
     def confirmed(self, case: GeneratedCase, cell: Cell) -> Trial:
@@ -51,13 +56,13 @@ class GeneratedKind(CaseKind[GeneratedCase]):
         if cell.precision not in made.precisions:
             raise Dropped(f"it means nothing in {cell.precision}")
         if self.frameworks.get(cell.framework).spelling:
-            key = (cell.framework, cell.format, case.kept)
+            key = (cell.framework, cell.format)
             if key not in self._builds:
                 self._builds[key] = self._built(case, made, cell)
             return self._builds[key]
         if not made.trial.reference:
             made = replace(made, trial=replace(made.trial, reference=made.agreed_by(self._onnx)))
-            self._last = case.id, made
+            self._last = (case.id, case.kept), made
         return made.trial
 
     def trial(self, case: GeneratedCase, test: Test, folder: Path) -> tuple[Trial, Judge]:
@@ -76,7 +81,7 @@ class GeneratedKind(CaseKind[GeneratedCase]):
         framework = self.frameworks.get(cell.framework)
         assert framework.spelling
         try:
-            program, expected = framework.spelling.program(made.plain, case.kept)
+            program, expected = framework.spelling.program(made.plain)
             own = OpCase(id=case.id, suite=case.suite, program=program, passing=True)
             folder = self._folder / "builds" / str(len(self._builds))
             shutil.rmtree(folder, ignore_errors=True)

@@ -77,6 +77,12 @@ def _check_inputs(node: Any, fed: Sequence[Any]) -> None:
         _refuse(not all(x.size for x in fed[1:]), f"{op} has no weights")
     if op in ("QuantizeLinear", "DequantizeLinear"):
         _refuse(np.any(fed[1] <= 0), "a scale is not above 0")
+    if op == "NonMaxSuppression":
+        _refuse(np.unique(fed[1]).size < fed[1].size, "equal scores have no order")
+        _refuse(np.any(fed[0][..., :2] == fed[0][..., 2:]), "a box has no area")
+    if op == "DynamicQuantizeLinear" and fed[0].size:
+        low, high = min(fed[0].min(), 0), max(fed[0].max(), 0)
+        _refuse(not abs(255 * low / (low - high) % 1 - 0.5) > 1e-3, "its zero point is a tie")
     if op == "Clip" and len(fed) == 3:
         _refuse(any(x.ndim for x in fed[1:]), "a bound of Clip is no scalar")
     if not fed or fed[0].dtype.kind not in "iu":

@@ -156,11 +156,12 @@ class Draft:
             self.computed[key] = fed, outputs
         return list(self.computed[key][1])
 
-    def model(self, open_size: int | None = None) -> Any:
-        """The checked model. The inputs' sides of `open_size` are left open."""
+    def model(self, other: dict[str, Any] | None = None) -> Any:
+        """The checked model. An input's side is left open if it differs in the `other` run."""
 
         def port(name: str, x: Array) -> Any:
-            shape = ["n" if side == open_size else side for side in x.shape]
+            pairs = zip(x.shape, other[name].shape if other else x.shape)
+            shape = [a if a == b else f"n{a}_{b}" for a, b in pairs]
             return helper.make_tensor_value_info(name, type_number(x), shape)
 
         graph = helper.make_graph(

@@ -20,7 +20,7 @@ from nngate.worker.frameworks.onnx_fuzz import (
 from nngate.worker.frameworks.onnx_fuzz.corpus import Corpus, add_seed, after, before, corpus
 from nngate.worker.frameworks.onnx_fuzz.defined import Unfit
 from nngate.worker.frameworks.onnx_fuzz.draft import Draft, OutOfTime, quietly
-from nngate.worker.frameworks.onnx_fuzz.written import spelt_out, written
+from nngate.worker.frameworks.onnx_fuzz.written import written
 
 Change = Callable[[Draft], None]
 
@@ -50,12 +50,18 @@ _WAYS = ("ops", "chain", "patterns", "mixed", "ops", "chain", "patterns", "mixed
 
 
 def generate(
-    cases: str, seed: int, number: int, steps: Sequence[int], folder: str, wanted: Sequence[str]
+    cases: str,
+    seed: int,
+    number: int,
+    steps: Sequence[int],
+    kept: Sequence[int],
+    folder: str,
+    wanted: Sequence[str],
 ) -> Any:
     """Write the graph, and return its facts and its samples, or else why it is `dropped`.
 
-    Each of the `steps` changes the graph of `number` further. With `wanted` operators, a graph
-    whose first nodes have none of them is dropped at once.
+    Each of the `steps` changes the graph of `number` further, and `kept` cuts it down.
+    With `wanted` operators, a graph whose first nodes have none of them is dropped at once.
     """
     draft = Draft(0, _random(seed, number))
     try:
@@ -76,8 +82,7 @@ def generate(
                 if begun is parent:
                     raise Unfit("it is the graph that it comes from")
             path = os.path.join(folder, "model.onnx")
-            made = written(begun, path, begun.chance(0.5), begun.chance(0.25))
-            return {**made, "graph": spelt_out(begun)}
+            return written(begun, path, begun.chance(0.5), begun.chance(0.25), kept)
     except Unfit as error:
         return {"dropped": str(error)}
     except OutOfTime:

@@ -27,11 +27,7 @@ Variation = Tuple[
     str, Sequence[Change]
 ]  # Its name, and the ways to make it. The first valid counts.
 
-_EDGES = {
-    "plain": (0.0, -0.0, 1.0, -1.0, 0.5),
-    "large": (95.0, -95.0, 1e9, -1e9),
-    "not-finite": (np.nan, np.inf, -np.inf, 0.0, 1.0),
-}
+_LONGEST_SHAPE = 5  # Fewer whole numbers than that may be sizes.
 
 
 def sweep(seed: Seed, folder: str) -> dict[str, Any]:
@@ -50,6 +46,7 @@ def sweep(seed: Seed, folder: str) -> dict[str, Any]:
                     draft.settle()
                     if _content(draft) not in seen:
                         found[name] = written(draft, os.path.join(folder, f"{name}.onnx"))
+                        del found[name]["graph"]
                         seen.add(_content(draft))
                     break
     return found
@@ -78,7 +75,7 @@ def _variations(draft: Draft) -> Iterator[Variation]:
     for rank in (0, 1):
         yield f"rank{rank}", [partial(_in_rank, rank, alike, axes) for axes in (None, named)]
     fed = [name for name in alike if name in draft.inputs and data[name].dtype == first.dtype]
-    for label, edges in _edges(first, node.op_type).items():
+    for label, edges in _edges(first, node.op_type, draft.values[node.output[0]]).items():
         yield f"values-{label}", [partial(_with_edges, some, edges) for some in (fed, fed[:1])]
     yield from _ends_of_attributes(draft, first)
     for slot in ("starts", "ends", "steps"):
@@ -119,12 +116,19 @@ def _in_rank(rank: int, names: Sequence[str], inputs: dict[str, str] | None, dra
     draft.reshaped = True
 
 
-def _edges(x: Array, op: str) -> dict[str, Sequence[Any]]:
-    if x.dtype.kind in "iu":
+def _edges(x: Array, op: str, y: Any) -> dict[str, Sequence[Any]]:
+    if x.dtype.kind in "iu" and x.size > _LONGEST_SHAPE:
         ends = np.iinfo(x.dtype)
         return {"lowest": (ends.min, ends.min + 1, 1), "highest": (ends.max, ends.max - 1, 1)}
-    allowed = [label for label in _EDGES if label != "not-finite" or op in IEEE]
-    return {label: _EDGES[label] for label in allowed if x.dtype.kind == "f"}
+    if x.dtype.kind != "f":
+        return {}
+    # In a sum, a huge value would drown the others.
+    huge = (1e9, -1e9) * (getattr(y, "shape", None) == x.shape)
+    edges: dict[str, Sequence[Any]] = {
+        "plain": (0.0, -0.0, 1.0, -1.0, 0.5),
+        "large": (95.0, -95.0, *huge),
+    }
+    return {**edges, "not-finite": (np.nan, np.inf, -np.inf, 0.0, 1.0)} if op in IEEE else edges
 
 
 def _with_edges(names: Sequence[str], edges: Sequence[Any], draft: Draft) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any
+from typing import Any, Sequence
 
 import numpy as np
 from onnx import AttributeProto, helper, numpy_helper
@@ -11,7 +11,7 @@ from onnx import AttributeProto, helper, numpy_helper
 from nngate.worker.frameworks.for_onnx import onnx_read
 from nngate.worker.frameworks.onnx_fuzz import conditioning, near_misses
 from nngate.worker.frameworks.onnx_fuzz.defined import ANY_SHAPE, Unfit
-from nngate.worker.frameworks.onnx_fuzz.draft import Draft, type_number
+from nngate.worker.frameworks.onnx_fuzz.draft import Draft, reads, type_number
 from nngate.worker.values import as_value
 
 _PLAIN = {
@@ -19,14 +19,21 @@ _PLAIN = {
 }
 
 
-def written(draft: Draft, path: str, declared: bool = False, twice: bool = False) -> dict[str, Any]:
-    """`declared` writes down each tensor's shape, and `twice` tries to add a second run."""
-    model, runs = draft.model(), [draft.values]
-    if declared:
-        _declare_shapes(model.graph, draft.values)
+def written(
+    draft: Draft, path: str, declared: bool = False, twice: bool = False, kept: Sequence[int] = ()
+) -> dict[str, Any]:
+    """`declared` writes down each tensor's shape, and `twice` tries to add a second run.
+
+    With `kept`, only the nodes at those places are written.
+    """
+    runs = [draft.values]
     if twice:
         with contextlib.suppress(Exception):
-            model, runs = _with_a_second_run(draft)
+            runs.append(_second_run(draft))
+    draft = _part(draft, kept) if kept else draft
+    model = draft.model(runs[-1])
+    if declared and not runs[1:]:
+        _declare_shapes(model.graph, draft.values)
     reshaped = draft.reshaped or bool(runs[1:])
     precisions = min((conditioning.precisions(draft, values) for values in runs), key=len)
     if not precisions:
@@ -39,10 +46,25 @@ def written(draft: Draft, path: str, declared: bool = False, twice: bool = False
     ]
     about = {"samples": samples, "precisions": precisions, "nodes": len(draft.nodes)}
     about["doubtful"] = reshaped and any(node.op_type not in ANY_SHAPE for node in draft.nodes)
-    return {"facts": onnx_read.inspect_file(path), **about}
+    return {"facts": onnx_read.inspect_file(path), "graph": _spelt_out(draft), **about}
 
 
-def spelt_out(draft: Draft) -> dict[str, Any] | None:
+def _part(draft: Draft, kept: Sequence[int]) -> Draft:
+    part = draft.copy()
+    part.nodes = [draft.nodes[place] for place in kept]
+    made = [name for node in part.nodes for name in node.output if name]
+    read = {name: draft.values[name] for node in part.nodes for name in reads(node)}
+    part.constants = {name: x for name, x in read.items() if name in draft.constants}
+    part.inputs = {name: x for name, x in read.items() if name not in (*made, *draft.constants)}
+    part.outputs = [
+        name
+        for name in made
+        if name in draft.outputs or not 0 < len(part.readers(name)) == len(draft.readers(name))
+    ]
+    return part
+
+
+def _spelt_out(draft: Draft) -> dict[str, Any] | None:
     """The nodes and each tensor's value, for another framework. None if it has no plain form."""
 
     def plain(attribute: Any) -> Any:
@@ -80,7 +102,7 @@ def _declare_shapes(graph: Any, values: dict[str, Any]) -> None:
             info.CopyFrom(helper.make_tensor_value_info(name, type_number(x), x.shape))
 
 
-def _with_a_second_run(draft: Draft) -> tuple[Any, list[dict[str, Any]]]:
+def _second_run(draft: Draft) -> dict[str, Any]:
     """Other values on the same loaded model, and mostly another shape too."""
     floats = {name: x for name, x in draft.inputs.items() if x.dtype.kind == "f"}
     old = draft.pick(sorted({side for x in floats.values() for side in x.shape}))
@@ -97,4 +119,5 @@ def _with_a_second_run(draft: Draft) -> tuple[Any, list[dict[str, Any]]]:
     second = draft.copy()
     second.inputs, second.values = inputs, draft.evaluated(inputs)
     second.model()
-    return draft.model(old if new != old else None), [draft.values, second.values]
+    draft.model(second.values)
+    return second.values
