@@ -17,7 +17,7 @@ from nngate.worker.timing import Sampling
 from nngate.worker.values import Value, as_value, size_of
 
 _CHEAP_SECONDS, _CHEAP_BYTES = 0.5, 16 << 20
-_M_PERTURB, _FILL = -6, 0x80  # glibc then fills new memory with 0x7F: 3.4e38 as a float.
+_M_PERTURB, _FILL = -6, 0x100  # glibc then fills new memory with 0xFF, which is NaN as a float.
 
 
 class Stages:
