@@ -31,7 +31,7 @@ class SweptKind(CaseKind[Variation]):
         if framework.label != onnx.tool.label or not isinstance(onnx, Onnx):
             return []
         code = code_digest("frameworks/onnx_fuzz/*.py", *onnx.worker_files)
-        key = cache.digest(source.definition, framework.label, code)
+        key = cache.digest(source.definition, [each.name for each in onnx.oracles()], code)
         folder = cache.folder("spec", f"swept-{key}", partial(_derive, onnx, source))
         return [
             Variation(
