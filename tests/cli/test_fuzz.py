@@ -1,7 +1,6 @@
 """nngate fuzz, on toolchains that are wrong in one known way."""
 
 import json
-import shutil
 import signal
 import subprocess
 from types import SimpleNamespace
@@ -17,6 +16,7 @@ from kit import CHECKOUT, WRONG, wait_until
 from nngate.cases.case import GeneratedCase
 from nngate.config.project import Project
 from nngate.errors import one_line
+from nngate.fuzz.feedback import Feedback
 from nngate.fuzz.refusals import Refusals
 from nngate.judge.signature import wording
 from nngate.kinds.generated.graphs import Dropped
@@ -46,8 +46,10 @@ def generators(new_workspace):
 
 @pytest.mark.slow
 @settings(max_examples=120)
-@given(st.integers(0, 10**6), st.integers(1, 10**6))
-def test_a_graph_is_valid_and_its_id_alone_decides_it(generators, seed, number):
+@given(st.integers(0, 10**6), st.integers(1, 10**6), st.sampled_from([0, 0, 1, 62]))
+def test_a_graph_is_valid_and_its_id_alone_decides_it(generators, seed, first, steps):
+    number = steps * 10**9 + first
+
     def made(kind):
         try:
             trial = kind.graph(GeneratedCase.of(seed, number)).trial
@@ -82,9 +84,39 @@ def test_many_hits_of_one_fault_are_one_reduced_finding(project, wrong):
     again = project.nngate("run", f"--case={hit['case']}", WRONG, "--out=again", env=TANH)
     assert (again.code, hit["detail"] in again.text) == (1, True)
     assert project.nngate("reduce", hit["case"], WRONG, env=TANH).code == 0
-    shutil.copytree(folder, project.root / "fixtures/tanh")
-    codes = [project.nngate("run", "--case=models/tanh", WRONG, env=e).code for e in (TANH, {})]
-    assert codes == [1, 0]
+    assert "--case models/findings/tanh" in project.nngate("keep", folder, "--name=tanh").stdout
+    assert "exists already" in project.nngate("keep", folder, "--name=tanh").refusal()
+    assert "no name" in project.nngate("keep", folder, "--name=../tanh").refusal()
+    assert "is no finding" in project.nngate("keep", folder.parent).refusal()
+    kept = ["run", "--case=models/findings/tanh", WRONG]
+    assert [project.nngate(*kept, env=env).code for env in (TANH, {})] == [1, 0]
+
+
+@pytest.mark.slow
+def test_a_fault_of_a_second_shape_is_shrunk_and_kept_with_both_runs(project, wrong):
+    resized = "run > 1 and 'Tanh' in ops and x.shape != os.shape"
+    fault = {"WRONG": f"y = y + ({resized}); os.shape = x.shape if run == 1 else os.shape"}
+    run = project.nngate("fuzz", WRONG, "--op=Tanh", "--count=16", env=fault)
+    folder = next(each for each in findings(run) if each.name.startswith("mismatch-Tanh-"))
+    assert [node.op_type for node in onnx.load(folder / "model.onnx").graph.node] == ["Tanh"]
+    assert project.nngate("keep", folder, "--name=resized").code == 0
+    kept = ["run", "--case=models/findings/resized", WRONG]
+    assert [project.nngate(*kept, env=env).code for env in (fault, {})] == [1, 0]
+
+
+def test_a_graph_that_the_optimiser_treats_in_a_new_way_has_children():
+    def children(*notes):
+        feedback = Feedback(0)
+        for number, (ops, made) in enumerate(notes, start=1):
+            feedback.note(GeneratedCase.of(0, number), ops, made)
+        cases = [feedback.next_case() for _ in range(600)]
+        assert len({case.id for case in cases}) == 600
+        assert [case.number for case in cases[:300]] == list(range(1, 301))
+        return {case.lineage[0] for case in cases if case.lineage[1]}
+
+    fused, untouched = (["Conv", "Relu"], ["FusedConv"]), (["Neg"], ["Neg"])
+    beside = (["Conv", "Relu", "Neg"], ["FusedConv", "Neg"])
+    assert children(fused, untouched, fused, beside) == {1, 4}
 
 
 @pytest.mark.slow
@@ -156,6 +188,7 @@ def test_a_short_search_on_onnxruntime_reaches_many_operators_and_finds_real_fau
     run = project.nngate("fuzz", "--count=200", "--toolchain=onnxruntime==1.22.1")
     assert len({op for ops in run.column("ops") for op in ops}) > 110
     assert run.column("status").count("pass") > 150
+    assert any("FusedConv" in (ops or ()) for ops in run.column("optimised_ops"))
     scripts = [each for each in findings(run) if (each / "repro.py").exists()]
     assert scripts
     (python,) = project.cache.glob("envs/onnxruntime-1.22.1-*/bin/python")
@@ -172,7 +205,7 @@ def test_a_short_search_on_onnxruntime_reaches_many_operators_and_finds_real_fau
         ([], "give --seconds or --count"),
         (["--count=1", "-n", "many"], "-n takes a whole number"),
         (["--count=1", "--precision=int8"], "fuzz has no int8"),
-        (["--count=1", "--framework=tensorflow"], "in the default onnx only"),
+        (["--count=1", "--framework=onnx==1.14.1"], "graphs are generated in onnx==1.24.0"),
     ],
 )
 def test_bad_usage(project, words, cause):
@@ -186,6 +219,7 @@ def test_bad_usage(project, words, cause):
         ("Div", [np.int32([1]), np.int32([0])]),
         ("Mul", [np.int8([100]), np.int8([2])]),
         ("QuantizeLinear", [np.float32([1]), np.float32([-1])]),
+        ("DynamicQuantizeLinear", [np.float32([-3, 3])]),
         ("ReduceMean", [np.int32([1, 2])]),
     ],
 )

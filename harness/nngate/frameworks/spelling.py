@@ -134,7 +134,10 @@ class Spelling:
         if op not in self.writers:
             raise NoSpelling(f"{op} is not written in that framework")
         need(all(x is None or x.dtype.name in _TYPES for x in (*node.values, *node.results)))
-        written = self.writers[op](node)
+        try:
+            written = self.writers[op](node)
+        except (TypeError, ValueError, LookupError) as error:  # A near miss can have any form.
+            raise NoSpelling(f"this form of {op} was not foreseen: {error!r}") from error
         results = written if isinstance(written, tuple) else (written,)
         need(len(results) == len(node.results))
         return results

@@ -76,7 +76,7 @@ def _spelt_out(draft: Draft) -> dict[str, Any] | None:
     kinds = {each.type for node in draft.nodes for each in node.attribute}
     values = {name: x for name, x in draft.values.items() if name}
     if not kinds <= _PLAIN or not all(
-        isinstance(x, np.ndarray) and x.dtype.kind in "biuf" for x in values.values()
+        isinstance(x, np.ndarray) and _is_a_number(x.dtype) for x in values.values()
     ):
         return None
     nodes = [
@@ -90,6 +90,10 @@ def _spelt_out(draft: Draft) -> dict[str, Any] | None:
     ]
     ends = {"constants": list(draft.constants), "outputs": draft.outputs}
     return {"nodes": nodes, "values": values, **ends}
+
+
+def _is_a_number(kind: Any) -> bool:
+    return bool(kind.kind in "biuf" and kind.type.__module__ == "numpy")
 
 
 def _declare_shapes(graph: Any, values: dict[str, Any]) -> None:
