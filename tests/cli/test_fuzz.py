@@ -220,6 +220,7 @@ def test_bad_usage(project, words, cause):
         ("Mul", [np.int8([100]), np.int8([2])]),
         ("QuantizeLinear", [np.float32([1]), np.float32([-1])]),
         ("DynamicQuantizeLinear", [np.float32([-3, 3])]),
+        ("Dropout", [np.float32([1]), np.float32([[0.5]])]),
         ("ReduceMean", [np.int32([1, 2])]),
     ],
 )

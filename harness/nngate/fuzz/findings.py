@@ -61,7 +61,8 @@ class Findings:
         if not (has_message(failure) and (test.cell, cause.digest) in self.found):
             if executor.frameworks.get(test.cell.framework).can_cut:
                 with suppress(Lost, Invalid, Passes):  # As for a fault that needs open shapes.
-                    reduction.run(random_weights=False)
+                    # It is small already, and other sizes may break a rule that no oracle checks.
+                    reduction.run(random_weights=False, crop=False)
             if not reduction.found:
                 least = parts.smallest(verifier, test, result)
             cause = _cause(failure, reduction, least)

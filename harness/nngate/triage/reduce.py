@@ -82,9 +82,9 @@ class Reduction:
         self._executor, self._test, self._tell = executor, test, tell
         self._patience: float | None = None  # The timeout for a part that hangs. Below --timeout.
 
-    def run(self, random_weights: bool) -> None:
+    def run(self, random_weights: bool, crop: bool = True) -> None:
         """Reduce the model. Raises Passes, Lost or Invalid. `found` is valid if interrupted."""
-        executor, test = self._executor, self._test
+        executor, test, self._may_crop = self._executor, self._test, crop
         trial, judge = executor.trial(test, executor.scratch.new_folder())
         framework = executor.frameworks.get(test.cell.framework)
         sanity_trials = list(
@@ -181,7 +181,8 @@ class Reduction:
         wiring = self._cutter.wiring
         if (ends := wiring.ends(fewest, only_leaves=True)) != self.found[-1].part.ends:
             self._fails(partial(self._cutter.part, fewest, ends))
-        self._crop()
+        if self._may_crop:
+            self._crop()
         self._settle()
 
     def _nodes_fail(self, nodes: Sequence[Node]) -> bool:

@@ -40,6 +40,11 @@ ANY_SHAPE = {
     *("Relu", "Max", "Min", "Sum", "Pow", "Not", "And", "Or", "Xor", "MatMul", "Einsum", "Softmax"),
     *("ReduceSum", "ReduceMax", "ReduceMin", "ReduceMean", "ReduceProd", "ReduceL1", "ReduceL2"),
 }
+# From this place on, each input is one value.
+_SCALARS_FROM = {
+    **dict.fromkeys(("Clip", "Dropout", "CumSum", "TopK", "Trilu", "DFT"), 1),
+    "Range": 0, "NonMaxSuppression": 2,
+}
 _SMALLEST, _LARGEST = 1e-18, 1e18  # Their squares are still normal numbers in float32.
 
 
@@ -51,6 +56,7 @@ def check_defined(node: Any, inputs: Sequence[Any], outputs: Sequence[Any] | Non
     """Called before the node is run, with no `outputs`, and again after."""
     op, fed = node.op_type, [x for x in inputs if isinstance(x, np.ndarray)]
     if outputs is None:
+        _check_settings(node, inputs)
         _check_inputs(node, fed)
         return
     results = [x for x in outputs if isinstance(x, np.ndarray)]
@@ -69,6 +75,19 @@ def check_defined(node: Any, inputs: Sequence[Any], outputs: Sequence[Any] | Non
         _refuse(not inside.all(), "a Cast is out of range")
 
 
+def _check_settings(node: Any, inputs: Sequence[Any]) -> None:
+    """The evaluator and some runtimes take these in any form."""
+    op, attributes = node.op_type, {each.name: each for each in node.attribute}
+    for x in (x for x in inputs[_SCALARS_FROM.get(op, len(inputs)) :] if x is not None):
+        _refuse(x.size != 1 or x.ndim > (op not in ("Clip", "Range")), f"{op} needs scalars")
+    if op == "Pad" and len(inputs) > 1:
+        _refuse(any(np.size(x) != 1 for x in inputs[2:3]), "Pad needs a scalar")
+        cut = -np.minimum(inputs[1], 0).reshape(2, -1).sum(0)
+        _refuse(cut.any() and np.any(cut >= inputs[0].shape), "Pad takes a whole side away")
+    if op == "Shrink" and "lambd" in attributes:
+        _refuse(attributes["lambd"].f < 0, "the two sides of Shrink overlap")
+
+
 def _check_inputs(node: Any, fed: Sequence[Any]) -> None:
     op = node.op_type
     finite = all(np.isfinite(x).all() for x in fed if x.dtype.kind == "f")
@@ -83,8 +102,6 @@ def _check_inputs(node: Any, fed: Sequence[Any]) -> None:
     if op == "DynamicQuantizeLinear" and fed[0].size:
         low, high = min(fed[0].min(), 0), max(fed[0].max(), 0)
         _refuse(not abs(255 * low / (low - high) % 1 - 0.5) > 1e-3, "its zero point is a tie")
-    if op == "Clip" and len(fed) == 3:
-        _refuse(any(x.ndim for x in fed[1:]), "a bound of Clip is no scalar")
     if not fed or fed[0].dtype.kind not in "iu":
         return
     _refuse(op in _ROUNDING, f"{op} rounds whole numbers")

@@ -122,6 +122,8 @@ def _second_run(draft: Draft) -> dict[str, Any]:
         raise Unfit("that side is not only the floats'")
     second = draft.copy()
     second.inputs, second.values = inputs, draft.evaluated(inputs)
+    if any(np.ndim(second.values[n]) != draft.values[n].ndim for n in draft.tensors()):
+        raise Unfit("a model has one rank for each tensor")
     second.model()
     draft.model(second.values)
     return second.values
