@@ -16,6 +16,13 @@ from nngate.kinds.pool import Kinds
 from nngate.resources import Resources
 
 pytestmark = pytest.mark.slow
+TWINS = """
+    import numpy as np
+    from nngate import data, pattern, tf_ops
+
+    y = tf_ops.tanh.meaning(np.tanh)(data.normal(2, 3))
+    pattern("twins", y, tf_ops.identity.meaning(np.copy)(y))
+"""
 
 
 @pytest.mark.parametrize(("framework", "format"), [("tensorflow", "pb"), ("torch", "module")])
@@ -49,6 +56,13 @@ def test_a_fault_in_a_pytorch_graph_is_shrunk_by_building_fewer_nodes(project, w
     (folder,) = (run.folder / "findings").iterdir()
     assert json.loads((folder / "reduced.json").read_text())["nodes"][-1]["op"] == "Tanh"
     assert folder.name.startswith("mismatch-Tanh-")
+
+
+def test_two_outputs_that_litert_keeps_in_one_tensor_are_both_read(project):
+    project.write("fixtures/mine.py", TWINS)
+    assert project.nngate("golden", "record", "--case=patterns/twins").code == 0
+    run = project.nngate("run", "--case=patterns/twins", "--toolchain=litert")
+    assert run.only["status"] == "pass", run.text
 
 
 def test_litert_gets_tensorflows_graphs(project):

@@ -47,7 +47,9 @@ class Cause:
 
 
 def has_message(failure: Outcome) -> bool:
-    return failure.status is Status.ERROR
+    """That outputs are missing says as much as a message, whatever the operators."""
+    missing = any(each.output == "*" for each in failure.signature.outputs)
+    return failure.status is Status.ERROR or missing
 
 
 class KnownCauses:

@@ -30,6 +30,7 @@ from nngate.run.session import Session
 from nngate.run.verifier import Verifier
 
 _MOST_SKIPPED = 20_000  # In a row. By then, no graph fits what was asked for.
+_MOST_LOST = 3  # In a row. Then it is the lab that fails, and not a graph.
 _ONE_IN = 11  # Of the graphs that will probably be refused, these are still tried.
 _PROGRESS_SECONDS = 5
 _NOT_EXPORTED = "this is the exporter's failure, and no finding about the toolchain"
@@ -79,6 +80,7 @@ class Search:
         self.graphs = self.dropped = 0
         self.operators: set[str] = set()
         self._refusals: dict[Cell, Refusals] = defaultdict(Refusals)
+        self._lost: dict[Cell, int] = defaultdict(int)
         self._feedback = Feedback(budget.seed)
         self._last_run = self._running = 0
         self._began: float | None = None
@@ -182,7 +184,8 @@ class Search:
                 self._feedback.note(case, model.ops, result.optimised_ops)
             if not self.findings.closed:
                 self._session.record(result)
-        if result.status is Status.LOST:
+            self._lost[cell] = self._lost[cell] + 1 if result.status is Status.LOST else 0
+        if self._lost[cell] >= _MOST_LOST:
             raise Lost(result.detail)
         return True
 

@@ -11,13 +11,14 @@ from nngate.worker.values import Value
 
 def slots(interpreter: Any, side: str) -> list[list[str]]:
     """Return two names for each `input` or `output` tensor: the signature's, then its own."""
-    keys = {}
+    keys: dict[int, list[str]] = {}  # Outputs with the same values may share a tensor.
     # TensorFlow 1 has no signatures, and the public call for them gives no tensor numbers.
     signatures: Any = getattr(interpreter, "_get_full_signature_list", dict)()
     for signature in list(signatures.values())[:1]:
-        keys = {index: key for key, index in signature[f"{side}s"].items()}
+        for key, index in signature[f"{side}s"].items():
+            keys.setdefault(index, []).append(key)
     details = getattr(interpreter, f"get_{side}_details")()
-    return [[keys.get(detail["index"], detail["name"]), detail["name"]] for detail in details]
+    return [[(keys.get(each["index"]) or [each["name"]]).pop(), each["name"]] for each in details]
 
 
 def infer(interpreter: Any, feeds: Mapping[int, Any]) -> list[Value]:
