@@ -24,8 +24,9 @@ from nngate.kinds.pool import Kinds
 from nngate.resources import Resources
 from nngate.results import Outcome, Stage, Status
 from nngate.worker.frameworks.onnx_fuzz.conditioning import precisions
+from nngate.worker.frameworks.onnx_fuzz.corpus import add_seed
 from nngate.worker.frameworks.onnx_fuzz.defined import Unfit, check_defined, check_requantised
-from nngate.worker.frameworks.onnx_fuzz.draft import Draft
+from nngate.worker.frameworks.onnx_fuzz.draft import Draft, quietly
 
 TANH = {"WRONG": "y = y + ('Tanh' in ops) if y.dtype.kind == 'f' else y"}
 SEARCH = ["fuzz", WRONG, "--op=Tanh", "--count=8", "--nodes=12"]
@@ -259,6 +260,32 @@ def test_an_output_must_not_turn_on_whether_a_tiny_value_is_zero(value, is_stead
     small = draft.add("Sigmoid", draft.data(np.float32([value]), constant=False))
     draft.outputs = [draft.add("Cast", small, to=onnx.TensorProto.BOOL)]
     assert bool(precisions(draft, draft.values)) == is_steady
+
+
+@pytest.mark.parametrize(("large", "is_steady"), [(10, True), (1e9, False)])
+def test_an_output_must_not_be_what_is_left_when_huge_products_cancel(large, is_steady):
+    draft = Draft(17, None)
+    x = draft.data(np.float32([[large, -large, 1], [1, 2, 3], [3, 2, 1]]), constant=False)
+    draft.outputs = [draft.add("MatMul", x, np.ones((3, 1), np.float32))]
+    assert bool(precisions(draft, draft.values)) == is_steady
+
+
+def test_a_case_that_the_evaluator_gets_wrong_is_no_part_of_a_graph():
+    def seed(golden):
+        node = {"op": "Neg", "inputs": ["x"], "outputs": ["y"], "attributes": {}}
+        data = [{"name": "x", "value": np.float32([1]), "constant": False}]
+        forms = {"17": {"nodes": [node], "literals": []}}
+        return {"data": data, "outputs": ["y"], "forms": forms, "golden": [np.float32([golden])]}
+
+    assert add_seed(Draft(17, None), seed(-1), {})
+    with pytest.raises(Unfit):
+        add_seed(Draft(17, None), seed(1), {})
+
+
+def test_a_change_that_asks_for_a_huge_tensor_fails_alone():
+    with quietly(), pytest.raises(MemoryError):
+        Draft(17, None).add("ConstantOfShape", np.int64([2**29]))
+    assert np.zeros(2**29, np.float32).size
 
 
 def test_a_long_message_is_the_same_wherever_it_is_cut():

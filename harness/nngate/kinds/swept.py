@@ -12,6 +12,7 @@ from nngate.cases.built import Trial
 from nngate.cases.case import Case, OpCase, SweptCase, Variation
 from nngate.cases.planned import Test
 from nngate.config.matrix import Cell
+from nngate.config.project import Project
 from nngate.config.tools import Tool
 from nngate.errors import Invalid, Lost
 from nngate.frameworks.building import code_digest
@@ -32,7 +33,7 @@ class SweptKind(CaseKind[Variation]):
             return []
         code = code_digest("frameworks/onnx_fuzz/*.py", *onnx.worker_files)
         key = cache.digest(source.definition, [each.name for each in onnx.oracles()], code)
-        folder = cache.folder("spec", f"swept-{key}", partial(_derive, onnx, source))
+        folder = cache.folder("spec", f"swept-{key}", partial(_derive, onnx, self.project, source))
         return [
             Variation(
                 id=declared.stem + name,
@@ -71,8 +72,8 @@ class SweptKind(CaseKind[Variation]):
         return []
 
 
-def _derive(onnx: Onnx, source: OpCase, folder: Path) -> None:
-    seed, index = seed_of(source, onnx.schemas), []
+def _derive(onnx: Onnx, project: Project, source: OpCase, folder: Path) -> None:
+    seed, index = seed_of(source, onnx.schemas, project), []
     try:
         variations = onnx.ask("sweep", seed=seed, folder=str(folder)) if seed else {}
     except Invalid as error:

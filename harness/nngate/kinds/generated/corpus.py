@@ -12,7 +12,9 @@ from nngate.cases.forms import NoForm, Schemas, form_at
 from nngate.cases.load import load_cases
 from nngate.config.project import BUILT_IN, Project
 from nngate.config.settings import Settings
+from nngate.errors import Lost
 from nngate.frameworks.onnx import Onnx
+from nngate.judge import goldens
 from nngate.worker import wire
 
 # A graph's opset is from the first of these lists with one that its first case exists at.
@@ -26,16 +28,19 @@ def corpus_file(onnx: Onnx) -> Path:
 
     def fill(folder: Path) -> None:
         cache.progress("collecting the cases that graphs are generated from, once")
-        cases = load_cases(Project(BUILT_IN, Settings(builtin=False))).cases
+        project = Project(BUILT_IN, Settings(builtin=False))
+        cases = load_cases(project).cases
         own = [c for c in cases if isinstance(c, OpCase) and c.framework == onnx.tool.name]
-        seeds = (seed_of(case, onnx.schemas) for case in sorted(own, key=lambda case: case.id))
+        seeds = (
+            seed_of(case, onnx.schemas, project) for case in sorted(own, key=lambda case: case.id)
+        )
         (folder / "corpus.bin").write_bytes(wire.encode(list(filter(None, seeds))))
 
     files = cache.content_digest(*sorted((BUILT_IN / "fixtures").rglob("*.py")), Path(__file__))
     return cache.folder("spec", f"fuzz-{onnx.tool.label}-{files}", fill) / "corpus.bin"
 
 
-def seed_of(case: OpCase, schemas: Schemas) -> dict[str, Any] | None:
+def seed_of(case: OpCase, schemas: Schemas, project: Project) -> dict[str, Any] | None:
     """The case as the worker takes it. None if it is too large, random, or not of plain numbers."""
     program, forms = case.program, {}
     if sum(np.prod(each.shape) for each in program.data.values()) > _MOST_VALUES:
@@ -56,5 +61,14 @@ def seed_of(case: OpCase, schemas: Schemas) -> dict[str, Any] | None:
     data = [
         {"name": n, "value": values[n], "constant": d.constant} for n, d in program.data.items()
     ]
-    known = {"id": case.id, "data": data, "outputs": program.outputs, "forms": forms}
+    known: dict[str, Any] = {
+        "id": case.id,
+        "data": data,
+        "outputs": program.outputs,
+        "forms": forms,
+    }
+    known["golden"] = None
+    with suppress(Lost):  # It has no golden.
+        golden = goldens.load(project, case)
+        known["golden"] = list(golden.outputs.values()) if golden.overruled else None
     return known | {"opsets": next(filter(None, opsets))}

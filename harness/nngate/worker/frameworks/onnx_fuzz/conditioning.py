@@ -14,6 +14,7 @@ from nngate.worker.frameworks.onnx_fuzz.draft import Draft, evaluate, reads
 # move. That is a part of what a toolchain is allowed.
 _LEVELS = {"fp32": (5e-7, 3e-5), "fp16": (1e-3, 1e-2)}
 _LARGEST_HALF = 6e4
+_PRODUCTS = ("Conv", "ConvTranspose", "MatMul", "Gemm", "Einsum", "STFT")  # They sum such terms.
 # These only pick values, or are exact.
 _EXACT = {
     *MOVES,
@@ -61,15 +62,18 @@ def _disturbed(draft: Draft, own: dict[str, Any], noise: float, half: bool, sign
         outputs = [own.get(n) for n in node.output] if same else evaluate(node, fed, draft.opset)
         if node.op_type not in _EXACT:
             # A sum that cancels keeps the error of its terms.
-            floor = 0.0 if node.op_type in ("Mul", "Div", "Reciprocal") else _typical(fed.values())
+            floor = _typical_term(node.op_type, list(fed.values()))
             outputs = [shaken(x, floor) for x in outputs]
         values.update(zip(node.output, outputs))
     return values
 
 
-def _typical(tensors: Any) -> float:
+def _typical_term(op: str, tensors: list[Any]) -> float:
+    if op in ("Mul", "Div", "Reciprocal"):
+        return 0.0
     sizes = (np.abs(x[np.isfinite(x)]) for x in tensors if _is_float(x))
-    return min((float(each.mean()) for each in sizes if each.size), default=0.0)
+    means = [float(each.mean()) for each in sizes if each.size] or [0.0]
+    return max(min(means), float(np.prod(means[:2])) * (op in _PRODUCTS))
 
 
 def _is_float(x: Any) -> bool:

@@ -13,7 +13,8 @@ from nngate.worker.frameworks.for_onnx import onnx_program
 from nngate.worker.frameworks.onnx_fuzz.defined import Unfit
 from nngate.worker.frameworks.onnx_fuzz.draft import Draft, ints, renamed
 
-Seed = Mapping[str, Any]  # A case's `data` and `outputs`, and its `forms` by opset.
+# A case's `data` and `outputs`, its `forms` by opset, and its `golden` if an oracle disputes that.
+Seed = Mapping[str, Any]
 
 
 class Corpus:
@@ -55,6 +56,8 @@ def add_seed(draft: Draft, seed: Seed, fed: Mapping[str, str]) -> list[str]:
     """Add a case's nodes, and return its outputs. `fed` puts tensors in the place of its inputs."""
     if str(draft.opset) not in seed["forms"]:
         raise Unfit("the case does not exist at this opset")
+    if seed["golden"] is not None and not _gives_golden(seed, draft.opset):
+        raise Unfit("the evaluator is wrong here, and a runtime may be wrong in the same way")
     form, names = seed["forms"][str(draft.opset)], dict(fed)
     data = [*seed["data"], *({**each, "constant": True} for each in form["literals"])]
     tensors = {each["name"]: numpy_helper.from_array(each["value"]) for each in data}
@@ -69,6 +72,13 @@ def add_seed(draft: Draft, seed: Seed, fed: Mapping[str, str]) -> list[str]:
         made.name = f"{made.op_type}_{made.output[0]}"
         draft.append(made)
     return [names[name] for name in seed["outputs"]]
+
+
+def _gives_golden(seed: Seed, opset: int) -> bool:
+    own = Draft(opset, None)
+    outputs = (own.values[name] for name in add_seed(own, {**seed, "golden": None}, {}))
+    pairs = zip(outputs, seed["golden"])
+    return all(a.shape == b.shape and np.allclose(a, b, 1e-4, 1e-5, True) for a, b in pairs)
 
 
 def after(draft: Draft, seed: Seed) -> None:

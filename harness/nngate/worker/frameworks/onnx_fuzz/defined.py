@@ -43,7 +43,8 @@ ANY_SHAPE = {
 # From this place on, each input is one value.
 _SCALARS_FROM = {
     **dict.fromkeys(("Clip", "Dropout", "CumSum", "TopK", "Trilu", "DFT"), 1),
-    "Range": 0, "NonMaxSuppression": 2,
+    "Range": 0,
+    "NonMaxSuppression": 2,
 }
 _SMALLEST, _LARGEST = 1e-18, 1e18  # Their squares are still normal numbers in float32.
 
@@ -96,6 +97,8 @@ def _check_inputs(node: Any, fed: Sequence[Any]) -> None:
         _refuse(not all(x.size for x in fed[1:]), f"{op} has no weights")
     if op in ("QuantizeLinear", "DequantizeLinear"):
         _refuse(np.any(fed[1] <= 0), "a scale is not above 0")
+        odd = fed[1].ndim > fed[0].ndim or fed[-1].shape != fed[1].shape
+        _refuse(odd, "a scale does not fit its tensor or its zero point")
     if op == "NonMaxSuppression":
         _refuse(np.unique(fed[1]).size < fed[1].size, "equal scores have no order")
         _refuse(np.any(fed[0][..., :2] == fed[0][..., 2:]), "a box has no area")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import resource
 import signal
 import warnings
 from dataclasses import dataclass, field
@@ -20,7 +21,7 @@ from nngate.worker.frameworks.onnx_fuzz.defined import Unfit, check_defined, che
 from nngate.worker.values import Array
 
 WHOLE_ENDS = (2**63 - 1, -(2**63), 2**31 - 1, -(2**31))
-_MOST_VALUES, _SECONDS = 20000, 20
+_MOST_VALUES, _SECONDS, _BYTES = 20000, 20, 1 << 30
 
 
 class OutOfTime(BaseException):
@@ -29,11 +30,16 @@ class OutOfTime(BaseException):
 
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
-    """Work on graphs without warnings, and for a limited time."""
+    """Work on graphs without warnings, in limited time and memory. A near miss may ask for any size."""
 
     def stop(*_: object) -> None:
         raise OutOfTime
 
+    with open("/proc/self/statm") as sizes:
+        allowed = int(sizes.read().split()[0]) * resource.getpagesize() + _BYTES
+    before = resource.getrlimit(resource.RLIMIT_AS)
+    if before[0] == resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_AS, (allowed, before[1]))
     signal.signal(signal.SIGVTALRM, stop)
     signal.setitimer(signal.ITIMER_VIRTUAL, _SECONDS)
     try:
@@ -42,6 +48,7 @@ def quietly() -> Iterator[None]:
             yield
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        resource.setrlimit(resource.RLIMIT_AS, before)
 
 
 @dataclass
