@@ -30,7 +30,7 @@ class OutOfTime(BaseException):
 
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
-    """Work on graphs without warnings, in limited time and memory. A near miss may ask for any size."""
+    """Work without warnings, in limited time and memory. A near miss may ask for any size."""
 
     def stop(*_: object) -> None:
         raise OutOfTime
