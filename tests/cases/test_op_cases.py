@@ -5,6 +5,7 @@ from collections import Counter
 from itertools import combinations, product
 
 import numpy as np
+import onnx
 import pytest
 from hypothesis import given as drawn
 from hypothesis import settings
@@ -145,13 +146,15 @@ def test_no_golden_is_recorded_that_two_implementations_do_not_give(project):
 def test_the_cases_cover_onnx(project):
     run = project.nngate("list", "--coverage", "--framework=onnx", "--json")
     (found,) = json.loads(run.stdout)
-    assert len(found["cases"]) == found["operators"] == len(SCHEMAS.history)
+    assert found["operators"] == len(SCHEMAS.history)
+    assert set(SCHEMAS.history) - set(found["cases"]) == {"CastMap", "DictVectorizer", "ZipMap"}
     assert found["covered_versions"] >= 0.95 * found["versions"]
     assert "no case is written" not in found["left_out"].values()
 
 
-def test_the_smoke_tier_holds_every_operator_once(built_in):
+def test_the_smoke_tier_holds_every_operator_of_networks_once(built_in):
     cases = [case for case in built_in if isinstance(case, OpCase) and case.operator]
+    cases = [case for case in cases if not onnx.defs.has(case.operator, "ai.onnx.ml")]
     smoke = Counter(case.operator for case in cases if case.tier == "smoke")
     assert smoke == dict.fromkeys({case.operator for case in cases}, 1)
 

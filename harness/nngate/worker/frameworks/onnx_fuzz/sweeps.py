@@ -92,11 +92,11 @@ def _emptied(name: str, axis: int, reach: int, draft: Draft) -> None:
     """With more `reach`, the other tensors follow: along that axis, or each side of that size."""
     own = draft.inputs[name]
     for other, x in {**draft.inputs, **draft.constants}.items():
-        follows = [
+        follows: Any = [
             side == own.shape[axis] and (reach == 2 or (reach and n - x.ndim == axis - own.ndim))
             for n, side in enumerate(x.shape)
         ]
-        gone = [n == axis for n in range(x.ndim)] if other == name else follows
+        gone: Any = [n == axis for n in range(x.ndim)] if other == name else follows
         draft.replace_data(other, x[tuple(slice(0 if each else None) for each in gone)])
     draft.reshaped = True
 
@@ -160,7 +160,7 @@ def _ends_of_attributes(draft: Draft, x: Array) -> Iterator[Variation]:
         "pads": {"widest": [k - 1 for k in kernel] * 2, "beyond": kernel * 2},
     }
     # An end may have a meaning only with another switch, as padding has only if it counts.
-    others = [{}, *({name: 1 - given.get(name, 0)} for name in SWITCHES if name in declared)]
+    others: Any = [{}, *({name: 1 - given.get(name, 0)} for name in SWITCHES if name in declared)]
     for name in (name for name in ends if name in declared):
         for label, value in ends[name].items():
             yield f"{name}-{label}", [partial(_set, {name: value, **more}) for more in others]
