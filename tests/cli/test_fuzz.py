@@ -139,7 +139,7 @@ def test_an_accepted_cause_is_known_in_other_graphs_and_another_is_not(project, 
 @pytest.mark.slow
 def test_one_lost_graph_does_not_end_the_search_but_a_lost_device_does(project, wrong):
     gone = "if {}: raise Unavailable('the device is gone')"
-    some = project.nngate("fuzz", WRONG, "--count=20", env={"WRONG": gone.format("len(ops) == 5")})
+    some = project.nngate("fuzz", WRONG, "--count=20", env={"WRONG": gone.format("len(ops) == 1")})
     assert ("lost" in some.column("status"), len(some.results), some.code > 0) == (True, 20, True)
     every = project.nngate("fuzz", WRONG, "--count=20", env={"WRONG": gone.format(True)})
     assert (every.code, every.column("status")) == (6, ["lost"] * 3)

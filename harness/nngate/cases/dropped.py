@@ -12,6 +12,7 @@ from nngate.files import check_link, entries
 from nngate.formats.model_file import identify, is_model, runs_code
 
 SCRIPT = "repro.py"  # Beside a reduced model. It is for the vendor, and declares no case.
+RECORD = "reduced.json"  # It marks a folder that `reduce` or `fuzz` wrote.
 _DATA = re.compile(r"(?:(?P<model>.+)\.)?(?P<role>inputs|expected)(?:\.np[yz])?")
 _MEANT_AS_DATA = re.compile(
     r"(.+[._-])?(inputs?|expected|outputs?|calibration)([._-]?\d+)?(\.np[yz])"
@@ -59,6 +60,9 @@ def _case(root: Path, path: Path, beside: list[Path], alone: bool) -> FileCase:
     prefixes = {_key(stem), _key(path), *[None] * (owner or alone)}
     inputs, expected = (_data(beside, prefixes, role) for role in ("inputs", "expected"))
     sets: list[tuple[Path, Path | None]] = [(inputs, expected)] if inputs else []
+    if path.with_name(RECORD).exists():  # A finding may need further runs on the loaded model.
+        later = sorted(path.parent.glob("inputs-*.npz"), key=numeric_order)
+        sets += [(each, each.with_name(each.name.replace("inputs", "expected"))) for each in later]
     folders = sorted(
         (p for p in beside if _key(p).startswith(_TEST_DATA) and p.is_dir()), key=numeric_order
     )

@@ -21,8 +21,8 @@ def keep(
     ] = "",
 ) -> int:
     """Copy a finding or a reduced model into the project, as a case of the suite `models`."""
+    from nngate.cases.dropped import RECORD
     from nngate.config.project import Project
-    from nngate.triage.bundle import RECORD
 
     if not (finding / RECORD).is_file() or not any(finding.glob("model*")):
         raise UsageError(f"{finding} is no finding: it needs {RECORD} and a model")
@@ -39,15 +39,5 @@ def keep(
     except OSError as error:
         shutil.rmtree(place, ignore_errors=True)
         raise UsageError(f"{place} cannot be written: {error}") from error
-    _gather_samples(place)
     print(f"kept in {place}\nrun it: nngate run --case {shell_word(f'models/{_FOLDER}/{name}')}")
     return Exit.PASSED
-
-
-def _gather_samples(place: Path) -> None:
-    """A case has several samples in a folder, where a finding has them side by side."""
-    for role in ("inputs", "expected"):
-        if any(place.glob(f"{role}-*.npz")):
-            (place / role).mkdir()
-            for file in place.glob(f"{role}*.npz"):
-                file.rename(place / role / f"{file.stem.partition('-')[2] or 1}.npz")

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from nngate.cases.dropped import RECORD
 from nngate.cases.planned import Test
 from nngate.config.matrix import Cell
 from nngate.errors import Invalid, Lost
@@ -41,7 +42,7 @@ class Findings:
         self._known: dict[Cell, KnownCauses] = {}
         self.found: dict[tuple[Cell, str], Finding] = {}
         self.closed = False
-        for record in self._folder.glob(f"*/{bundle.RECORD}"):  # An earlier run's.
+        for record in self._folder.glob(f"*/{RECORD}"):  # An earlier run's.
             shutil.rmtree(record.parent)
 
     @property
@@ -132,7 +133,7 @@ def _write_evidence(folder: Path, result: Result) -> None:
         "signal": result.signal,
         "notes": [_NO_SCRIPT, f"repeat: {result.repro}"],
     }
-    write_atomically(folder / bundle.RECORD, f"{json.dumps(record, indent=1)}\n".encode())
+    write_atomically(folder / RECORD, f"{json.dumps(record, indent=1)}\n".encode())
     for pattern in ("model*", "inputs*.npz", "expected*.npz") if result.evidence else ():
         for path in Path(result.evidence or "").glob(pattern):
             with suppress(OSError):

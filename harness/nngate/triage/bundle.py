@@ -13,7 +13,7 @@ from nngate.boards.runtime import zipped
 from nngate.cases import tensorfile
 from nngate.cases.built import Trial
 from nngate.cases.case import CHECK, FileCase
-from nngate.cases.dropped import SCRIPT
+from nngate.cases.dropped import RECORD, SCRIPT
 from nngate.cases.planned import Test
 from nngate.config.facts import WORKER
 from nngate.errors import UsageError, one_line, shell_word
@@ -34,7 +34,7 @@ from nngate.triage.subject import in_words
 from nngate.worker.ort_config import session_entries
 
 FORMAT = 1
-RECORD, _ADAPTER, _PARTS = "reduced.json", "adapter.zip", "_parts.py"
+_ADAPTER, _PARTS = "adapter.zip", "_parts.py"
 _SPREAD, _LIMITS = "_spread.py", "_limits.npz"
 # The formats in which a framework writes a part of a model, as one file.
 _CUT_FORMATS = [
