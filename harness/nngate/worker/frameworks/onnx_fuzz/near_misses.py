@@ -55,7 +55,11 @@ def swapped_operands(draft: Draft) -> None:
 
 
 def constant_or_input(draft: Draft) -> None:
-    name = draft.pick(_data(draft))
+    other_role(draft.pick(_data(draft)), draft)
+
+
+def other_role(name: str, draft: Draft) -> None:
+    """An input becomes a constant, or a constant an input."""
     old, new = (draft.inputs, draft.constants)[:: 1 if name in draft.inputs else -1]
     new[name] = old.pop(name)
 

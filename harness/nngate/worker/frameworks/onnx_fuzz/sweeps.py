@@ -17,6 +17,7 @@ from nngate.worker.frameworks.onnx_fuzz.near_misses import (
     FACTORS,
     SWITCHES,
     attributes_of,
+    other_role,
     with_attribute,
 )
 from nngate.worker.frameworks.onnx_fuzz.written import written
@@ -63,7 +64,7 @@ def _variations(draft: Draft) -> Iterator[Variation]:
     named = {slots[min(place, len(slots) - 1)]: name for place, name in operands}
     for place, name in operands:
         role = "input" if name in draft.constants else "constant"
-        yield f"{role}{place}", [partial(_other_role, name)]
+        yield f"{role}{place}", [partial(other_role, name)]
     if not operands:
         return
     for place, name in (each for each in operands[:2] if each[1] in draft.inputs):
@@ -81,11 +82,6 @@ def _variations(draft: Draft) -> Iterator[Variation]:
     for slot in ("starts", "ends", "steps"):
         for label, end in zip(("highest", "lowest"), WHOLE_ENDS if slot in named else ()):
             yield f"{slot}-{label}", [partial(_filled, named[slot], end)]
-
-
-def _other_role(name: str, draft: Draft) -> None:
-    old, new = (draft.inputs, draft.constants)[:: 1 if name in draft.inputs else -1]
-    new[name] = old.pop(name)
 
 
 def _emptied(name: str, axis: int, reach: int, draft: Draft) -> None:
