@@ -192,7 +192,8 @@ class Search:
 
 def _verified(verifier: Verifier, test: Test) -> Result:
     result = verifier.verify(replace(test, asks_optimised=True))
-    if result.stage is not Stage.LOAD or result.status in (Status.ERROR, Status.UNSUPPORTED):
+    died = result.stage is Stage.LOAD and result.status not in (Status.ERROR, Status.UNSUPPORTED)
+    if not (died and unexpected(result.verdict)):  # A third try must not hide a flaky crash.
         return result
     without_evidence(result)  # It may be the question that killed the toolchain, not the graph.
     return verifier.verify(test)
