@@ -35,16 +35,20 @@ class GeneratedKind(CaseKind[GeneratedCase]):
         """Raises Dropped, also if it does not start from one of the `wanted` operators."""
         if self._last and self._last[0] == (case.id, case.kept):
             return self._last[1]
-        self._last, self._builds, (number, steps) = None, {}, case.lineage
+        self._last, self._builds = None, {}
         shutil.rmtree(self._folder / "builds", ignore_errors=True)
-        given: dict[str, object] = {
-            "cases": str(self._corpus),
-            "folder": str(self._folder),
-            "wanted": wanted,
-        }
-        given["kept"] = case.kept
+        number, steps = case.lineage
         try:
-            made = self._onnx.ask("generate", seed=case.seed, number=number, steps=steps, **given)
+            made = self._onnx.ask(
+                "generate",
+                cases=str(self._corpus),
+                seed=case.seed,
+                number=number,
+                steps=steps,
+                kept=case.kept,
+                folder=str(self._folder),
+                wanted=wanted,
+            )
         except Invalid as error:
             raise Dropped(error) from error
         self._last = (case.id, case.kept), Generated.of(made)
