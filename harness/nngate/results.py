@@ -12,11 +12,15 @@ FORMAT = 1
 UNSHOWN = "nothing shows that it computed in"
 UNWORDED = "its baseline entry holds no cause, so it cannot tell whether this is the same failure"
 FLAT_ROW = "the flat row"  # Starts the `limit` of a result that has no control or exact result.
+# The metrics that nngate finds itself, for any toolchain.
+ARTIFACT, CONVERT, FALLBACKS = "artifact_bytes", "convert_ms", "fallbacks"
+OWN_METRICS = frozenset({ARTIFACT, CONVERT, FALLBACKS})
 _SAYS = "says:"
 
 
 class Status(StrEnum):
     PASS = "pass"
+    COMPILED = "compiled"  # A compile-only toolchain took the model. No value was compared.
     MISMATCH = "mismatch"
     UNSUPPORTED = "unsupported"
     ERROR = "error"
@@ -26,6 +30,11 @@ class Status(StrEnum):
     SLOW = "slow"
     INVALID = "invalid"
     LOST = "lost"
+
+    @property
+    def is_success(self) -> bool:
+        """Whether the toolchain did all that it can be asked. Only a pass has right outputs."""
+        return self in (Status.PASS, Status.COMPILED)
 
 
 class Stage(StrEnum):
@@ -47,6 +56,13 @@ class Verdict(StrEnum):
     UNTESTED = "untested"
 
 
+class Source(StrEnum):
+    """Where a figure of the resources that a model takes comes from."""
+
+    MEASURED = "measured"
+    ESTIMATED = "estimated"  # By the compiler.
+
+
 @dataclass(frozen=True)
 class WrongOutput:
     """The size of one output's mismatch, recorded to tell later whether it has got worse."""
@@ -66,6 +82,7 @@ class Signature:
     cause: str = ""  # Its `name`, its `words`, or both.
     outputs: tuple[WrongOutput, ...] = ()
     snr_db: float | None = None  # For a quantised model; recorded for a pass too.
+    cpu_ops: tuple[str, ...] = ()  # Of a `compiled` model: each operator that is left on the CPU.
 
     @classmethod
     def of(cls, name: str = "", words: str | None = None) -> "Signature":
@@ -147,6 +164,8 @@ class Outcome:
     signal: str | None = None
     signature: Signature = Signature()
     metrics: dict[str, float] = field(default_factory=dict)
+    resources: dict[str, Source] = field(default_factory=dict)
+    budget: dict[str, float] = field(default_factory=dict)
     limit: str = ""
     notes: tuple[str, ...] = ()
     latency_ms: dict[str, float] | None = None
@@ -187,6 +206,8 @@ class Result:
     definition: str = ""
     signature: Signature = Signature()
     metrics: dict[str, float] = field(default_factory=dict)
+    resources: dict[str, Source] = field(default_factory=dict)
+    budget: dict[str, float] = field(default_factory=dict)
     limit: str = ""
     latency_ms: dict[str, float] | None = None
     timing: Timing | None = None
@@ -201,7 +222,8 @@ class Result:
     def fails_gate(self, strict: bool) -> bool:
         """Whether this result alone makes the exit code 1. `untested` makes it 6."""
         if self.verdict is Verdict.FLAKY:
-            return strict or self.status in (Status.CRASH, Status.MISMATCH, Status.PASS)
+            grave = self.status in (Status.CRASH, Status.MISMATCH)
+            return strict or grave or self.status.is_success
         if self.verdict is Verdict.FIXED:
             return strict
         return self.verdict in (Verdict.REGRESSION, Verdict.NEW)

@@ -1,5 +1,6 @@
-"""Parses and formats sizes, durations, percentages and CPU lists."""
+"""Parses and formats sizes, durations, metrics, percentages and CPU lists."""
 
+import math
 import re
 
 from nngate.errors import UsageError
@@ -40,6 +41,24 @@ def show_duration(milliseconds: float) -> str:
     if milliseconds >= 999.5:
         return f"{milliseconds / 1000:.2f} s"
     return f"{milliseconds:.3g} ms" if milliseconds >= 0.1 else f"{milliseconds * 1000:.3g} us"
+
+
+def parse_metric(name: str, given: object) -> float:
+    """Parse an amount of a metric, whose name ends in its unit: a number, or one with a unit."""
+    if isinstance(given, str) and name.endswith("_ms"):
+        return parse_duration(given)
+    if isinstance(given, str) and name.endswith("_bytes"):
+        plain = re.fullmatch(r"\s*(\d{1,15})\s*(?:b|bytes)\s*", given, re.IGNORECASE)
+        return int(plain[1]) if plain else parse_size(given)
+    if isinstance(given, bool) or not isinstance(given, int | float) or not 0 <= given < math.inf:
+        raise UsageError(f"{name} is {given!r}, and must be a number of 0 or more")
+    return given
+
+
+def show_metric(name: str, amount: float) -> str:
+    if name.endswith("_ms"):
+        return show_duration(amount)
+    return f"{amount:,.15g}" + " B" * name.endswith("_bytes")
 
 
 def parse_percent(option: str, text: str) -> float:

@@ -1,6 +1,8 @@
 """Reduces an error message to the words that tell one failure from another."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 
 _VARIABLE_PARTS = re.compile(
     r"""
@@ -31,3 +33,14 @@ def _without_numbers(word: str) -> str:
     stem = word.rstrip("0123456789_")
     figures = re.search(r"\d", re.sub(r"(?<=[a-z])[123][dD]", "", stem))
     return "" if figures or _HEXADECIMAL.fullmatch(word) or word.lower() in _UNITS else stem
+
+
+def counted(names: Iterable[str]) -> str:
+    """Such as `ADD*2,TANH`."""
+    return ",".join(name + f"*{n}" * (n > 1) for name, n in sorted(Counter(names).items()))
+
+
+def uncounted(text: str) -> tuple[str, ...]:
+    """The inverse of `counted`."""
+    parts = re.findall(r"\s*([^,\s][^,]*?)(?:\*(\d{1,6}))?\s*(?:,|$)", text)
+    return tuple(sorted(name for name, count in parts for _ in range(int(count or 1))))

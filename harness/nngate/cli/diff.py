@@ -21,6 +21,10 @@ def diff(
         str | None,
         typer.Option(metavar="PERCENT", help="Fail past it. Without it, 10 % and more are listed."),
     ] = None,
+    max_growth: Annotated[
+        str | None,
+        typer.Option(metavar="PERCENT", help="The same for resources, which are listed from 1 %."),
+    ] = None,
     as_json: o.Json = False,
 ) -> int:
     """List what changed. A regression, a changed failure or a missing test fails it."""
@@ -32,9 +36,11 @@ def diff(
         (read_run(old), read_run(new)),
         parse_percent("--max-slowdown", max_slowdown or "10"),
     )
-    found = changes(runs[0].results, runs[1].results, 1 + limit / 100)
+    growth = parse_percent("--max-growth", max_growth or "1")
+    found = changes(runs[0].results, runs[1].results, 1 + limit / 100, 1 + growth / 100)
     counts = Counter(change.kind for change in found)
     failing = [Kind.REGRESSION, Kind.MISSING, Kind.CHANGED, *[Kind.SLOWDOWN] * bool(max_slowdown)]
+    failing += [Kind.GROWTH] * bool(max_growth)
     gaps = [f"{run.path}: {run.gap}" for run in runs if run.gap]
     if len(runs[1].results) == counts[Kind.ADDED] or not any(r.reference for r in runs[0].results):
         gaps.append("the runs have no tested case in common")

@@ -18,7 +18,6 @@ from nngate import worker
 from nngate.config.schema import OneOrMore, Table
 from nngate.errors import UsageError, unknown
 from nngate.files import read_text
-from nngate.formats.registry import DELIVERED
 
 WORKER = Path(worker.__file__).parent
 PRECISIONS = ("fp32", "fp16", "int8")  # From the most exact to the least.
@@ -43,7 +42,7 @@ def one_of(what: str, known: Callable[[], Collection[str]]) -> AfterValidator:
 
 Lower = BeforeValidator(lambda given: given.lower() if isinstance(given, str) else given)
 Precision = Annotated[Literal["fp32", "fp16", "int8"], Lower]
-FormatName = Annotated[str, Lower, one_of("format", lambda: DELIVERED)]
+FormatName = Annotated[str, Lower]  # Checked once all own formats are known.
 _Converter = Annotated[str, one_of("converter", lambda: _adapters("converters"))]
 _Runtime = Annotated[str, one_of("runtime", lambda: _adapters("runtimes"))]
 Pattern = Annotated[str, AfterValidator(_compiles)]
@@ -60,6 +59,33 @@ class Pin(Table):
     package: str = ""
     install: tuple[str, ...] = ()
     python: _Range = ""
+    framework: str = ""  # The release that its models come from, unless the user names one.
+    converter: str = ""  # The version of its converter, unless the user names one.
+
+
+def _ending(text: str) -> str:
+    if not re.fullmatch(r"[\w.+-]+", text):
+        raise ValueError(f"{text!r} is not the end of a file's name, such as .bin")
+    return text if text[0] in "._-" else f".{text}"
+
+
+def _suffix(text: str) -> str:
+    if not re.fullmatch(r"\.\w+", text):
+        raise ValueError(f"{text!r} is not one suffix, such as .acme")
+    return text.lower()
+
+
+_Ending = Annotated[str, AfterValidator(_ending)]
+
+
+class OwnFormat(Table):
+    """A kind of file that only its vendor's tools can read."""
+
+    suffixes: Annotated[OneOrMore[Annotated[_Ending, AfterValidator(_suffix)]], Field(min_length=1)]
+    side_files: OneOrMore[_Ending] = ()  # Each takes the place of the suffix in a file's name.
+
+
+OwnFormats = dict[Annotated[str, Lower, Field(pattern=r"^[a-z0-9_-]+$")], OwnFormat]
 
 
 class Exporter(Table):
@@ -78,11 +104,14 @@ class Facts(Table):
     default_version: str | None = None
     formats: Annotated[OneOrMore[FormatName], Field(min_length=1)]
     precisions: Annotated[OneOrMore[Precision], Field(min_length=1)] = ("fp32",)
+    own_formats: OwnFormats = Field(default_factory=dict)
     converters: dict[str, _Converter] = Field(default_factory=dict)
+    converter_options: dict[str, Any] = Field(default_factory=dict)
     exporters: dict[str, Exporter] = Field(default_factory=dict)
     beside_framework: bool = False
     runtime: _Runtime | None = None
     runs: bool = True
+    traces: bool = False
     channels_last: bool = False
     normalises: bool = False
     keeps_quantised: bool = False
@@ -128,19 +157,28 @@ def worker_adapter(
 
 
 def toolchain_names() -> set[str]:
-    return set(_adapters("toolchains")) | set(_entry_points())
+    return set(_built_in()) | packaged_toolchains()
+
+
+def packaged_toolchains() -> set[str]:
+    return set(_entry_points()) - set(_built_in())
 
 
 def toolchain_file(name: str) -> Path | None:
     """The adapter that nngate or an installed package has under this name."""
-    if name in _adapters("toolchains"):
-        return _adapters("toolchains")[name]
+    if name in _built_in():
+        return _built_in()[name]
     return _module_file(_entry_points()[name]) if name in _entry_points() else None
 
 
 @cache
 def _adapters(role: str) -> dict[str, Path]:
     return {path.stem: path for path in (WORKER / role).glob("[!_]*.py")}
+
+
+@cache
+def _built_in() -> dict[str, Path]:
+    return {stem.replace("_", "-"): path for stem, path in _adapters("toolchains").items()}
 
 
 @cache

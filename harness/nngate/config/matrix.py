@@ -13,7 +13,7 @@ from nngate.config.settings import MatrixRow, read_settings
 from nngate.config.targets import SIM, Target, TargetTable
 from nngate.config.tools import Tool
 from nngate.errors import UsageError, unknown
-from nngate.formats.base import Format
+from nngate.formats.base import COMPILED, Format
 from nngate.formats.registry import DEFAULT_FRAMEWORK, FORMATS, FRAMEWORKS
 
 
@@ -112,8 +112,9 @@ def default_precision(toolchain: Tool) -> str:
 
 
 def default_framework(toolchain: Tool) -> Tool:
-    """The first framework that has a format in common with the toolchain."""
-    every = [tools.reader(name, toolchain.root) for name in FRAMEWORKS]
+    """The first framework that has a format in common with the toolchain, at a fitting release."""
+    pinned = dict(tools.split_label(pin.framework) for pin in toolchain.pins if pin.framework)
+    every = [tools.reader(name, toolchain.root, pinned.get(name)) for name in FRAMEWORKS]
     return next((each for each in every if _format(each, toolchain, None)), every[0])
 
 
@@ -245,4 +246,8 @@ def _misfit(cell: Cell, source: Format | None) -> str | None:
     if cell.precision not in toolchain.facts.precisions:
         offered = ", ".join(toolchain.facts.precisions)
         return f"{toolchain.name} has no {cell.precision}, only {offered}"
+    if cell.board and not toolchain.facts.runs:
+        return f"{toolchain.name} only compiles, so it has nothing to run on {cell.target}"
+    if source and source.reader == COMPILED and not toolchain.facts.runs:
+        return f"{toolchain.name} only compiles, and the file is compiled already"
     return None

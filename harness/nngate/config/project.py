@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from nngate.config import own_formats
 from nngate.config.settings import Settings, read_settings
 from nngate.files import check_link
 
@@ -23,11 +24,12 @@ class Project:
         start = start.resolve()
         for folder in (start, *start.parents):
             if (folder / SETTINGS).exists() or (folder / SETTINGS).is_symlink():
-                return cls(folder, read_settings(folder / SETTINGS))._with_whole_links()
-        return cls(start, Settings())._with_whole_links()
+                return cls(folder, read_settings(folder / SETTINGS))._opened()
+        return cls(start, Settings())._opened()
 
-    def _with_whole_links(self) -> "Project":
-        """Refuse broken symlinks, which would silently hide cases or baselines."""
+    def _opened(self) -> "Project":
+        """Add its toolchains' own formats. Refuse broken symlinks, which would hide cases."""
+        own_formats.register(self.settings, self.root)
         for name in ("conftest.py", "suites", "fixtures", "golden", "golden/baselines"):
             check_link(self.root / name)
         return self

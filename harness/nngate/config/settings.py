@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
 
-from nngate.config.facts import FormatName, Lower, Pattern, Precision
+from nngate.config.facts import FormatName, Lower, OwnFormats, Pattern, Precision
 from nngate.config.quantiser import SchemeTable
 from nngate.config.schema import Command, OneOrMore, Table, Tables
 from nngate.config.targets import SIM, TargetTable
@@ -38,6 +38,9 @@ _COMMAND_KEYS = {
     "tensors",
     "files",
     "timings",
+    "metrics",
+    "cpu_ops",
+    "own_formats",
     "version",
 }
 _ADAPTER_KEYS = {"adapter", "install", "python"}
@@ -70,8 +73,17 @@ class ToolchainTable(Table):
     version: Command = ()
     files: OneOrMore[str] = ()
     timings: Pattern | None = None
+    metrics: OneOrMore[Pattern] = ()
+    cpu_ops: OneOrMore[Pattern] = ()
+    own_formats: OwnFormats = Field(default_factory=dict)
     unsupported: OneOrMore[Pattern] = ()
     tensors: Literal["npy", "raw"] = "npy"
+
+    @property
+    def formats(self) -> tuple[str, ...]:
+        """What a command takes. One that only runs a format of its own takes no other."""
+        stated = self.convert or "accepts" in self.model_fields_set
+        return self.accepts if stated or not self.own_formats else tuple(self.own_formats)
 
     @model_validator(mode="before")
     @classmethod
@@ -91,6 +103,16 @@ class ToolchainTable(Table):
         ):
             raise ValueError("each group's name ends in its unit, s, ms or us: (?P<mean_us>...)")
         return pattern
+
+    @field_validator("metrics", "cpu_ops")
+    @classmethod
+    def _groups_have_names(cls, patterns: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        for groups in (re.compile(pattern).groupindex for pattern in patterns):
+            if info.field_name == "cpu_ops" and "op" not in groups:
+                raise ValueError(r"a pattern needs the operator's name in a group: (?P<op>\w+)")
+            if not groups:
+                raise ValueError(r"a pattern needs a group for each figure: (?P<cycles>\d+)")
+        return patterns
 
     @field_validator("convert", "run")
     @classmethod
@@ -112,8 +134,16 @@ class ToolchainTable(Table):
             raise ValueError(
                 f'{stray[0]} {"does not go with" if command else "needs"} kind = "command"'
             )
-        if command and not any("{outputs}" in argument for argument in self.run):
-            raise ValueError("run must be a command that writes into {outputs}")
+        if command and (self.run or not self.convert) and "{outputs}" not in " ".join(self.run):
+            raise ValueError(
+                "run must be a command that writes into {outputs}"
+                + ", or give convert alone for a gate that only compiles" * (not self.run)
+            )
+        if command and not self.run and "{artifact}" not in " ".join(self.convert):
+            raise ValueError("without run, convert must write {artifact}, to show that it worked")
+        for key in ("timings", "files"):
+            if getattr(self, key) and not self.run:
+                raise ValueError(f"{key} is for the command run, and there is none")
         for pair in (("install", "python"), ("adapter", "kind")):
             if self.model_fields_set.issuperset(pair):
                 raise ValueError(f"give {pair[0]} or {pair[1]}, not both")

@@ -21,7 +21,7 @@ from nngate.config.settings import ToolchainTable
 from nngate.config.timing import TimingSetup
 from nngate.errors import UsageError, unknown
 from nngate.formats.base import COMPILED
-from nngate.formats.registry import FORMATS, FRAMEWORKS
+from nngate.formats.registry import FORMATS, FRAMEWORKS, delivered
 
 COMMAND = "command"
 # The options that every toolchain has, and that the host acts on.
@@ -89,6 +89,16 @@ class Tool:
         kept = {key: value for key, value in self.changed_options.items() if key != QUANTISER}
         return replace(self, changed_json=json.dumps(kept, sort_keys=True))
 
+    @property
+    def pins(self) -> list[Pin]:
+        """The pins for its release."""
+        return [
+            pin
+            for pin in self.facts.pins
+            if not pin.versions
+            or (self.version and SpecifierSet(pin.versions).contains(self.version, True))
+        ]
+
     def located(self, path: str) -> Path:
         """Resolve a path that is given relative to nngate.toml."""
         return self.root / Path(path).expanduser()
@@ -121,12 +131,15 @@ class Tool:
 
 
 def same_release(found: str, wanted: str | None) -> bool:
+    """A build may add to its release's number. Dated builds differ only in their `dev` part."""
+    if not wanted:
+        return True
     try:
-        return not wanted or Version(Version(found).base_version) == Version(
-            Version(wanted).base_version
-        )
+        one, other = Version(found), Version(wanted)
     except InvalidVersion:
         return False
+    same_base = Version(one.base_version) == Version(other.base_version)
+    return same_base and (None in (one.dev, other.dev) or one.dev == other.dev)
 
 
 def options_tag(changed: dict[str, Any]) -> str:
@@ -204,21 +217,24 @@ def converter(toolchain: Tool, source: Tool, format: str) -> Tool | None:
     if name is None:
         return None
     file = adapters.worker_adapter("converters", name)
-    facts, version = file.facts, toolchain.options.get("converter")
+    paired = next((pin.converter for pin in toolchain.pins if pin.converter), None)
+    facts, version = file.facts, toolchain.options.get("converter") or paired
+    its_own = {"unsupported": facts.unsupported, "formats": facts.formats}
     if facts.beside_framework:  # It ships with the toolchain, and imports the framework.
         own = Pin(install=(f"{source.facts.package}=={source.version}",))
         pins = (*(pin for pin in toolchain.facts.pins if not pin.precisions), own)
-        facts = toolchain.facts.model_copy(update={"pins": pins, "unsupported": facts.unsupported})
+        facts = toolchain.facts.model_copy(update={"pins": pins, **its_own})
         title = f"{name}-{source.version}"
         return replace(toolchain, name=title, kind="converter", facts=facts, adapter=file.path)
     if name in FRAMEWORKS:  # It ships with the framework, by default the model's own.
         home = adapters.worker_adapter("frameworks", name).facts
-        facts = home.model_copy(update={"unsupported": facts.unsupported})
+        facts = home.model_copy(update=its_own)
         version = version or (source.version if source.name == name else None)
     tool = Tool(name, "converter", _release(name, version, facts), facts, file.path, toolchain.root)
+    options = dict(toolchain.facts.converter_options)
     if file.facts.quantiser and toolchain.quantiser and not toolchain.facts.quantiser:
-        return replace(tool, changed_json=json.dumps({QUANTISER: toolchain.quantiser}))
-    return tool
+        options[QUANTISER] = toolchain.quantiser
+    return replace(tool, changed_json=json.dumps(options))
 
 
 def toolchain(text: str, project: Project) -> Tool:
@@ -236,7 +252,11 @@ def configured(name: str, version: str | None, table: ToolchainTable, project: P
     if kind == COMMAND:
         adapter = None
         facts = Facts(
-            formats=table.accepts, precisions=table.precisions, unsupported=table.unsupported
+            formats=table.formats,
+            own_formats=table.own_formats,
+            precisions=table.precisions,
+            unsupported=table.unsupported,
+            runs=bool(table.run),
         )
     else:
         adapter = project.root / table.adapter if table.adapter else adapters.toolchain_file(kind)
@@ -245,19 +265,30 @@ def configured(name: str, version: str | None, table: ToolchainTable, project: P
                 f"{where}: {unknown('kind', kind, {COMMAND, *adapters.toolchain_names()})}"
             )
         facts = adapters.read_adapter(adapter).facts
+    facts = _with_own_formats(facts, where if adapter is None else str(adapter))
     if table.install or table.python or facts.package is None:
         if version:
             raise UsageError(f"{name} is one fixed build, so it takes no version: use plain {name}")
     else:
         version = _release(name, version, facts)
-    if kind == COMMAND and "cpu_fallback" in table.options:
+    if kind == COMMAND and "cpu_fallback" in table.options and not table.cpu_ops:
         raise UsageError(
-            f"{where}: a command does not tell what runs where, so cpu_fallback does not apply"
+            f"{where}: without the key cpu_ops, a command does not tell what runs where, "
+            "so cpu_fallback does not apply"
         )
     if table.scheme and "int8" not in facts.precisions:
         raise UsageError(f"{where}: a scheme is for int8, which is not among its precisions")
     changed = json.dumps(_changed_options(table.options, facts, where), sort_keys=True, default=str)
     return Tool(name, kind, version, facts, adapter, project.root, table, changed, pinned)
+
+
+def _with_own_formats(facts: Facts, where: str) -> Facts:
+    """A toolchain takes the formats that it declares, whether it lists them or not."""
+    for name in facts.formats:
+        if name not in (known := {*delivered(), *facts.own_formats}):
+            raise UsageError(f"{where}: {unknown('format', name, sorted(known))}")
+    taken = tuple(dict.fromkeys([*facts.formats, *facts.own_formats]))
+    return facts if taken == facts.formats else facts.model_copy(update={"formats": taken})
 
 
 def _release(name: str, version: str | None, facts: Facts) -> str | None:

@@ -38,7 +38,7 @@ def recipe_for(tool: Tool, precision: str | None) -> Recipe | None:
     """Return the tool's recipe, or None if its adapter needs nothing installed."""
     if tool.facts.package is None and not tool.table.install:
         return None
-    pins = [pin for pin in tool.facts.pins if _applies(pin, tool, precision)]
+    pins = [pin for pin in tool.pins if _applies(pin, tool, precision)]
     beside = ("numpy", *(requirement for pin in pins for requirement in pin.install))
     python = str(SpecifierSet(",".join(pin.python for pin in pins)))
     if tool.table.install:
@@ -64,13 +64,8 @@ def recipe_for(tool: Tool, precision: str | None) -> Recipe | None:
 
 
 def _applies(pin: Pin, tool: Tool, precision: str | None) -> bool:
-    version = tool.version
     return (
-        (
-            not pin.versions
-            or (version is not None and SpecifierSet(pin.versions).contains(version, True))
-        )
-        and (not pin.precisions or precision in pin.precisions)
+        (not pin.precisions or precision in pin.precisions)
         and (not pin.exporters or tool.exporter in pin.exporters)
         and (not pin.marker or Marker(pin.marker).evaluate())
     )

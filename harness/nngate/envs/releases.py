@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import product
 
 from packaging.version import InvalidVersion, Version
@@ -20,8 +21,9 @@ def releases(tool: Tool) -> set[Version]:
     pip lists only the releases for one Python version, so it is asked once for each version.
     """
     packages = {tool.facts.package, *(pin.package for pin in tool.facts.pins)} - {None, ""}
+    dated = Version(tool.facts.default_version or "0").is_prerelease  # Then it has no others.
     with ThreadPoolExecutor(4) as pool:
-        answers = list(pool.map(_ask, product(map(str, packages), minors(""))))
+        answers = list(pool.map(partial(_ask, dated), product(map(str, packages), minors(""))))
     listed = re.findall(r"^Available versions: (.*)", "".join(answers), re.MULTILINE)
     if not listed:
         raise Lost(f"the index lists no release of {tool.name}: {last_words(answers[0])}")
@@ -34,12 +36,12 @@ def releases(tool: Tool) -> set[Version]:
     return found
 
 
-def _ask(question: tuple[str, str]) -> str:
+def _ask(prereleases: bool, question: tuple[str, str]) -> str:
     package, python = question
     pip = [sys.executable, "-P", "-m", "pip", "--disable-pip-version-check", "--no-input"]
     how = [f"--python-version={python}", "--only-binary=:all:", "--ignore-requires-python"]
     done = subprocess.run(
-        [*pip, "index", "versions", *how, "--", package],
+        [*pip, "index", "versions", *how, *["--pre"] * prereleases, "--", package],
         capture_output=True,
         text=True,
         check=False,

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from nngate.files import check_readable
+
 COMPILED = "compiled"  # The reader of an artifact that no framework reads.
 ModelInfo = dict[str, Any]  # A model's path, format, inputs, outputs, ops and types.
 
@@ -11,12 +13,14 @@ class Format:
     """A kind of model file. Its name is that of its module."""
 
     suffixes: tuple[str, ...] = ()  # In lower case.
+    side_files: tuple[str, ...] = ()  # Their names are the model's, with these for its suffix.
     reader = COMPILED  # The framework that opens it.
     made_by = ""  # The framework that writes it, where that is not its reader.
     default_toolchain: str  # Used if neither the request nor the project names one.
     description = ""  # Completes "despite its name, it is ...".
     marks: tuple[tuple[int, bytes], ...] = ()  # Its magic numbers, each after its offset.
     may_look_like: tuple[str, ...] = ()  # Other formats, or kinds of file that `sniff` knows.
+    is_opaque = False  # Whether its content is unknown, so that it may look like anything.
     is_protobuf = False  # One such message holds less than 2 GiB.
     channels_last = False  # Whether pictures are usually NHWC.
     ordered = True  # Whether its inputs and outputs have an order, or only names.
@@ -66,8 +70,14 @@ class Format:
 
     def describe(self, path: Path) -> ModelInfo:
         """The known facts of a compiled model. Missing inputs and outputs come from the data."""
-        raise NotImplementedError
+        sides = self.side_files_of(path)
+        for file in sides:
+            check_readable(file)
+        return {"types": [], "sidecars": [file.name for file in sides]}
+
+    def side_files_of(self, path: Path) -> list[Path]:
+        return [path.with_name(path.stem + ending) for ending in self.side_files]
 
     def outline(self, path: Path) -> ModelInfo:
         """The outline of a compiled model for `inspect`, with the `counts` of its operators."""
-        raise NotImplementedError
+        return {"counts": {}, "producer": "", "doubt": "only its vendor's tools can read inside it"}

@@ -9,11 +9,8 @@ from pathlib import Path
 from nngate.errors import UsageError, readable
 from nngate.files import check_readable
 from nngate.formats.base import Format
-from nngate.formats.registry import DEFAULT_FRAMEWORK, FORMATS
+from nngate.formats.registry import DEFAULT_FRAMEWORK, FORMATS, with_suffix
 from nngate.formats.sniff import check_content
-
-_COMMONEST_FIRST = sorted(FORMATS.values(), key=lambda format: format.reader != DEFAULT_FRAMEWORK)
-_BY_SUFFIX = {suffix: format for format in _COMMONEST_FIRST for suffix in format.suffixes}
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,7 @@ def runs_code(path: Path) -> bool:
 
 def identify(typed: Path) -> ModelFile:
     """Find a model's format. Raises UsageError if it is no model, or has the wrong suffix."""
-    named = None if typed.is_dir() else _BY_SUFFIX.get(typed.suffix.lower())
+    named = None if typed.is_dir() else with_suffix(typed.suffix)
     # A format without a suffix is a folder. It comes first, as it may hold files of the others.
     for format in sorted(FORMATS.values(), key=lambda format: bool(format.suffixes)):
         if not (named and format.suffixes) and (path := format.located(typed)):
@@ -60,9 +57,9 @@ def identify(typed: Path) -> ModelFile:
     if typed.is_dir():
         raise UsageError(f"{typed}: it holds no saved_model.pb, and 0 checkpoints: name one file")
     check_readable(typed)
-    raise UsageError(
-        f"{typed}: a model is a SavedModel folder, or a file that ends in {', '.join(_BY_SUFFIX)}"
-    )
+    commonest_first = sorted(FORMATS.values(), key=lambda each: each.reader != DEFAULT_FRAMEWORK)
+    suffixes = ", ".join(suffix for format in commonest_first for suffix in format.suffixes)
+    raise UsageError(f"{typed}: a model is a SavedModel folder, or a file that ends in {suffixes}")
 
 
 def _checked(format: Format, path: Path) -> ModelFile:

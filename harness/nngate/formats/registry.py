@@ -14,11 +14,18 @@ FORMATS: dict[str, Format] = {
     if name not in ("model_file", "registry", "sniff")  # These import this module.
     and hasattr(module := import_module(f"{formats.__name__}.{name}"), "FORMAT")
 }
-# The formats that a toolchain can be given.
-DELIVERED = sorted({name for format in FORMATS.values() for name in format.exports})
 READERS = {format.reader for format in FORMATS.values()}
 # The readers that also build models, and that --framework names. The default comes first.
 FRAMEWORKS = (
     DEFAULT_FRAMEWORK,
     *sorted({format.framework for format in FORMATS.values()} - {DEFAULT_FRAMEWORK, COMPILED}),
 )
+
+
+def delivered() -> set[str]:
+    """The formats that a toolchain can be given."""
+    return {name for format in FORMATS.values() for name in format.exports}
+
+
+def with_suffix(suffix: str) -> Format | None:
+    return next((each for each in FORMATS.values() if suffix.lower() in each.suffixes), None)

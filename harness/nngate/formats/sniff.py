@@ -32,7 +32,8 @@ def check_content(path: Path, format: Format) -> None:
     if path.suffix.lower() == ".pbtxt" or _has_mark(head, format):
         return
     name, description = _content_of(head)
-    if name and name not in (format.name, *format.may_look_like):
+    expected = name in (format.name, *format.may_look_like) or (format.is_opaque and name != "html")
+    if name and not expected:
         raise UsageError(f"{path}: despite its name, it is {description}")
 
 

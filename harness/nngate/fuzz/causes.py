@@ -58,7 +58,7 @@ class KnownCauses:
     def __init__(self, project: Project, baseline: Baseline | None) -> None:
         self._project = project
         entries = baseline.entries.items() if baseline else ()
-        self._failing = [(key.case, e) for key, e in entries if e.status not in (None, Status.PASS)]
+        self._failing = [(key.case, e) for key, e in entries if e.stage]
 
     def listed_as(self, cause: Cause) -> str:
         """The id under which the baseline lists the cause. Empty if it does not."""

@@ -29,7 +29,7 @@ class Refusals:
         Otherwise the toolchain may be refusing what its own optimiser made.
         """
         untried = self._untried(model)
-        if result.status is Status.PASS:
+        if result.status.is_success:
             self._passed |= untried
         elif result.status is Status.UNSUPPORTED:
             self._refused.update(untried)

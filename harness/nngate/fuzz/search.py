@@ -60,7 +60,7 @@ def matrix_for(project: Project, request: Request) -> Matrix:
             raise UsageError(
                 f"graphs are generated in {generator.label}, not {cell.framework.label}"
             )
-        if cell.precision not in GeneratedCase.of(0, 0).precisions:
+        if cell.precision not in GeneratedCase.of(0, 0).precisions and cell.toolchain.facts.runs:
             raise UsageError(
                 f"fuzz has no {cell.precision}: some of its graphs are quantised already"
             )

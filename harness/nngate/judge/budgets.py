@@ -1,13 +1,15 @@
-"""golden/budgets.toml: how long a model may take, and how much memory."""
+"""golden/budgets.toml: how long a model may take, and how much of other resources."""
 
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
+from nngate.cases.case import CHECK
+from nngate.cases.planned import Test
 from nngate.config import targets
 from nngate.config.facts import Lower, Precision, toolchain_names
 from nngate.config.globs import matches
@@ -19,10 +21,12 @@ from nngate.files import check_format, read_toml
 from nngate.formats.registry import READERS
 from nngate.judge.latency import show
 from nngate.results import Result, Status, Timing
-from nngate.units import parse_duration, parse_size
+from nngate.units import parse_duration, parse_metric, parse_size
 
 FORMAT = 1
 FIGURES = ("p50", "p90", "p99", "mean", "first_run", "load", "convert", "memory", "artifact")
+
+_USUAL = ("cycles", "sram_bytes", "flash_bytes", "arena_bytes", "fallbacks")
 
 _Duration = Annotated[float, parsed(parse_duration)]
 _Size = Annotated[int, parsed(parse_size)]
@@ -51,26 +55,46 @@ class Budget(Table):
     convert: _Duration | None = None
     memory: _Size | None = None
     artifact: _Size | None = None
+    metrics: dict[str, float] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _metrics_are_in_their_table(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if name := next((each for each in _USUAL if key in (each, each.split("_")[0])), ""):
+                raise ValueError(f"{key} is a metric: write metrics.{name}")
+        return given
+
+    @field_validator("metrics", mode="before")
+    @classmethod
+    def _in_their_units(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            raise ValueError("it is a table, such as metrics = { cycles = 50000 }")
+        try:
+            return {name.lower(): parse_metric(name.lower(), x) for name, x in given.items()}
+        except UsageError as error:
+            raise ValueError(str(error)) from error
 
     @model_validator(mode="after")
     def _limits_something(self) -> Self:
-        if not self.limits:
-            raise ValueError(f"a budget needs one of {', '.join(FIGURES)}")
+        if not (self.limits or self.metrics):
+            raise ValueError(f"a budget needs one of {', '.join(FIGURES)}, metrics")
         return self
 
     @property
     def limits(self) -> dict[str, float]:
         return {name: limit for name in FIGURES if (limit := getattr(self, name))}
 
-    def is_for(self, result: Result, cases: Collection[str], toolchains: Collection[str]) -> bool:
-        frameworks = {result.framework, split_label(result.framework)[0]}
+    def is_for(self, test: Test, cases: Collection[str], toolchains: Collection[str]) -> bool:
+        cell = test.cell
+        frameworks = {cell.framework.label, cell.framework.name}
         return (
-            any(matches(case, os.path.normpath(glob)) for case in cases for glob in self.case)
-            and any(name in toolchains for name in self.toolchain)
-            and result.precision in (self.precision or [result.precision])
-            and result.target in (self.target or [result.target])
+            any(name in toolchains for name in self.toolchain)
+            and cell.precision in (self.precision or [cell.precision])
+            and cell.target in (self.target or [cell.target])
             and not frameworks.isdisjoint(self.framework or frameworks)
-            and (result.batch or 1) in self.batch
+            and (test.batch or 1) in self.batch
+            and any(matches(case, os.path.normpath(glob)) for case in cases for glob in self.case)
         )
 
     def misfit(self, result: Result, timing: Timing) -> str:
@@ -115,7 +139,7 @@ def read(root: Path) -> tuple[Budget, ...]:
     return _File.read(given, path).budget
 
 
-def checked(project: Project) -> tuple[Budget, ...]:
+def _checked(project: Project) -> tuple[Budget, ...]:
     """The project's budgets. Unknown names are refused, as such a budget would never apply."""
     known = {
         "toolchain": {*toolchain_names(), *project.settings.toolchains},
@@ -129,6 +153,26 @@ def checked(project: Project) -> tuple[Budget, ...]:
                 where = f"{path_of(project.root)}: budget[{number}]"
                 raise UsageError(f"{where}: {unknown(key, name, names)}")
     return found
+
+
+class Budgets:
+    def __init__(self, project: Project) -> None:
+        self._root, self._all = project.root, _checked(project)
+        self.any_of_metrics = any(budget.metrics for budget in self._all)
+
+    def for_test(
+        self, test: Test, labels: Sequence[str | None], of_metrics: bool = False
+    ) -> list[Budget]:
+        """The budgets of the first of `labels` that has any, or else of the table's `baseline`."""
+        cases = {os.path.normpath(test.case.id)}
+        if test.case.suite == CHECK:
+            cases.add(os.path.relpath(Path(test.case.id).absolute(), self._root))
+        fitting = [each for each in self._all if (each.metrics if of_metrics else each.limits)]
+        for label in filter(None, (*labels, test.cell.toolchain.table.baseline)):
+            names = {label, split_label(label)[0]}
+            if own := [each for each in fitting if each.is_for(test, cases, names)]:
+                return own
+        return []
 
 
 @dataclass(frozen=True)

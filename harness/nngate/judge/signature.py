@@ -8,6 +8,7 @@
 The first three give a key: equal keys mean the same failure.
 """
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Protocol
 
@@ -32,8 +33,8 @@ class Signed(Protocol):
 
 
 def cause(found: Signed) -> Hashable:
-    """The status, the stage, and the name of the signal or of the refused operator."""
-    return found.status, found.stage, found.signature.name
+    """The status, the stage, and the signal, the refused operator, or those left on the CPU."""
+    return found.status, found.stage, found.signature.name or ",".join(found.signature.cpu_ops)
 
 
 def wording(found: Outcome) -> Hashable:
@@ -54,7 +55,9 @@ def wording(found: Outcome) -> Hashable:
 def grouping(found: Result) -> Hashable:
     """Failures with a message are grouped by it, and the others by their operators."""
     what: Hashable = found.signature.name or gist(found.detail)
-    if found.status in (Status.PASS, Status.SLOW):
+    if found.status is Status.COMPILED:
+        what = frozenset(found.signature.cpu_ops)
+    elif found.status in (Status.PASS, Status.SLOW):
         what = None
     elif found.status in (Status.MISMATCH, Status.CRASH, Status.TIMEOUT, Status.OOM):
         what = found.signature.cause, found.ops
@@ -70,6 +73,7 @@ def no_worse(found: Signed, known: Signed) -> bool:
         and (found.status, found.stage) == (known.status, known.stage)
         and now.name.lower() == before.name.lower()
         and (before.words is None or before.words.lower() == (now.words or "").lower())
+        and (not now.cpu_ops or Counter(now.cpu_ops) <= Counter(before.cpu_ops))
         and all(_no_larger(f, listed.get(_listed_name(f.output))) for f in now.outputs)
     )
 

@@ -17,9 +17,19 @@ def verdict_of(outcome: Outcome, entry: Entry | None) -> Verdict:
         if entry is None or entry.covers(outcome):
             return Verdict.OK
         return Verdict.REGRESSION if entry.status is Status.PASS else Verdict.FIXED  # More noise.
+    if outcome.status is Status.COMPILED:
+        return _verdict_of_compiled(outcome, entry) if entry else Verdict.OK
     if entry is None or (entry.status is None and outcome.status is Status.SLOW):
         return Verdict.NEW  # An unstable answer is no excuse for a slow one.
     return Verdict.KNOWN if entry.covers(outcome) else Verdict.REGRESSION
+
+
+def _verdict_of_compiled(outcome: Outcome, entry: Entry) -> Verdict:
+    """More on the CPU is a regression. So is a model that was run before, and now is not."""
+    if entry.covers(outcome):
+        fewer = len(outcome.signature.cpu_ops) < len(entry.signature.cpu_ops)
+        return Verdict.FIXED if fewer else Verdict.OK
+    return Verdict.FIXED if entry.stage in (Stage.EXPORT, Stage.CONVERT) else Verdict.REGRESSION
 
 
 def unexpected(verdict: Verdict) -> bool:
@@ -39,16 +49,20 @@ def settle(first: Outcome, second: Outcome, entry: Entry | None) -> tuple[Outcom
     return second, again
 
 
+def _worked(result: Result) -> bool:
+    """Whether the toolchain did its work, if perhaps beyond a budget."""
+    statuses = (result.status, *result.attempts)
+    return bool(result.timing or result.budget) or any(each.is_success for each in statuses)
+
+
 def never_passed(results: Sequence[Result]) -> list[str]:
-    """Each toolchain and target that ran tests and passed none."""
+    """Each toolchain and target that ran tests, and passed or compiled none."""
     tried: dict[tuple[str, str], list[Result]] = defaultdict(list)
     for result in results:
         if result.timing or result.status not in (Status.LOST, Status.INVALID):
             tried[result.toolchain, result.target].append(result)
     return [
-        " on ".join(group)
-        for group, members in tried.items()
-        if not any(Status.PASS in (m.status, *m.attempts) or m.timing for m in members)
+        " on ".join(group) for group, members in tried.items() if not any(map(_worked, members))
     ]
 
 

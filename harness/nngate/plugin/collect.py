@@ -91,6 +91,9 @@ class Collector:
             report.longrepr = "\n".join(
                 [f"{result.verdict.upper()} {result.case}", *account(result)]
             )
+        elif result.status is Status.COMPILED:
+            path, line = report.location[:2]
+            report.outcome, report.longrepr = "skipped", (path, line or 0, headline(result))
         elif result.status is not Status.PASS or result.verdict is Verdict.FIXED:
             report.outcome = "passed" if result.status is Status.PASS else "skipped"
             report.wasxfail = headline(result)

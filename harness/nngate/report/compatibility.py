@@ -38,6 +38,8 @@ def _cell(results: Sequence[Result]) -> str:
         counts = Counter(result.status for result in results)
         return ", ".join(f"{counts[status]} {status}" for status in Status if counts[status]) or "-"
     (result,) = results
+    if result.status is Status.COMPILED:
+        return "compiled"
     if result.status is not Status.PASS:
         return f"{result.status} at {result.stage}"
     return "pass" if result.signature.snr_db is None else f"pass, {result.signature.snr_db:.0f} dB"

@@ -7,9 +7,14 @@ from enum import StrEnum
 
 from nngate.config.tools import options_tag
 from nngate.judge import latency, signature
+from nngate.report import resources
 from nngate.report.summary import by_version, headline
-from nngate.results import Result, Status, Verdict
-from nngate.units import show_duration
+from nngate.results import OWN_METRICS, Result, Source, Stage, Status, Verdict
+from nngate.units import show_duration, show_metric
+from nngate.wording import counted
+
+# A time that was measured once counts only if it differs by this ratio, and by this much.
+_NOISY, _NOISE_MS = 3, 5000
 
 
 class Kind(StrEnum):
@@ -17,7 +22,9 @@ class Kind(StrEnum):
     MISSING = "missing"
     CHANGED = "changed failure"
     SLOWDOWN = "slowdown"
+    GROWTH = "growth"
     FIX = "fix"
+    SAVING = "saving"
     UNSTABLE = "unstable"
     ADDED = "added"
 
@@ -30,10 +37,34 @@ class Change:
     words: str
 
 
-def changes(old: Sequence[Result], new: Sequence[Result], slowdown: float) -> list[Change]:
-    """The changes, most serious first. A time ratio above `slowdown` is a slowdown."""
-    found = filter(None, (_change(before, after, slowdown) for before, after in _paired(old, new)))
+def changes(
+    old: Sequence[Result], new: Sequence[Result], slowdown: float, growth: float
+) -> list[Change]:
+    """The changes, most serious first. Times and metrics count if they pass these ratios."""
+    found: list[Change] = []
+    for before, after in _paired(old, new):
+        found += filter(None, [_change(before, after, slowdown)])
+        found += _of_resources(before, after, growth) if before and after else ()
     return sorted(map(_with_cpus, found), key=lambda change: list(Kind).index(change.kind))
+
+
+def _of_resources(old: Result, new: Result, growth: float) -> Iterator[Change]:
+    moved: dict[Kind, list[str]] = defaultdict(list)
+    for name in (name for name in old.resources if name in new.resources):
+        before, after = old.metrics[name], new.metrics[name]
+        low, high = sorted((before, after))
+        is_a_time = name.endswith("_ms") and new.resources[name] is Source.MEASURED
+        if high > (max(_NOISY * low, low + _NOISE_MS) if is_a_time else growth * low):
+            share = f": {after / before - 1:+.1%}" if before else ""
+            moved[Kind.GROWTH if after > before else Kind.SAVING].append(
+                f"{resources.title(name, new.resources[name])} {show_metric(name, after)}, "
+                f"from {show_metric(name, before)}{share}"
+            )
+    if new.status.is_success and (
+        untold := old.resources.keys() - new.resources.keys() - OWN_METRICS
+    ):
+        moved[Kind.GROWTH].append(f"it no longer tells {', '.join(sorted(untold))}")
+    return (Change(kind, old, new, "; ".join(words)) for kind, words in moved.items())
 
 
 def _with_cpus(change: Change) -> Change:
@@ -75,6 +106,21 @@ def _paired(
         yield from ((None, result) for result in after)
 
 
+def _of_compiled(old: Result, new: Result, words: str) -> Change | None:
+    """The change where one of the two is `compiled`."""
+    if old.status is new.status:
+        before, after = (counted(r.signature.cpu_ops) or "nothing" for r in (old, new))
+        kind = Kind.FIX if signature.no_worse(new, old) else Kind.REGRESSION
+        return (
+            Change(kind, old, new, f"on the CPU: {after}, from {before}")
+            if before != after
+            else None
+        )
+    better = new.status is Status.PASS or old.stage in (Stage.EXPORT, Stage.CONVERT)
+    kind = Kind.UNSTABLE if new.unstable else Kind.FIX if better else Kind.REGRESSION
+    return Change(kind, old, new, words)
+
+
 def _change(old: Result | None, new: Result | None, slowdown: float) -> Change | None:
     if new is None:
         return Change(Kind.MISSING, old, None, "the new run has no such test")
@@ -88,6 +134,8 @@ def _change(old: Result | None, new: Result | None, slowdown: float) -> Change |
     words = f"was {was}, and now {headline(new)}"
     if now in (Status.LOST, Status.INVALID):
         return Change(Kind.MISSING, old, new, words) if now is not was else None
+    if Status.COMPILED in (was, now):
+        return _of_compiled(old, new, words)
     if Status.PASS not in (was, now) and not signature.no_worse_than_stored(new, old):
         return Change(Kind.UNSTABLE if new.unstable else Kind.CHANGED, old, new, words)
     if was is not now:

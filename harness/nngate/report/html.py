@@ -13,9 +13,9 @@ from typing import Any
 from nngate.errors import Exit, escaped, one_line, printable
 from nngate.judge import latency
 from nngate.processes.log import decoded
-from nngate.report import causes, layers, picture, support, terminal, timings
+from nngate.report import causes, layers, picture, resources, support, terminal, timings
 from nngate.report.summary import Summary, answer, by_version, column, findings, subject
-from nngate.results import Result, Timing, Verdict
+from nngate.results import Result, Status, Timing, Verdict
 
 _PAGE = Path(__file__).with_name("page")
 _WITH_EVIDENCE = 400  # Failures, the gravest first. Others name their folder.
@@ -77,6 +77,7 @@ def _data(
             for pair in summary.pairs
         ],
         "latency": list(_latency(results, numbers)),
+        "resources": resources.rows(results, len(results)),
         "remarks": [one_line(remark, 2000) for remark in terminal.remarks(summary)],
         "run": [[name, line] for name, value in run.items() for line in _told(name, value)],
     }
@@ -93,8 +94,8 @@ def _row(result: Result) -> str:
 
 
 def _details(result: Result, folder: Path | None) -> dict[str, Any] | None:
-    told = result.timing or result.layers or result.notes or result.limit
-    if result.verdict is Verdict.OK and not told:
+    told = result.timing or result.layers or result.notes or result.limit or result.resources
+    if result.verdict is Verdict.OK and result.status is Status.PASS and not told:
         return None
     found: dict[str, Any] = {
         "lines": [one_line(line, 2000) for line in findings(result)],
@@ -102,6 +103,7 @@ def _details(result: Result, folder: Path | None) -> dict[str, Any] | None:
         "evidence": result.evidence,
         "tables": [
             *([timings.rows([result])] if result.timing else []),
+            *([resources.of_one(result)] if result.resources else []),
             *([layers.rows(result.layers)] if result.layers else []),
         ],
     }

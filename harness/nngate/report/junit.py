@@ -45,5 +45,6 @@ def _case(result: Result, strict: bool) -> ElementTree.Element:
         text = "\n".join(account(result))
         ElementTree.SubElement(case, tag, message=message, type=result.status).text = text
     elif result.status is not Status.PASS:
-        ElementTree.SubElement(case, "skipped", message=message, type="xfail")
+        kind = "compiled" if result.status is Status.COMPILED else "xfail"
+        ElementTree.SubElement(case, "skipped", message=message, type=kind)
     return case

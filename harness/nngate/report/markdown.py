@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from nngate.errors import Exit, one_line
-from nngate.report import causes, terminal, timings
+from nngate.report import causes, resources, terminal, timings
 from nngate.report.summary import Summary, account, answer, subject
 from nngate.report.templates import fenced, md
 
@@ -37,6 +37,8 @@ def _blocks(summary: Summary) -> Iterator[str]:
         yield f"{split} of {len(summary.pairs)} tests pass in only one of simulator and board."
     if times := timings.rows(summary.results):
         yield _table(times)
+    if used := resources.rows(summary.results, _GROUPS):
+        yield _table(used)
     if notes := terminal.remarks(summary):
         yield "\n".join(f"- {md(note)}" for note in notes[:_NOTES])
 

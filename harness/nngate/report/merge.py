@@ -100,6 +100,7 @@ def _gravity(result: Result) -> tuple[bool, ...]:
         result.fails_gate(strict=False),
         result.verdict is Verdict.UNTESTED,
         result.fails_gate(strict=True),
+        not result.status.is_success,
         result.status is not Status.PASS,
         result.status is Status.CRASH,
     )

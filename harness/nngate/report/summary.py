@@ -54,6 +54,8 @@ class Summary:
 def answer(summary: Summary) -> str:
     counts = Counter(result.verdict for result in summary.results)
     verdicts = ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict if counts[verdict])
+    if compiled := sum(result.status is Status.COMPILED for result in summary.results):
+        verdicts += f" ({compiled} only compiled, with no output compared)"
     return f"{_ENDINGS[summary.code]} (exit {summary.code:d}): {verdicts or 'no tests'}"
 
 
@@ -77,6 +79,8 @@ def by_version(label: str) -> list[str]:
 
 
 def headline(result: Result) -> str:
+    if result.status is Status.COMPILED:
+        return "; ".join(filter(None, [_compiled(result), result.detail]))
     if result.status is Status.PASS and result.verdict in (Verdict.REGRESSION, Verdict.FLAKY):
         return f"within its tolerance, but noisier than before: {result.signature.snr_db:.1f} dB"
     if result.status is Status.PASS:
@@ -86,6 +90,15 @@ def headline(result: Result) -> str:
             else "passed"
         )
     return f"{result.status} at {result.stage}: {result.detail}"
+
+
+def _compiled(result: Result) -> str:
+    if result.listed not in (None, Status.COMPILED):
+        return f"only compiled, where the baseline lists {result.listed}"
+    if result.verdict is Verdict.OK:
+        return "compiled, and not run"
+    more = "less" if result.verdict is Verdict.FIXED else "more"
+    return f"compiled, with {more} on the CPU than the baseline lists"
 
 
 def findings(result: Result) -> list[str]:

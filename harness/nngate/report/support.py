@@ -18,10 +18,14 @@ _WRONG = {Status.MISMATCH, Status.CRASH, Status.TIMEOUT, Status.OOM}
 def operators_of(result: Result) -> Sequence[str]:
     """The operators that a result counts for. None for a failure with no clear operator."""
     ops = result.ops
-    if result.status in (Status.LOST, Status.INVALID) or result.timing:
+    if result.status in (Status.LOST, Status.INVALID, Status.SLOW) or result.timing:
         return ()
     if result.status is Status.PASS:
         return ops
+    if result.status is Status.COMPILED and not result.signature.cpu_ops:
+        return ops
+    if result.status is Status.COMPILED:  # The compiler has other names for them.
+        return ()
     own = [op for op in ops if op not in _GLUE] or ops
     named = [op for op in ops if op == result.signature.name]
     of_the_case = [op for op in ops if result.case.startswith(f"ops/{op}/")]
@@ -33,6 +37,8 @@ def grade(counts: Counter[Status]) -> str:
         return ""
     if counts.keys() & _WRONG:
         return "faulty"
+    if counts[Status.COMPILED] and not counts[Status.PASS]:
+        return "compiles" if len(counts) == 1 else "compiles in part"
     if not counts[Status.PASS]:
         return "unsupported" if counts[Status.UNSUPPORTED] else "failing"
     return "supported" if len(counts) == 1 else "partial"
@@ -55,7 +61,8 @@ class Support:
 
     def markdown(self) -> str:
         def cell(counts: Counter[Status]) -> str:
-            return f"{grade(counts)} {counts[Status.PASS]}/{counts.total()}" if counts else ""
+            worked = counts[Status.PASS] or counts[Status.COMPILED]
+            return f"{grade(counts)} {worked}/{counts.total()}" if counts else ""
 
         table = [
             ["Operator", *map(md, self.columns)],
@@ -65,7 +72,11 @@ class Support:
         return "".join(f"| {' | '.join(row)} |\n" for row in table)
 
     def csv(self) -> str:
-        statuses = [s for s in Status if s not in (Status.LOST, Status.INVALID, Status.SLOW)]
+        unlisted = (Status.LOST, Status.INVALID, Status.SLOW, Status.COMPILED)
+        statuses = [
+            *(s for s in Status if s not in unlisted),
+            Status.COMPILED,
+        ]  # Older columns stay put.
         text = io.StringIO()
         writer = csv.writer(text)
         writer.writerow(["operator", "column", "support", *statuses])

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 
 from nngate.errors import escaped, one_line
-from nngate.report import causes, compatibility, layers, timings
+from nngate.report import causes, compatibility, layers, resources, timings
 from nngate.report.summary import (
     Pair,
     Summary,
@@ -31,6 +31,9 @@ def lines(summary: Summary) -> Iterator[str]:
     if times := timings.rows(summary.results):
         yield ""
         yield from table(times)
+    if used := resources.rows(summary.results, _GROUPS_SHOWN):
+        yield ""
+        yield from table(used)
     yield from _sim_against_board(summary.pairs)
     groups = causes.groups(summary.results)
     for group in groups[:_GROUPS_SHOWN]:
@@ -47,6 +50,7 @@ def lines(summary: Summary) -> Iterator[str]:
 
 def remarks(summary: Summary) -> list[str]:
     found = [*summary.remarks, *timings.remarks(summary.results)]
+    found += resources.remarks(summary.results)
     if unstable := sum(result.unstable for result in summary.results):
         found.append(f"{unstable} baseline entries are marked unstable, and match any result")
     if unworded := sum(UNWORDED in result.notes for result in summary.results):

@@ -3,6 +3,7 @@
 import re
 import shlex
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from nngate.cases.built import Trial
@@ -15,7 +16,9 @@ from nngate.config.timing import TimingSetup
 from nngate.config.tools import same_release
 from nngate.errors import Lost, one_line
 from nngate.formats.registry import FORMATS
+from nngate.judge import metric_budgets
 from nngate.judge.bounds import Bounds, bounds_for
+from nngate.judge.budgets import Budgets
 from nngate.judge.compare import Judge
 from nngate.kinds.pool import Kinds
 from nngate.limits.choice import limits_for
@@ -24,6 +27,7 @@ from nngate.processes.process import Limits
 from nngate.resources import Resources
 from nngate.results import Outcome, Stage, Status
 from nngate.run import exporters, outcomes
+from nngate.runners import metrics
 from nngate.runners.adapter import AdapterRunner
 from nngate.runners.attempt import Attempt, Runner
 from nngate.worker import cpu
@@ -91,17 +95,27 @@ class Executor:
             outcome = exporters.blamed(
                 outcome, source, self.frameworks.get(reader), trial, lambda x: judge(x, bounds)
             )
-        return outcome, attempt
+        return metrics.added(outcome, attempt), attempt
+
+    def within_budget(self, test: Test, label: str, definition: str, outcome: Outcome) -> Outcome:
+        """The outcome, held against the budgets for its metrics. `label` is the toolchain's."""
+        if not (self.budgets.any_of_metrics and outcome.status.is_success):
+            return outcome
+        own = self.budgets.for_test(test, [label], of_metrics=True)
+        return metric_budgets.ruled(outcome, own, test.cell.toolchain.options_tag, definition)
+
+    @cached_property
+    def budgets(self) -> Budgets:
+        return Budgets(self.project)
 
     def _judged(
         self, test: Test, trial: Trial, judge: Judge, runner: Runner, folder: Path
     ) -> tuple[Outcome, Attempt]:
         repeats = test.runs - 1 if len(trial.samples) < test.runs else 0
         attempt = runner.attempt(replace(trial, repeats=repeats), folder, test.case.id)
-        bounds = self.limited(test, trial, attempt)
         if attempt.failure is None and Stage.RUN not in runner.stages:
-            detail = f"{test.cell.toolchain.name} converts it and cannot run it: nothing is judged"
-            return Outcome(Status.LOST, Stage.RUN, detail), attempt
+            return outcomes.of_compiled(attempt), attempt
+        bounds = self.limited(test, trial, attempt)
         if attempt.failure is None:
             outcome = outcomes.of_answers(attempt, judge, bounds)
             if outcome.status is Status.PASS:

@@ -9,12 +9,14 @@ from nngate.judge.bounds import TABLE, Bounds
 from nngate.judge.compare import Judge, compare_trial
 from nngate.judge.signature import no_worse
 from nngate.processes.log import decoded
-from nngate.results import UNSHOWN, Outcome, Signature, Stage, Status
+from nngate.results import FALLBACKS, UNSHOWN, Outcome, Signature, Stage, Status
 from nngate.runners.attempt import RUN_AGAIN, Attempt
 from nngate.units import show_size
+from nngate.wording import counted
 from nngate.worker.values import size_of
 
 LATER_RUN = "later-run"  # The cause of a mismatch whose first answer was right.
+_UNNAMED, _MOST_UNNAMED = "unnamed", 100_000  # For fallbacks that a toolchain only counts.
 _FULL = 1 << 20  # Free bytes.
 
 
@@ -36,13 +38,26 @@ def of_answers(attempt: Attempt, judge: Judge, bounds: Bounds) -> Outcome:
     return outcome
 
 
+def of_compiled(attempt: Attempt) -> Outcome:
+    """The outcome for a model that a compile-only toolchain took."""
+    if attempt.unconverted:
+        detail = "its artifact is the model as it was given, so nothing was compiled"
+        return Outcome(Status.UNSUPPORTED, Stage.CONVERT, detail, signature=Signature("unchanged"))
+    figures = {**attempt.estimates, **attempt.metrics}
+    unnamed = [_UNNAMED] * min(int(figures.get(FALLBACKS, 0)), _MOST_UNNAMED)
+    named = [one_line(op).replace(",", " ") for op in attempt.cpu_ops or ()]
+    ops = tuple(sorted([*named, *unnamed[len(named) :]]))
+    detail = f"on the CPU: {counted(ops)}" if ops else ""
+    return Outcome(Status.COMPILED, detail=detail, signature=Signature(cpu_ops=ops))
+
+
 def with_settings(outcome: Outcome, attempt: Attempt) -> Outcome:
     """Tell of the settings that were not used. A run that is not the one asked for is no pass.
 
     A failure stays, since a reduced model has lost most of the nodes that the settings name.
     """
     unapplied = [one_line(f"a setting was not applied: {each}") for each in attempt.unapplied]
-    if unapplied and outcome.status is Status.PASS:
+    if unapplied and outcome.status.is_success:
         return Outcome(Status.LOST, Stage.CONVERT, unapplied[0], notes=tuple(unapplied[1:]))
     return replace(outcome, notes=(*outcome.notes, *attempt.notes, *unapplied))
 

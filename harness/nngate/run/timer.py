@@ -1,6 +1,5 @@
 """Times a model whose outputs have been checked, and judges the times."""
 
-import os
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,18 +9,17 @@ from typing import Any
 from nngate.boards import survey
 from nngate.boards.survey import Survey
 from nngate.cases.built import Trial
-from nngate.cases.case import CHECK
 from nngate.cases.planned import Test
 from nngate.config import matrix, tools
 from nngate.config.matrix import Cell
 from nngate.config.timing import TimingSetup
-from nngate.config.tools import split_label
 from nngate.errors import Lost
 from nngate.judge import budgets, latency
 from nngate.judge.bounds import bounds_for
 from nngate.judge.compare import Judge, compare
 from nngate.results import Comparison, Outcome, Result, Stage, Status, Timing
 from nngate.run.executor import Executor
+from nngate.runners import artifacts
 from nngate.runners.attempt import Attempt, Sampled
 from nngate.units import parse_cpus
 from nngate.worker.timing import Sampling
@@ -77,7 +75,6 @@ class Timer:
         self._executor, self._request, self._table = executor, request, table
         self._cpus = parse_cpus(request.cpus) if request.cpus else tuple(sorted(set(table.cpus)))
         self._rival = tools.toolchain(request.against, project) if request.against else None
-        self._budgets = budgets.checked(project)
 
     def rival_of(self, cell: Cell) -> Cell | None:
         """The same cell, with the toolchain of --against."""
@@ -115,13 +112,17 @@ class Timer:
             if theirs.status is not Status.PASS:
                 raise Lost(f"the reference, {rival.label}, gives {theirs.status}: {theirs.detail}")
         try:
-            timed = self._measure(own, rival, passed)
+            timed = self._measure(test, own, rival, passed)
         except FailedWhileTimed as failed:
             return failed.outcome, failed.attempt
-        right = {name: getattr(outcome, name) for name in ("signature", "metrics", "notes")}
+        right = {
+            name: getattr(outcome, name) for name in ("signature", "metrics", "resources", "notes")
+        }
         return replace(timed, **right), own.checked
 
-    def _measure(self, own: Contender, rival: Contender | None, found: Result) -> Outcome:
+    def _measure(
+        self, test: Test, own: Contender, rival: Contender | None, found: Result
+    ) -> Outcome:
         table, before = self._table, self._survey(own.cell)
         comparison = None
         if rival:
@@ -147,7 +148,8 @@ class Timer:
             status, detail = _ruling(comparison)
         else:
             measured = latency.figures(latency_ms, timing)
-            ruling = budgets.rule(self._budgets_for(own.cell, found), found, timing, measured)
+            its = self._executor.budgets.for_test(test, [found.toolchain, found.baseline])
+            ruling = budgets.rule(its, found, timing, measured)
             status, detail = ruling.status, ruling.detail
             outcome = replace(outcome, timing=replace(timing, budget=ruling.limits))
         if status is Status.SLOW and timing.throttled:  # Then the toolchain may be blameless.
@@ -187,19 +189,6 @@ class Timer:
             rival.label, middle, *interval, limit, len(ratios), usual
         )
 
-    def _budgets_for(self, cell: Cell, result: Result) -> list[budgets.Budget]:
-        """The result's budgets. A build with none uses those of its baseline's release."""
-        cases = {os.path.normpath(result.case)}
-        if result.suite == CHECK:
-            cases.add(os.path.relpath(Path(result.case).absolute(), self._executor.project.root))
-        for label in filter(
-            None, (result.toolchain, result.baseline, cell.toolchain.table.baseline)
-        ):
-            names = {label, split_label(label)[0]}
-            if own := [each for each in self._budgets if each.is_for(result, cases, names)]:
-                return own
-        return []
-
     def _survey(self, cell: Cell) -> Survey:
         if cell.board is None:
             return survey.of_host()
@@ -238,16 +227,5 @@ def _timing(own: Contender, sampled: Sampled, found: Result) -> Timing:
         first_run_ms=milliseconds(next(iter(checked.seconds), None)),
         throughput={count: round(rate * items, 3) for count, rate in rates.items()},
         peak_memory=sampled.memory,
-        artifact_size=_artifact_size(own.trial, checked.folder),
+        artifact_size=artifacts.size(own.trial.model, checked.folder),
     )
-
-
-def _artifact_size(trial: Trial, folder: Path | None) -> int:
-    """The size of the last converter's output or, if there is none, of the model."""
-    made = sorted(folder.glob("artifact*") if folder else (), key=lambda p: p.stat().st_mtime_ns)
-    model = trial.model
-    paths = [path for path in made if path.stem == made[-1].stem] or [
-        model.path,
-        *(model.path.parent / name for name in model.sidecars),
-    ]
-    return sum(f.stat().st_size for path in paths for f in (path, *path.rglob("*")) if f.is_file())

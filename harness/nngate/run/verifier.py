@@ -25,6 +25,7 @@ from nngate.run.outcomes import with_settings
 from nngate.run.repro import repro
 from nngate.run.retry import Settled, repeated
 from nngate.runners.attempt import Attempt
+from nngate.wording import counted
 from nngate.worker import cpu
 
 if TYPE_CHECKING:
@@ -125,7 +126,9 @@ class Verifier:
 
     def rivals(self, tests: Iterable[Test]) -> list[Cell]:
         """The cells of --against. Errors in that or the budgets are raised before the run."""
-        cells = dict.fromkeys(test.cell for test in tests if test.timed)
+        cells, _ = dict.fromkeys(test.cell for test in tests if test.timed), self.executor.budgets
+        for tool in (cell.toolchain for cell in cells if not cell.toolchain.facts.runs):
+            raise UsageError(f"{tool.name} only compiles, so it has no latency: see its `metrics`")
         if any(cell.toolchain.emulator for cell in cells):
             raise UsageError("times under --emulator mean nothing: leave out the timed tests")
         return list(filter(None, map(self._timer.rival_of, cells))) if cells else []
@@ -159,7 +162,11 @@ class Verifier:
                 outcome, attempt = self._timer.attempt(test, trial, judge, scratch, passed)
             else:
                 outcome, attempt = self.executor.attempt(test, trial, judge, runner, scratch())
-            return with_settings(outcome, attempt), attempt
+            outcome = with_settings(outcome, attempt)
+            if not self._request.measure_only:
+                label = found["toolchain"]
+                outcome = self.executor.within_budget(test, label, trial.definition, outcome)
+            return outcome, attempt
 
         outcome, attempt = self._first_attempt(test.cell, attempted, entry)
         settled = Settled(outcome, attempt, verdict_of(outcome, entry), (outcome.status,))
@@ -190,7 +197,7 @@ class Verifier:
             **found,
             listed=entry and entry.status,
             unstable=entry is not None and entry.status is None,
-            cpu_ops=None if attempt.cpu_ops is None else tuple(attempt.cpu_ops),
+            cpu_ops=None if attempt.cpu_ops is None else tuple(dict.fromkeys(attempt.cpu_ops)),
             optimised_ops=tuple(attempt.optimised_ops or ()) or None,
             attempts=settled.statuses,
             preceded_by=settled.preceded_by,
@@ -287,6 +294,10 @@ def _as_words(entry: Entry, toolchain: str, cpu_kind: str | None) -> str:
     if entry.status is Status.PASS:
         figure = entry.signature.snr_db
         return f"passed in {where}" + ("" if figure is None else f", at {figure:.1f} dB")
+    if entry.status is Status.COMPILED:
+        return (
+            f"compiled in {where}, with {counted(entry.signature.cpu_ops) or 'nothing'} on the CPU"
+        )
     sizes = [
         f"{f.output}: {f.got or f'{f.wrong} values, by up to {f.worst:.3g}'}"
         for f in entry.signature.outputs

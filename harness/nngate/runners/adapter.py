@@ -19,16 +19,18 @@ from nngate.formats.registry import FORMATS
 from nngate.processes.process import Ended, Limits
 from nngate.processes.worker import Refused, Worker
 from nngate.resources.workers import WorkerPool
-from nngate.results import Outcome, Signature, Stage, Status
+from nngate.results import Outcome, Stage, Status
 from nngate.runners import failures
 from nngate.runners.attempt import ALL_STAGES, RUN_AGAIN, Attempt, Sampled
 from nngate.runners.handover import Handover, precision_as_given
+from nngate.runners.metrics import figures
 from nngate.worker.adapter import Job, Port
 from nngate.worker.spool import Spool
 from nngate.worker.timing import Sampling
 
 _REMEMBERED, _REPLAYED = 200, 16
 _REPEAT = "repeat"
+_FIGURES = ("metrics", "estimates")  # Each stage may add to these findings.
 
 Calls = list[tuple[str, dict[str, Any]]]  # A method of the worker, and its arguments.
 
@@ -77,7 +79,10 @@ class AttemptState:
         return [(Stage.CONVERT, {"job": as_data(self.job)})]
 
     def _take(self, stage: Stage, answer: dict[str, Any]) -> None:
-        self.found |= {k: v for k, v in answer.get("found", {}).items() if v is not None}
+        for name, value in answer.get("found", {}).items():
+            if value is not None:
+                more = name in _FIGURES and isinstance(value, dict)
+                self.found[name] = {**self.found.get(name, {}), **value} if more else value
         if "path" in answer:
             self.job = replace(self.job, model=answer["path"])
         if "spent" in answer:
@@ -123,12 +128,15 @@ class AdapterRunner:
 
     def attempt(self, trial: Trial, folder: Path, case: str = "") -> Attempt:
         handover = Handover(self._tool, self._precision, trial)
-        state = AttemptState(_job(handover, folder), case, Attempt(folder=folder))
+        state = AttemptState(_job(handover, self._converter, folder), case, Attempt(folder=folder))
         if self._converter:
             state.make_calls(
                 self._converters_worker(), self._converter, state.converting(), self._limits
             )
-            state.job = replace(state.job, format=Path(state.job.model).suffix[1:])
+            state.job = replace(state.job, format=self._converter.formats[0])
+            if failure := state.attempt.failure:
+                where = f"it failed in {self._converter.label}, which converts before the toolchain"
+                state.attempt.failure = replace(failure, notes=(*failure.notes, where))
         runner = copy(self)
         runner._precision = handover.precision
         if Stage.RUN not in self.stages:
@@ -144,10 +152,19 @@ class AdapterRunner:
         # A model that is handed over as it is needs no proof that the toolchain quantised it.
         precisions = None if handover.as_given else found.get("precisions")
         attempt.cpu_ops, attempt.precision_shown = found.get("cpu_ops"), precisions is not None
-        attempt.failure = attempt.failure or self._wrong_artifact(precisions, attempt.cpu_ops)
+        attempt.failure = (
+            attempt.failure
+            or self._wrong_precision(precisions)
+            or failures.forbidden_fallback(self._tool, attempt.cpu_ops)
+        )
         attempt.optimised_ops = found.get("optimised_ops")
         attempt.unapplied = found.get("unapplied", ())
         attempt.notes = [*handover.notes, *found.get("notes", ())]
+        try:
+            attempt.metrics, attempt.estimates = (figures(found.get(n, {})) for n in _FIGURES)
+        except ValidationError as error:
+            detail = f"the adapter of {self._tool.name} reports a wrong metric: {complaint(error)}"
+            attempt.failure = attempt.failure or Outcome(Status.LOST, Stage.CONVERT, detail)
         try:
             told = SchemeTable.model_validate(found["scheme"]) if "scheme" in found else None
             attempt.scheme = handover.scheme(told.over(None) if told else None)
@@ -196,29 +213,22 @@ class AdapterRunner:
         assert self._converter
         return self._workers.get(self._converter, self._precision, converts_only=True)
 
-    def _wrong_artifact(
-        self, precisions: Sequence[str] | None, cpu_ops: Sequence[str] | None
-    ) -> Outcome | None:
-        """An outcome that rejects an artifact with the wrong precision or a forbidden fallback."""
+    def _wrong_precision(self, precisions: Sequence[str] | None) -> Outcome | None:
         precision = self._precision
         if precision != "fp32" and precisions is not None and precision not in precisions:
-            return _unconverted(f"nothing in the artifact is in {precision}", precision)
-        if self._tool.options.get("cpu_fallback") != "fail":
-            return None
-        if cpu_ops is None:
-            detail = f"cpu_fallback is set, and {self._tool.label} does not tell what runs where"
-            return Outcome(Status.LOST, Stage.LOAD, detail)
-        on_cpu = ",".join(cpu_ops)
-        return _unconverted(f"{on_cpu} fell back to the CPU", on_cpu) if on_cpu else None
+            detail = f"nothing in the artifact is in {precision}"
+            return failures.refused(Stage.CONVERT, detail, precision)
+        return None
 
 
 def as_data(job: Job) -> dict[str, Any]:
     """The job as a dict for a worker. Unlike `asdict`, this copies no tensor."""
     ports = {side: list(map(vars, getattr(job, side))) for side in ("inputs", "outputs")}
+    data = {"calibration": job.calibration, "examples": job.examples}
     return {
         **vars(job),
         **ports,
-        "calibration": job.calibration.as_data() if isinstance(job.calibration, Spool) else [],
+        **{name: each.as_data() if isinstance(each, Spool) else [] for name, each in data.items()},
         "normalise": {name: vars(how) for name, how in job.normalise.items()},
     }
 
@@ -232,10 +242,6 @@ def _requests(calls: Calls) -> Iterator[Calls]:
             start = end
 
 
-def _unconverted(detail: str, cause: str) -> Outcome:
-    return Outcome(Status.UNSUPPORTED, Stage.CONVERT, detail, signature=Signature(cause))
-
-
 def _refused(stage: Stage, refusal: Refused, printed: str, tool: Tool) -> Outcome:
     if refusal.status is Status.ERROR:
         return failures.reported(stage, refusal.detail, printed, tool.facts)
@@ -244,13 +250,14 @@ def _refused(stage: Stage, refusal: Refused, printed: str, tool: Tool) -> Outcom
     return Outcome(refusal.status, stage, one_line(refusal.detail))
 
 
-def _job(handover: Handover, folder: Path) -> Job:
+def _job(handover: Handover, converter: Tool | None, folder: Path) -> Job:
     def port(declared: Declared, shape: Sequence[Any] | None) -> Port:
         sides = None if shape is None else [s if isinstance(s, int) else None for s in shape]
         return Port(declared.name, declared.dtype, sides, declared.tensor or declared.name)
 
     trial, model = handover.trial, handover.trial.model
     inputs = [port(each, trial.shape_fed(each.name)) for each in model.inputs]
+    traces = (converter or handover.tool).facts.traces
     return Job(
         model=str(model.path),
         format=model.format,
@@ -265,4 +272,15 @@ def _job(handover: Handover, folder: Path) -> Job:
         folder=str(folder),
         as_given=handover.as_given,
         asks_optimised=trial.asks_optimised,
+        compiled=model.format in handover.tool.facts.own_formats,
+        examples=Spool(str(folder)).extend(_one_of_each_shape(trial)) if traces else [],
     )
+
+
+def _one_of_each_shape(trial: Trial) -> Iterator[dict[str, Any]]:
+    seen = set()
+    for sample in trial.samples:
+        shapes = tuple(getattr(value, "shape", None) for value in sample.inputs.values())
+        if shapes not in seen:
+            seen.add(shapes)
+            yield dict(sample.inputs)

@@ -69,7 +69,9 @@ class Attempt:
     log: bytes = b""
     preceded_by: Sequence[str] = ()  # The cases that the same worker had been given before.
     again: Callable[[], Launch] | None = None  # A command that repeats a crash, for a debugger.
-    cpu_ops: Sequence[str] | None = None
+    cpu_ops: Sequence[str] | None = None  # Node by node.
+    metrics: Mapping[str, float] = field(default_factory=dict)  # As the toolchain tells them.
+    estimates: Mapping[str, float] = field(default_factory=dict)
     optimised_ops: Sequence[str] | None = None
     precision_shown: bool = False  # Whether the artifact was found to hold the run's precision.
     scheme: Scheme | None = None  # How the toolchain quantised the model, if that is known.

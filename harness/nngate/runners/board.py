@@ -1,6 +1,5 @@
 """The runner that converts on the host, and loads and runs on a board."""
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -19,6 +18,7 @@ from nngate.processes.worker import Worker
 from nngate.resources.workers import WorkerPool
 from nngate.results import Outcome, Signature, Stage, Status
 from nngate.runners.adapter import AdapterRunner, AttemptState, Calls, as_data
+from nngate.runners.artifacts import side_files
 from nngate.runners.attempt import Attempt
 from nngate.runners.failures import ended
 
@@ -141,7 +141,7 @@ class BoardRunner(AdapterRunner):
 
     def _run_again(self, state: AttemptState, trial: Trial, calls: Calls, limits: Limits) -> None:
         board, artifact, converted = self._board, Path(state.job.model), state.attempt
-        files = files_under(artifact.parent, artifact, *_beside(artifact, trial))
+        files = files_under(artifact.parent, artifact, *side_files(artifact, trial.model))
 
         def work() -> None:
             worker, state.attempt = self._there(), replace(converted, spent=dict(converted.spent))
@@ -151,19 +151,10 @@ class BoardRunner(AdapterRunner):
                 model=str(folder / artifact.name),
                 folder=str(board.connection.work),
                 calibration=[],
+                examples=[],
             )
             (stage, loading), *rest = calls
             there = [(stage, {**loading, "job": as_data(job)}), *rest]
             state.make_calls(worker, self._tool, there, limits)
 
         state.attempt = attempt_on_board(board, work, lambda: state.attempt)
-
-
-def _beside(artifact: Path, trial: Trial) -> list[Path]:
-    """The files that belong to the artifact, such as an .xml's .bin."""
-    if artifact == trial.model.path:
-        return [artifact.parent / name for name in trial.model.sidecars]
-    named = re.compile(
-        rf"{re.escape(artifact.name)}.+|{re.escape(artifact.stem)}\.(bin|data|weights|param)"
-    )
-    return [path for path in artifact.parent.iterdir() if named.fullmatch(path.name)]

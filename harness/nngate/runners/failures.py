@@ -2,10 +2,11 @@
 
 import re
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from nngate.cache import digest
 from nngate.config.facts import Facts
+from nngate.config.tools import Tool
 from nngate.errors import one_line, printable
 from nngate.processes.log import last_words
 from nngate.processes.process import Ended
@@ -90,6 +91,13 @@ def reported(stage: Stage, message: str, printed: str, facts: Facts) -> Outcome:
     return Outcome(Status.ERROR, stage, one_line(message), signature=Signature.of(words=words))
 
 
+def refusal_in(printed: str, facts: Facts) -> Outcome | None:
+    """A refusal that a compiler printed, though it exited with 0. Else None."""
+    found = (re.search(pattern, printable(printed), re.MULTILINE) for pattern in facts.unsupported)
+    match = next(filter(None, found), None)
+    return _refusal(Stage.CONVERT, match, match[0]) if match else None
+
+
 def hidden_crash(stage: Stage, printed: str) -> Outcome | None:
     """A crash that a shell printed, though the wrapper script exited with 0. Else None."""
     for match in _SHELL_LINE.finditer(printed):
@@ -123,6 +131,19 @@ def refused(stage: Stage, message: str, what: str) -> Outcome:
     """An unsupported outcome. `what` is the refused operator or type, if one is named."""
     signature = Signature.of(one_line(what), None if what else _cause([message]))
     return Outcome(Status.UNSUPPORTED, stage, one_line(message), signature=signature)
+
+
+def forbidden_fallback(tool: Tool, cpu_ops: Sequence[str] | None) -> Outcome | None:
+    """The outcome for operators on the CPU, if the option `cpu_fallback` forbids them."""
+    if tool.options.get("cpu_fallback") != "fail":
+        return None
+    if cpu_ops is None:
+        detail = f"cpu_fallback is set, and {tool.label} does not tell what runs where"
+        return Outcome(Status.LOST, Stage.LOAD, detail)
+    if on_cpu := ",".join(dict.fromkeys(cpu_ops)):
+        detail = f"{on_cpu} fell back to the CPU"
+        return Outcome(Status.UNSUPPORTED, Stage.CONVERT, detail, signature=Signature(on_cpu))
+    return None
 
 
 def _lines(printed: str) -> list[str]:

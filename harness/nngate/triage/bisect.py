@@ -83,7 +83,7 @@ class Bisection:
         executor, label = self.executor, (f"{self.name}=={version}{self.exporter}",)
         request = replace(executor.request, **{self.axis: label})  # type: ignore[arg-type]
         test = test_of(self.subject, executor.project, request, executor.resources)
-        executor.identify(test.cell)
+        found = executor.identify(test.cell)[0]
         runner, outcomes = executor.runner(test.cell), []
         with executor.scratch.folder() as scratch:
             trial, judge = executor.trial(test, scratch)
@@ -92,7 +92,8 @@ class Bisection:
                 try:
                     runner.renew()
                     with executor.scratch.folder() as folder:
-                        outcomes.append(executor.attempt(test, trial, judge, runner, folder)[0])
+                        outcome = executor.attempt(test, trial, judge, runner, folder)[0]
+                    outcomes.append(executor.within_budget(test, found, "", outcome))
                 except Lost as error:
                     outcomes.append(Outcome(Status.LOST, Stage.LOAD, str(error)))
         if outcomes[0].status is Status.CRASH and outcomes[1].status is Status.LOST:

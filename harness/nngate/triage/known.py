@@ -68,7 +68,7 @@ def _troubles(
     failing: dict[tuple[tuple[str, ...], Status], list[tuple[Key, Entry]]] = defaultdict(list)
     totals: Counter[tuple[str, ...]] = Counter()
     for key, entry in _nearest(own, cell, model.opset):
-        case, failed = cases.get(key.case), entry.status not in (None, Status.PASS)
+        case, failed = cases.get(key.case), entry.stage is not None
         refused = entry.signature.name
         if failed and entry.status is Status.UNSUPPORTED and refused in model.ops and not case:
             ops: tuple[str, ...] = (refused,)
@@ -108,7 +108,8 @@ def _passes(baseline: Baseline, key: Key) -> bool:
     lines = baseline.lines_of(key)
     if key.cpu:
         lines = {key: entry} if (entry := lines.get(key) or lines.get(key.on(None))) else {}
-    return bool(lines) and all(e.status is Status.PASS and not e.seen_in for e in lines.values())
+    worked = (e.status and e.status.is_success and not e.seen_in for e in lines.values())
+    return bool(lines) and all(worked)
 
 
 def _nearest(baseline: Baseline, cell: Cell, opset: int | None) -> list[tuple[Key, Entry]]:
@@ -118,7 +119,7 @@ def _nearest(baseline: Baseline, cell: Cell, opset: int | None) -> list[tuple[Ke
     """
 
     def rank(key: Key) -> tuple[int, ...]:
-        failed = baseline.entries[key].status not in (None, Status.PASS)
+        failed = baseline.entries[key].stage is not None
         over_plain = (1 if failed else -1) if key.cpu else 0
         return key.framework == cell.framework.label, key.opset or 0, over_plain
 

@@ -125,7 +125,7 @@ class Reduction:
     def _confirm(self, trial: Trial, judge: Judge) -> int:
         """Fail the model twice, in fresh workers. Returns the number of a failing sample."""
         first = self._attempt(trial, judge, fresh=True)[0]
-        if first.status is Status.PASS:
+        if first.status.is_success:
             raise Passes
         if first.status is Status.INVALID:
             raise Lost(f"the model is invalid, and no toolchain is to blame: {first.detail}")

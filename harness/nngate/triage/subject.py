@@ -10,7 +10,7 @@ from nngate.config.request import Request
 from nngate.errors import UsageError
 from nngate.formats.model_file import is_model
 from nngate.resources import Resources
-from nngate.results import Outcome, Status
+from nngate.results import Outcome
 from nngate.run import check
 
 
@@ -37,6 +37,6 @@ def test_of(
 
 
 def in_words(outcome: Outcome) -> str:
-    if outcome.status is Status.PASS:
-        return "pass"
+    if outcome.status.is_success:
+        return ", ".join(filter(None, [outcome.status, outcome.detail]))
     return f"{outcome.status} at {outcome.stage}: {outcome.detail}"

@@ -57,6 +57,8 @@ class Job:
     folder: str  # For the adapter's own files, and deleted afterwards.
     as_given: bool = False  # Whether it is already quantised, and must not be quantised again.
     asks_optimised: bool = False  # Whether `examine_loaded` is to find `optimised_ops`.
+    compiled: bool = False  # Whether it is in one of FACTS' `own_formats`, and needs no `convert`.
+    examples: Sequence[Mapping[str, Value]] = ()  # Inputs of each shape, if FACTS has `traces`.
 
     def artifact(self, suffix: str) -> str:
         """Return the path for the converted model. A failure's evidence includes this file."""
@@ -102,12 +104,15 @@ class Findings:
     """Facts that an adapter reports about its artifact. None means unknown."""
 
     precisions: Sequence[str] | None = None  # Which of fp16 and int8 the artifact really holds.
-    cpu_ops: Sequence[str] | None = None  # The operators that fell back to the CPU.
+    cpu_ops: Sequence[str] | None = None  # The operators that fell back to the CPU, node by node.
     scheme: Scheme | None = None  # How the toolchain quantised the model.
     # A sentence for each setting that could not be applied, such as a name that no node has.
     unapplied: Sequence[str] | None = None
     notes: Sequence[str] | None = None  # What the adapter chose, that the user should know.
     optimised_ops: Sequence[str] | None = None  # Those of the graph that it really runs.
+    # The resources that the model takes. A name ends in `_bytes` or `_ms`, or is that of a count.
+    metrics: Mapping[str, float] | None = None
+    estimates: Mapping[str, float] | None = None  # The same, as a compiler predicts them.
 
 
 class Toolchain:

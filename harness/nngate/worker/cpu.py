@@ -13,6 +13,7 @@ KINDS = (VNNI, NO_VNNI, "arm64", "arm32", "riscv64")
 _X86 = ("x86_64", "amd64", "i386", "i686")
 # AVX512_VNNI, AMX_INT8 and AVX_VNNI, each as (leaf, register, bit) of glibc's <sys/platform/x86.h>.
 _VNNI_BITS = ((1, 2, 11), (1, 3, 25), (6, 0, 4))
+_AT_HWCAP, _ASIMDHP = 16, 1 << 10  # From Linux's <asm/hwcap.h>.
 
 
 class _Leaf(ctypes.Structure):
@@ -31,6 +32,13 @@ def kind() -> str:
     if machine.startswith(("arm", "aarch64")):
         return "arm64" if sys.maxsize > 2**32 else "arm32"
     return machine if machine in KINDS else ""
+
+
+def computes_in_fp16() -> bool:
+    """Whether it is an Arm CPU with fp16 arithmetic, which runtimes for phones then use."""
+    if kind() != "arm64":
+        return False
+    return bool(ctypes.CDLL(None).getauxval(_AT_HWCAP) & _ASIMDHP)
 
 
 def _by_glibc() -> str:

@@ -13,8 +13,13 @@ _LIBC = ctypes.CDLL(None)
 
 def write(line: str) -> None:
     """Write a line to the log, after flushing the output of Python and of native code."""
+    flush()
+    with contextlib.suppress(OSError):
+        os.write(2, f"{line}\n".encode(errors="replace"))
+
+
+def flush() -> None:
     with contextlib.suppress(OSError, ValueError):  # The vendor may have closed the stream.
         sys.stdout.flush()
         sys.stderr.flush()
         _LIBC.fflush(None)
-        os.write(2, f"{line}\n".encode(errors="replace"))

@@ -31,7 +31,9 @@ class Stages:
         """Convert, and return the findings, the time and, for a board, the artifact's path."""
         self._held, self._job, toolchain = [], _job(job), self._toolchain
         _show_unwritten_memory(self._job)
-        artifact, spent = _clocked(toolchain.convert, self._job)
+        artifact, spent = self._job.model, 0.0
+        if not self._job.compiled:
+            artifact, spent = _clocked(toolchain.convert, self._job)
         answer = {
             "found": _as_data(toolchain.examine_artifact(artifact, self._job)),
             "spent": spent,
@@ -149,6 +151,7 @@ def _as_data(found: Findings) -> dict[str, Any]:
 def _job(job: dict[str, Any]) -> Job:
     parts: dict[str, Any] = {s: [Port(**p) for p in job[s]] for s in ("inputs", "outputs")}
     parts["normalise"] = {name: Normalise(**how) for name, how in job["normalise"].items()}
-    if isinstance(job["calibration"], dict):
-        parts["calibration"] = Spool.reopened(**job["calibration"])
+    for name in ("calibration", "examples"):
+        if isinstance(job[name], dict):
+            parts[name] = Spool.reopened(**job[name])
     return Job(**{**job, **parts})

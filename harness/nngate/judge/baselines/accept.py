@@ -119,9 +119,9 @@ def _update(
                 new = replace(new, reason=old.reason)
             elif old and old.covers(new) and (old.status is None or new.covers(old)):
                 new = replace(old, seen_in="")
-            elif result.status is not Status.PASS or result.verdict is Verdict.REGRESSION:
+            elif not result.status.is_success or result.verdict is Verdict.REGRESSION:
                 new = replace(new, reason="" if unstable else reason)
-                if Status.PASS in (result.listed, old and old.status):
+                if {Status.PASS, Status.COMPILED} & {result.listed, old and old.status}:
                     broken.append(result.case)
         line, new = _line_for(start, key, new, _is_tied(result, this_cpu))
         before = entries.pop(key, None) or entries.get(line)

@@ -16,10 +16,11 @@ from nngate.errors import UsageError, unknown
 from nngate.files import check_format, read_text, write_atomically
 from nngate.judge.baselines.baseline import Baseline, Entry, Key, Subject
 from nngate.results import Signature, Stage, Status, WrongOutput
+from nngate.wording import counted, uncounted
 from nngate.worker.cpu import KINDS
 
-# Format 2 adds `cpu=` and `stage=export`. A file with neither is written as format 1.
-FORMAT, _PLAIN_FORMAT = 2, 1
+# Format 2 adds `cpu=` and `stage=export`, and 3 `compiled`. A file has the lowest that it can.
+FORMAT, _CPU_FORMAT = 3, 2
 _HEAD = ("format", "toolchain", "precision", "target", "options")
 # A word is bare, or ends in a JSON string.
 _WORD = re.compile(r"""(?=\S)(?P<bare>[^\s"]*)(?:(?P<quoted>"(?:[^"\\]|\\.)*")|(?P<stray>"))?""")
@@ -32,6 +33,7 @@ _RUNG_ENDINGS = tuple(f"/{number}-{step}" for number, step in enumerate(RUNGS, s
 _UNSTABLE = "unstable"
 _LISTED = [s.value for s in Status if s not in (Status.LOST, Status.SLOW)]
 _FIELDS = ("opset", "batch", "cpu", "def", "stage", "cause", "snr-db", "seen-in", "reason")
+_CPU_OPS = "cpu-ops"
 
 
 def _finite(text: str) -> float:
@@ -85,8 +87,8 @@ def read(path: Path) -> Baseline:
             key, entry = _parse(words)
             if key in entries:
                 raise ValueError(f"{key.case} is listed twice" + f" for {key.cpu}" * bool(key.cpu))
-            if key.cpu and format == _PLAIN_FORMAT:
-                raise ValueError(f"cpu= needs `format {FORMAT}` at the top of the file")
+            if key.cpu and format < _CPU_FORMAT:
+                raise ValueError(f"cpu= needs `format {_CPU_FORMAT}` at the top of the file")
         entries[key], comments[key], above = entry, (*above, *remark), []
     comments[None] += tuple(above)
     return Baseline(subject, entries, path, comments)
@@ -98,9 +100,8 @@ def write(baseline: Baseline) -> None:
 
 def text_of(baseline: Baseline) -> str:
     subject = baseline.subject
-    is_newer = any(key.cpu or each.stage is Stage.EXPORT for key, each in baseline.entries.items())
     head = (
-        FORMAT if is_newer else _PLAIN_FORMAT,
+        max((_format_for(*line) for line in baseline.entries.items()), default=1),
         subject.toolchain,
         subject.precision,
         subject.target,
@@ -117,6 +118,12 @@ def text_of(baseline: Baseline) -> str:
     ):
         lines += [*baseline.comments.get(key, ()), _show(key, baseline.entries[key])]
     return "\n".join([*lines, ""])
+
+
+def _format_for(key: Key, entry: Entry) -> int:
+    if entry.status is Status.COMPILED:
+        return FORMAT
+    return _CPU_FORMAT if key.cpu or entry.stage is Stage.EXPORT else 1
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -196,18 +203,20 @@ def _parse(words: list[str]) -> tuple[Key, Entry]:
             outputs.append({name: value})
         elif name in _OUTPUT_FIELDS and outputs:
             outputs[-1][name] = _OUTPUT_FIELDS[name](value)
-        elif name in _FIELDS:
+        elif name in (*_FIELDS, _CPU_OPS):
             fields[name] = value
         else:
-            raise ValueError(unknown("field", name, (*_FIELDS, "output")))
+            raise ValueError(unknown("field", name, (*_FIELDS, _CPU_OPS, "output")))
     status = None if statuses[0] == _UNSTABLE else Status(statuses[0])
     needed = [] if words[0].endswith(_RUNG_ENDINGS) else ["def"]
-    if status is not Status.PASS:
+    if not (status and status.is_success):
         needed.append("reason" if status is None else "stage")
     if missing := [name for name in needed if not fields.get(name, "").strip()]:
         raise ValueError(f"an entry that says {statuses[0]} needs {missing[0]}=...")
     if (status is Status.INVALID) != (fields.get("stage", "").lower() == Stage.EXPORT):
         raise ValueError("only an exporter's failure is listed as invalid, and with stage=export")
+    if _CPU_OPS in fields and status is not Status.COMPILED:
+        raise ValueError(f"only an entry that says compiled has {_CPU_OPS}=")
     opset, batch = (int(fields[name]) if name in fields else None for name in ("opset", "batch"))
     cpu = fields["cpu"].lower() if "cpu" in fields else None
     if cpu is not None and cpu not in KINDS:
@@ -220,6 +229,7 @@ def _parse(words: list[str]) -> tuple[Key, Entry]:
             fields.get("cause", ""),
             tuple(WrongOutput(**output) for output in outputs),
             _finite(fields["snr-db"]) if "snr-db" in fields else None,
+            uncounted(fields.get(_CPU_OPS, "")),
         ),
         fields.get("reason", ""),
         fields.get("seen-in", ""),
@@ -242,6 +252,7 @@ def _show(key: Key, entry: Entry) -> str:
             entry.status or _UNSTABLE,
             *pairs(("stage", entry.stage), ("cause", entry.signature.cause), *outputs),
             *pairs(("snr-db", None if snr is None else f"{snr:.1f}")),
+            *pairs((_CPU_OPS, counted(entry.signature.cpu_ops))),
             *pairs(("seen-in", entry.seen_in), ("reason", entry.reason)),
         ]
     )

@@ -57,7 +57,7 @@ class GeneratedKind(CaseKind[GeneratedCase]):
     def confirmed(self, case: GeneratedCase, cell: Cell) -> Trial:
         """The graph's trial, once two references agree. Raises Dropped or ExportFailed."""
         made = self.graph(case)
-        if cell.precision not in made.precisions:
+        if cell.precision not in made.precisions and cell.toolchain.facts.runs:
             raise Dropped(f"it means nothing in {cell.precision}")
         if self.frameworks.get(cell.framework).spelling:
             key = (cell.framework, cell.format)

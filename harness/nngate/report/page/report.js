@@ -7,10 +7,12 @@ const results = data.results.map(([row, column, status, verdict, ops, charged, d
 }));
 const PAGE = 200;
 const GRAVEST_FIRST = [
-  "crash", "mismatch", "timeout", "oom", "error", "slow", "lost", "invalid", "unsupported", "pass",
+  "crash", "mismatch", "timeout", "oom", "error", "slow", "lost", "invalid", "unsupported", "compiled", "pass",
 ];
-const MARKS = { pass: ["✓", "good"], unsupported: ["–", "quiet"], lost: ["?", "doubt"], invalid: ["?", "doubt"] };
-const GRADES = { supported: "pass", partial: "lost", unsupported: "unsupported" };
+const MARKS = { pass: ["✓", "good"], compiled: ["○", "quiet"], unsupported: ["–", "quiet"], lost: ["?", "doubt"], invalid: ["?", "doubt"] };
+const GRADES = {
+  supported: "pass", partial: "lost", unsupported: "unsupported", compiles: "compiled", "compiles in part": "compiled",
+};
 const markOf = (status) => MARKS[status] || ["✗", "bad"];
 const unexpected = (result) => !["ok", "known"].includes(result.verdict);
 const gravity = (result) => GRAVEST_FIRST.indexOf(result.status) - 100 * unexpected(result);
@@ -87,7 +89,8 @@ function list(some) {
 function cell(some, words, status) {
   if (!some.length) return "";
   const worst = some.reduce((a, b) => (gravity(b) < gravity(a) ? b : a));
-  const passes = some.filter((result) => result.status === "pass").length;
+  const count = (wanted) => some.filter((result) => result.status === wanted).length;
+  const passes = (status || worst.status) === "compiled" ? count("compiled") : count("pass");
   const [mark, tone] = markOf(status || worst.status);
   const label = words || (unexpected(worst) ? `${worst.status}, ${worst.verdict}` : worst.status);
   const className = unexpected(worst) ? `${tone} unexpected` : tone;
@@ -117,7 +120,7 @@ function findings() {
     const [first, ...others] = numbers.map((n) => results[n]);
     const also = others.length ? `, and ${others.length} more like it` : "";
     const line = make("summary", {},
-      make("b", { className: markOf(first.status)[1] }, first.verdict.toUpperCase()),
+      make("b", { className: first.verdict === "regression" ? "bad" : markOf(first.status)[1] }, first.verdict.toUpperCase()),
       `${first.status} in ${titleOf(first)}${also}`);
     const box = make("details", { open: position === 0 }, line);
     const fill = () => box.children.length > 1 || box.append(...account(first), others.length ? list(others) : "");
@@ -135,7 +138,7 @@ function matrix() {
   const [sought, wanted, show] = [words("search"), words("across"), $("show").value];
   const shown = [...data.columns.keys()].filter((n) => wanted.every((w) => data.columns[n].toLowerCase().includes(w)));
   const fits = (result) => !show || [result.status, result.verdict].includes(show) ||
-    (show === "failures" && result.status !== "pass") || (show === "unexpected" && unexpected(result));
+    (show === "failures" && !["pass", "compiled"].includes(result.status)) || (show === "unexpected" && unexpected(result));
   const byCase = $("down").value === "cases";
   const rows = grids[$("down").value].filter(([name, all]) => {
     const cells = shown.map((n) => all[n]).filter((some) => some.length);
@@ -187,6 +190,11 @@ function latency() {
   ]));
 }
 
+function resources() {
+  const [head, ...rows] = data.resources;
+  $("resources").append(table(head, rows));
+}
+
 const kinds = new Set(results.flatMap((result) => [result.status, result.verdict]));
 $("show").append(...["unexpected", "failures", ...[...kinds].sort()].map((kind) => make("option", {}, kind)));
 $("matrix").querySelector("form").oninput = matrix;
@@ -194,7 +202,7 @@ $("matrix").querySelector("form").onsubmit = (event) => event.preventDefault();
 $("run").append(table(["", ""], data.run));
 const sections = [
   [findings, true], [matrix, results.length], [boards, data.pairs.length],
-  [support, grids.operators.length], [latency, data.latency.length],
+  [support, grids.operators.length], [latency, data.latency.length], [resources, data.resources.length],
 ];
 for (const [draw, wanted] of sections) {
   if (wanted) draw();

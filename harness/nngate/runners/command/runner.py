@@ -24,12 +24,20 @@ from nngate.errors import Lost
 from nngate.processes.log import Log, last_words
 from nngate.processes.process import NOT_RUNNABLE, Ended, Limits
 from nngate.results import Outcome, Signature, Stage, Status
+from nngate.runners import artifacts
 from nngate.runners.attempt import Attempt, Sampled
 from nngate.runners.board import attempt_on_board
-from nngate.runners.command import files, timings
+from nngate.runners.command import figures, files, timings
 from nngate.runners.command.files import Failed
 from nngate.runners.command.sites import Host, OnBoard, Site
-from nngate.runners.failures import FATAL, ended, hidden_crash, reported
+from nngate.runners.failures import (
+    FATAL,
+    ended,
+    forbidden_fallback,
+    hidden_crash,
+    refusal_in,
+    reported,
+)
 from nngate.runners.handover import Handover
 from nngate.worker.timing import Sampling
 from nngate.worker.values import type_name
@@ -39,8 +47,6 @@ _RUNS_IN_A_SUMMARY = 10
 
 
 class CommandRunner:
-    stages = (Stage.CONVERT, Stage.RUN)  # The command loads the artifact as it runs.
-
     def __init__(
         self,
         tool: Tool,
@@ -52,6 +58,11 @@ class CommandRunner:
         self._setup = setup
         self._tool, self._precision, self._limits, self._board = tool, precision, limits, board
         self._versions: dict[str, str] | None = None
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        """There is no LOAD, as the command loads the artifact when it runs."""
+        return (Stage.CONVERT, Stage.RUN) if self._tool.facts.runs else (Stage.CONVERT,)
 
     def versions(self) -> dict[str, str]:
         tool, board = self._tool, self._board
@@ -86,10 +97,17 @@ class CommandRunner:
             Handover(self._tool, self._precision, trial), self._limits, self._setup, folder
         )
         work.guarded(work.convert)
-        if work.attempt.failure:
-            return work.attempt
-        revisit = partial(self._revisit, work, trial.samples[:1]) if self._setup else None
-        return replace(self._run(work, trial.samples), revisit=revisit)
+        attempt = work.attempt
+        if not attempt.failure and Stage.RUN in self.stages:
+            revisit = partial(self._revisit, work, trial.samples[:1]) if self._setup else None
+            attempt = replace(self._run(work, trial.samples), revisit=revisit)
+        if attempt.failure:
+            return attempt
+        return replace(
+            attempt,
+            failure=forbidden_fallback(self._tool, attempt.cpu_ops),
+            notes=[*attempt.notes, *figures.unmatched(self._tool.table, attempt)],
+        )
 
     def _run(self, work: "_Work", samples: Sequence[Sample]) -> Attempt:
         if board := self._board:
@@ -134,9 +152,13 @@ class _Work:
         self.attempt = Attempt(folder=folder, scheme=handover.scheme(), notes=handover.notes)
         # A copy, since converters write beside the model and some rewrite it.
         model = trial.model.copy_to(folder / "model")
+        own = self._table.own_formats
+        self._compiled = trial.model.format in own
+        self._converting = () if self._compiled else self._table.convert
+        suffix = next((each.suffixes[0] for each in own.values()), "")
         self._paths = {
             "model": model,
-            "artifact": folder / "artifact" if self._table.convert else model,
+            "artifact": folder / f"artifact{suffix}" if self._converting else model,
             **{name: folder / name for name in ("inputs", "outputs", "calibration")},
         }
 
@@ -148,8 +170,9 @@ class _Work:
             self.attempt = replace(self.attempt, failure=failed.outcome)
 
     def convert(self) -> None:
-        trial, template = self._trial, " ".join(self._table.convert)
-        for value in (*trial.samples[0].inputs.values(), *trial.samples[0].expected.values()):
+        trial, template = self._trial, " ".join(self._converting)
+        carried = [*trial.samples[0].inputs.values(), *trial.samples[0].expected.values()]
+        for value in carried if self._table.run or "{calibration}" in template else ():
             kind = type_name(value)
             if not isinstance(value, np.ndarray) or (self._raw and kind == "string"):
                 detail = f"a command's {self._table.tensors} files cannot carry a {kind}"
@@ -163,15 +186,23 @@ class _Work:
         if template:
             began = time.monotonic()
             self._execute(
-                Stage.CONVERT, self._table.convert, self._paths, Host(self._tool), trial.samples[0]
+                Stage.CONVERT, self._converting, self._paths, Host(self._tool), trial.samples[0]
             )
-            self.attempt = replace(self.attempt, spent={Stage.CONVERT: time.monotonic() - began})
-        if "{artifact}" in template and not any(self._folder.glob("artifact*")):
-            raise self._silent(Stage.CONVERT, "wrote no artifact")
+            self.attempt = replace(
+                self.attempt,
+                spent={Stage.CONVERT: time.monotonic() - began},
+                estimates=figures.metrics(self._table, self._said),
+                cpu_ops=figures.cpu_ops(self._table, self._said),
+            )
         made = list(self._folder.glob("artifact*"))
-        self.attempt.unconverted = not template or (
-            len(made) == 1 and filecmp.cmp(made[0], trial.model.path, shallow=False)
-        )
+        # Without `run`, nothing later would show that the artifact is empty.
+        empty = not self._table.run and not artifacts.bytes_in(made)
+        if "{artifact}" in template and (empty or not made):
+            raise self._silent(Stage.CONVERT, "wrote no artifact")
+        if not self._table.run and (refusal := refusal_in(self._said, self._tool.facts)):
+            raise Failed(refusal)
+        copied = len(made) == 1 and filecmp.cmp(made[0], trial.model.path, shallow=False)
+        self.attempt.unconverted = not self._compiled and (copied or not template)
 
     def run(self, site: Site, samples: Sequence[Sample]) -> None:
         places, inputs, outputs = (
@@ -190,8 +221,14 @@ class _Work:
             if missing := [file.name for file in written if not file.is_file()]:
                 raise self._silent(Stage.RUN, f"wrote no {missing[0]}")
             self.attempt.add_outputs(files.read(written, sample.expected))
-            figures, sampled = timings.read(self._table.timings, self._said)
-            self.attempt = replace(self.attempt, latency_ms=figures, sampled=sampled)
+            times, sampled = timings.read(self._table.timings, self._said)
+            self.attempt = replace(
+                self.attempt,
+                latency_ms=times,
+                sampled=sampled,
+                metrics=figures.metrics(self._table, self._said, self.attempt.metrics),
+                cpu_ops=self.attempt.cpu_ops or figures.cpu_ops(self._table, self._said),
+            )
 
     def _execute(
         self,

@@ -67,7 +67,9 @@ class OnBoard:
 
     def bring_artifact(self, places: Mapping[str, Path]) -> dict[str, PurePath]:
         base, run = places["inputs"].parent, " ".join(self._tool.table.run)
-        model = [base / "model"] if "{model}" in run or not self._tool.table.convert else []
+        model = (
+            [base / "model"] if "{model}" in run or places["artifact"] == places["model"] else []
+        )
         files = files_under(base, *model, *base.glob("artifact*"))
         folder = self._board.store.place(
             files, lambda file, place: self._connection.put(file, place, os.access(file, os.X_OK))

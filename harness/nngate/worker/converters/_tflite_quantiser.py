@@ -27,8 +27,9 @@ class _Op(NamedTuple):
     per_channel: bool | None  # None if it has no quantised weights with several channels.
 
 
-def quantise(job: Job, settings: Mapping[str, Any], path: str) -> Findings:
-    converter = converter_for(job, "int8")
+def quantise(job: Job, options: Mapping[str, Any], path: str) -> Findings:
+    """With the option `integer_ends`, the inputs and outputs are integers too."""
+    converter, settings = converter_for(job, "int8"), options.get("quantiser", {})
     wide = settings.get("activations_type") == "int16"
     denylists = any(key in settings for key in _DENYLISTS)
     if wide and denylists:
@@ -36,6 +37,10 @@ def quantise(job: Job, settings: Mapping[str, Any], path: str) -> Findings:
     if wide:
         _need(hasattr(tf.lite.OpsSet, _INT16), "int16 activations")
         converter.target_spec.supported_ops = {getattr(tf.lite.OpsSet, _INT16)}
+    integer_ends = options.get("integer_ends", False)
+    if integer_ends and not denylists:
+        ends = tf.int16 if wide else tf.int8
+        converter.inference_input_type = converter.inference_output_type = ends
     for key in filter(settings.get, _SWITCHES):
         _need(hasattr(converter, f"_experimental_{key}"), key)
         setattr(converter, f"_experimental_{key}", True)
@@ -53,6 +58,7 @@ def quantise(job: Job, settings: Mapping[str, Any], path: str) -> Findings:
         model = mlir_quantize(
             calibrated,
             disable_per_channel=settings.get(_SWITCHES[0], False),
+            fully_quantize=integer_ends,
             denylisted_ops=settings.get("denylisted_ops"),
             denylisted_nodes=names,
             **dense,

@@ -37,7 +37,7 @@ class Adapter(Toolchain):
     def convert(self, job: Job) -> Any:
         path, self._found = job.artifact(".tflite"), Findings()
         if self.precision == "int8" and not job.as_given:
-            self._found = _tflite_quantiser.quantise(job, self.options.get("quantiser", {}), path)
+            self._found = _tflite_quantiser.quantise(job, self.options, path)
         else:
             write_tflite(job, "fp32" if job.as_given else self.precision, path)
         return path

@@ -140,7 +140,7 @@ class Adapter(Toolchain):
         parts = loaded.get_provider_graph_assignment_info()
         self._check_providers({part.ep_name for part in parts})
         on_cpu = [node for part in parts if part.ep_name == _CPU for node in part.get_nodes()]
-        return Findings(cpu_ops=sorted({node.op_type for node in on_cpu}))
+        return Findings(cpu_ops=sorted(node.op_type for node in on_cpu))
 
     def _optimised(self, job: Job) -> list[str] | None:
         """From a session of its own, since one that saves its graph does not run as others do."""

@@ -6,7 +6,7 @@ import contextlib
 import os
 from dataclasses import replace
 from functools import partial
-from typing import Any, Callable, Mapping, Sequence
+from typing import Any, Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 import openvino as ov
@@ -167,7 +167,7 @@ class Adapter(Toolchain):
         if {name.strip("()") for name in ([used] if isinstance(used, str) else used)} == {"CPU"}:
             if listed and set(listed.split(",")) != {"CPU"}:
                 raise Unsupported(f"{self.options['device']} ran all of it on the CPU", "all")
-            self._cpu_ops = sorted({op.get_type_name() for op in model.get_ops()} - _ENDS)
+            self._cpu_ops = _kinds(model.get_ops())
 
     def examine_artifact(self, artifact: Any, job: Job) -> Findings:
         if self.precision == "fp32":
@@ -190,10 +190,7 @@ class Adapter(Toolchain):
         if not self.options["device"].startswith("HETERO"):
             return None
         devices = self._core.query_model(model, self.options["device"])
-        ops = {
-            op.get_type_name() for op in model.get_ops() if devices.get(op.friendly_name) == "CPU"
-        }
-        return sorted(ops - _ENDS)
+        return _kinds(op for op in model.get_ops() if devices.get(op.friendly_name) == "CPU")
 
     def run(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Sequence[Any]:
         request = _request(loaded, inputs, job)
@@ -203,6 +200,10 @@ class Adapter(Toolchain):
 
     def prepare(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Callable[[], object]:
         return partial(_request(loaded, inputs, job).infer, share_outputs=True)
+
+
+def _kinds(ops: Iterable[Any]) -> list[str]:
+    return sorted(kind for op in ops for kind in {op.get_type_name()} - _ENDS)
 
 
 def _request(loaded: Any, inputs: Mapping[str, Value], job: Job) -> Any:

@@ -180,7 +180,7 @@ class Adapter(Toolchain):
         if found.scheme and self._settings.get("quantized_dtype", "w8a8") != "w8a8":
             quantised = f" INT{found.scheme.weight_bits} " in artifact.log  # As the user chose.
         precisions = ["fp16", *["int8"] * quantised]
-        on_cpu = {op for op, _, target in layers if target == "CPU" and op not in _ENDS}
+        on_cpu = [op for op, _, target in layers if target == "CPU" and op not in _ENDS]
         return replace(found, precisions=precisions, cpu_ops=sorted(on_cpu))
 
     def run(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Sequence[Any]:
