@@ -38,9 +38,7 @@ def budget(
         counts = record(root, read_finished(run), percent, one_line(reason), metric or ())
     words = ", ".join(f"{count} {what}" for what, count in sorted(counts.items()))
     if not counts["added"] + counts["replaced"]:
-        print(
-            f"the run has no timing to record, nor metrics{': ' * bool(words)}{words}"
-        )
+        print(f"the run has no timing to record, nor metrics{': ' * bool(words)}{words}")
         return Exit.NOTHING_SELECTED
     print(f"{path_of(root).relative_to(root)}: {words}")
     return Exit.PASSED

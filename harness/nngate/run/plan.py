@@ -144,7 +144,8 @@ class Planner:
             for case in self._cases_of(suite, cell):
                 if not self._fits(case, cell) or not self._selected(case, cell, timed):
                     continue
-                if cell.precision in case.precisions or _only_compiled(case, cell):
+                # Where no value is judged, a case makes sense in every precision.
+                if cell.precision in case.precisions or not cell.toolchain.facts.runs:
                     yield from self._tests_of(case, cell)
                 else:
                     self._leave_out(case, f"mean nothing in {cell.precision}")
@@ -228,8 +229,3 @@ class Planner:
             return None if case.unlisted else self._kinds.of(case).operators(case, cell)
         except (Lost, Invalid, UsageError):
             return None
-
-
-def _only_compiled(case: Case, cell: Cell) -> bool:
-    """Whether it is a generated graph whose values are not judged, so any precision will do."""
-    return isinstance(case, GeneratedCase) and not cell.toolchain.facts.runs

@@ -13,7 +13,7 @@ from typing import Any, Mapping, Sequence
 import numpy as np
 
 from nngate.worker import log_marks
-from nngate.worker.adapter import Findings, Job, Toolchain, Unavailable, Unsupported
+from nngate.worker.adapter import Findings, Job, Toolchain, Unsupported
 from nngate.worker.toolchains._printed import Failed
 
 FACTS = {
@@ -58,8 +58,6 @@ class Adapter(Toolchain):
         gave_up = _GAVE_UP.search(said)
         if gave_up:
             raise Unsupported(f"pnnx: {gave_up.group()}")
-        if done.returncode and not self._takes_values and "ort Run failed" in said:
-            raise Unavailable("this release of pnnx traces with random inputs, which do not fit")
         if done.returncode:
             raise Failed("pnnx", done.returncode, said)
         param, script = folder / f"{_STEM}.ncnn.param", folder / f"{_STEM}_ncnn.py"

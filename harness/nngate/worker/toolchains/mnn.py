@@ -24,6 +24,7 @@ FACTS = {
     "options": {"threads": 1, "arguments": []},
     "unsupported": [
         r"These Op Not Support: *(?:\w+::)?(?P<op>\w+)",
+        r"NOT_SUPPORTED_OP\W+(?P<op>\w+)",
         r"Don't support type \[(?P<op>\w+)\]",
         r"(?i)(?:don't|not|doesn't|can't) support|unsupported",
     ],
@@ -92,6 +93,8 @@ class Adapter(Toolchain):
     def prepare(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Callable[[], Any]:
         info = loaded.get_info()
         given = dict(zip(_place(job.inputs, info["inputNames"]), inputs.values()))
+        if not inputs:  # The converter adds an input to a model that has none.
+            given = {n: np.zeros(like.shape, np.float32) for n, like in enumerate(info["inputs"])}
         for name in (name for n, name in enumerate(info["inputNames"]) if n not in given):
             raise RuntimeError(f"the converted model has an input {name!r}, which the model lacks")
         feeds = [_variable(given[n], like) for n, like in enumerate(info["inputs"])]

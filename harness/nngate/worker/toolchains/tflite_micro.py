@@ -28,9 +28,9 @@ FACTS = {
     "unsupported": [
         r"Didn't find op for builtin opcode '(?P<op>\w+)'",
         r"Failed to get registration from op code (?P<op>\w+)",
-        r"(?i)(?:not (?:currently |yet )?supported|unsupported|only supports?|does not support)"
+        r"(?i)(?:not (?:currently |yet )?supported|unsupported|only .*support|does not support)"
         r"[\s\S]*?Node (?P<op>\w+) \(number",
-        r"(?i)not (?:currently |yet )?supported|unsupported|only supports?",
+        r"(?i)not (?:currently |yet )?supported|unsupported|only .*support",
     ],
     "out_of_memory": [
         r"Failed to (?:resize buffer|allocate (?:tail|temp) memory)\. Requested",
