@@ -19,6 +19,7 @@ FACTS = {
     "package": "iree-base-compiler",
     "default_version": "3.14.0",
     "formats": ["onnx"],
+    "own_formats": {"vmfb": {"suffixes": [".vmfb"]}},  # `nngate check` then takes such files too.
     "preload": True,
     "pins": [{"install": ["iree-base-runtime==3.14.0", "onnx"]}],
     "options": {"cpu": "host"},

@@ -17,6 +17,7 @@ from nngate.cli import (
     budget,
     cache,
     check,
+    contract,
     diff,
     doctor,
     fuzz,
@@ -54,6 +55,7 @@ app.command("bisect", cls=Command)(bisect.bisect)
 app.command("list", cls=Command)(listing.list_cases)
 app.command("init", cls=Command)(init.init)
 app.command("doctor", cls=Command)(doctor.doctor)
+app.command("contract", cls=Command)(contract.contract)
 app.add_typer(golden.app, name="golden")
 app.add_typer(board.app, name="board")
 app.add_typer(cache.app, name="cache")

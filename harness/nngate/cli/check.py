@@ -116,7 +116,6 @@ def check(
 
 def _case(typed: str, given: Mapping[str, Any]) -> "FileCase | str":
     from nngate.cases.labels import DEFAULT_LOSS, Labelled
-    from nngate.frameworks.pool import framework_class
 
     loss = _points(given["max_accuracy_loss"]) if given["max_accuracy_loss"] else DEFAULT_LOSS
     case, by_converter = m.subject_of(typed, given), given["preprocess"] is Preprocessor.CONVERTER
@@ -124,8 +123,10 @@ def _case(typed: str, given: Mapping[str, Any]) -> "FileCase | str":
         if by_converter:
             raise UsageError(f"--preprocess is not for a case, and {typed} is no file")
         return case
-    if given["layers"] and not framework_class(case.file.format.reader).can_cut:
-        raise UsageError(f"{case.id}: --layers takes only ONNX and TensorFlow graphs apart")
+    if given["layers"]:
+        from nngate.triage.cutter import check_cuttable
+
+        check_cuttable(case, case.file.format.reader)
     return replace(
         case,
         preprocessing=replace(case.preprocessing, by_converter=by_converter),

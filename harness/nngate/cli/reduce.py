@@ -91,7 +91,7 @@ def reduce(
         )
         try:
             test = test_of(named, project, request, resources)
-            check_cuttable(test)
+            check_cuttable(test.case, test.cell.framework.name)
             resources.workers.warm(test.cell.framework)
             executor.frameworks.get(test.cell.framework).warm_oracles()
             versions, reduction = (

@@ -223,7 +223,9 @@ def converter(toolchain: Tool, source: Tool, format: str) -> Tool | None:
     if facts.beside_framework:  # It ships with the toolchain, and imports the framework.
         own = Pin(install=(f"{source.facts.package}=={source.version}",))
         pins = (*(pin for pin in toolchain.facts.pins if not pin.precisions), own)
-        facts = toolchain.facts.model_copy(update={"pins": pins, **its_own})
+        facts = toolchain.facts.model_copy(
+            update={"pins": pins, "beside_framework": True, **its_own}
+        )
         title = f"{name}-{source.version}"
         return replace(toolchain, name=title, kind="converter", facts=facts, adapter=file.path)
     if name in FRAMEWORKS:  # It ships with the framework, by default the model's own.

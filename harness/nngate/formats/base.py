@@ -29,6 +29,7 @@ class Format:
     has_test_data = False  # Whether its data may be in ONNX's test_data_set folders.
     keeps_file_name = False  # Whether its other files are found by its name.
     path_is_a_glob = False  # Whether its reader takes a path for a pattern.
+    can_be_cut = True  # Whether its reader can take it apart, if that can any format.
     is_frozen = False  # Whether the file should hold constants, and no variables.
     reports_training = False  # Whether its outline lists the nodes that are left from training.
     runs_code = False  # Whether loading any such file can run code, so that it needs --trust.

@@ -48,6 +48,11 @@ class Framework(Reader):
     def native_format(self) -> str:
         return self.tool.facts.formats[0]
 
+    @property
+    def cut_format(self) -> str:
+        """The format in which its models are taken apart."""
+        return self.native_format
+
     def opsets(self, case: OpCase, asked: int | None, tier: str) -> Sequence[int | None]:
         """The opsets to test the case at: [None] without opsets, and [] if it does not exist."""
         return [None] * case.is_for(self.tool.version or "0")

@@ -10,6 +10,7 @@ from nngate.oracles.oracle import Oracle
 
 
 class LiteRt(Framework):
+    can_cut = True
     worker_files = ("frameworks/for_litert/*.py", "frameworks/rounding.py", "tflite.py")
 
     def input_uses(

@@ -31,6 +31,7 @@ class Reader:
 
     confirms_expected = False  # Whether it runs a model whose expected outputs are given, too.
     can_cut = False  # Whether its worker has `nodes` and `cut`, which `reduce` needs.
+    cuts_by_name = False  # Whether a user may name other inputs and outputs than the model's own.
     reads_inner_values = False  # Whether its worker has `values`, for tensors inside a model.
 
     def __init__(self, tool: Tool, workers: WorkerPool, scratch: Scratch) -> None:
@@ -55,7 +56,7 @@ class Reader:
 
     def open(self, case: FileCase) -> ModelInfo:
         """Open a user's model. Raises UsageError if it is unreadable, and Invalid if faulty."""
-        if (case.input_names or case.output_names) and not self.can_cut:
+        if (case.input_names or case.output_names) and not self.cuts_by_name:
             raise UsageError(f"{case.id}: only ONNX and TensorFlow graphs can be cut by name")
         info = self._open(case)
         if "unreadable" in info:
@@ -122,6 +123,10 @@ class Reader:
         """The value in each file of a test_data_set folder."""
         paths = [str(file.absolute()) for file in files]
         return list(self.ask("read_test_data", files=paths, kinds=types))
+
+    def cut_arguments(self, model: Model) -> Mapping[str, Any]:
+        """What tells its worker's `nodes`, `values` and `cut` which model is meant."""
+        return {"model": str(model.path)}
 
     def tensor_name(self, name: str) -> str:
         """The name of a model's input or output, as its nodes spell it."""

@@ -15,11 +15,13 @@ from nngate.cases.built import Trial
 from nngate.cases.case import CHECK, FileCase
 from nngate.cases.dropped import RECORD, SCRIPT
 from nngate.cases.planned import Test
+from nngate.config import tools
 from nngate.config.facts import WORKER
 from nngate.errors import UsageError, one_line, shell_word
 from nngate.files import write_atomically
+from nngate.formats.base import COMPILED
 from nngate.formats.model_file import ModelFile
-from nngate.formats.registry import FORMATS, FRAMEWORKS
+from nngate.formats.registry import FORMATS
 from nngate.judge import parts, spread
 from nngate.processes.log import decoded
 from nngate.report import templates
@@ -40,10 +42,11 @@ _SPREAD, _LIMITS = "_spread.py", "_limits.npz"
 _CUT_FORMATS = [
     each.name
     for each in FORMATS.values()
-    if each.reader in FRAMEWORKS and each.suffixes and each.exports[0] == each.name
+    if each.reader != COMPILED and each.suffixes and each.exports[0] == each.name
 ]
 _NAMES = (
     *(f"model.{name}" for name in _CUT_FORMATS),
+    "model.onnx.data",
     "inputs.npz",
     "expected.npz",
     "report.md",
@@ -72,7 +75,12 @@ def write(
     """Write the folder and return summary lines. It needs no worker, so works after Ctrl-C."""
     best = reduction.found[-1]
     part, tool, cell = best.part, test.cell.toolchain, test.cell
-    model, file = part.model, f"model.{part.model.format}"
+    # Where a framework has exporters, the vendor gets what one wrote, and does not need it.
+    exported = bool(cell.framework.facts.exporters)
+    model, sample = (
+        (best.given.model, best.given.samples[0]) if exported else (part.model, part.sample)
+    )
+    file = f"model.{model.format}"
     bounds = executor.bounds(test, Trial(model, (), deep=reduction.deep))
     in_a_part = any(parts.WHOLE_PASSES in note for note in best.outcome.notes)
     shared = {
@@ -81,7 +89,7 @@ def write(
         "model": model,
         "file": file,
         "format": best.format,
-        "needs": _needs(test, about),
+        "needs": _needs(test, model.format, about),
     }
     script = templates.render(
         Path(__file__).with_name("scripts"),
@@ -101,11 +109,12 @@ def write(
         runs=test.runs if is_of_a_later_run(best.outcome) else 1,
         fills_memory=any(0 in (port.shape or ()) for port in model.inputs),
         session_entries=session_entries,
+        ranks=[len(getattr(x, "shape", ())) for x in sample.expected.values()],
         atol=[
             float(f"{bounds.absolute(x.astype(float)):.4g}")
             if isinstance(x, np.ndarray) and x.dtype.kind == "f"
             else None
-            for x in part.sample.expected.values()
+            for x in sample.expected.values()
         ],
         literal=lambda value: pprint.pformat(value, sort_dicts=False),
     )
@@ -141,8 +150,9 @@ def write(
     files = {
         RECORD: f"{json.dumps(record, indent=1)}\n".encode(),
         file: model.path.read_bytes(),
-        "inputs.npz": tensorfile.pack(part.sample.inputs),
-        "expected.npz": tensorfile.pack(part.sample.expected),
+        "inputs.npz": tensorfile.pack(sample.inputs),
+        "expected.npz": tensorfile.pack(sample.expected),
+        **{name: (model.path.parent / name).read_bytes() for name in model.sidecars},
         "report.md": report.encode(),
         SCRIPT: script.encode(),
     }
@@ -179,12 +189,16 @@ def _script_of(test: Test) -> str:
     return adapter.stem if adapter.parent == WORKER / "toolchains" else "adapter"
 
 
-def _needs(test: Test, about: dict[str, str]) -> list[str]:
-    """The packages that the script needs."""
-    tool, converter = test.cell.toolchain, test.cell.converter
+def _needs(test: Test, format: str, about: dict[str, str]) -> list[str]:
+    """The packages that the script needs for a model in `format`."""
+    tool, framework = test.cell.toolchain, test.cell.framework
+    converter = tools.converter(tool, framework, format) or test.cell.converter
     packages = [(tool.facts.package, about.get("version"))]
-    packages += [(converter.facts.package, converter.version)] if converter else []
-    return ["numpy", *(f"{name}=={version}" for name, version in packages if name)]
+    if converter and not converter.facts.beside_framework:
+        packages.append((converter.facts.package, converter.version))
+    if FORMATS[format].runs_code:  # Only its own framework loads it.
+        packages.append((framework.facts.package, framework.version))
+    return ["numpy", *dict.fromkeys(f"{name}=={version}" for name, version in packages if name)]
 
 
 def _command(test: Test, executor: Executor, file: str, outputs: Sequence[str]) -> str:
@@ -195,6 +209,13 @@ def _command(test: Test, executor: Executor, file: str, outputs: Sequence[str]) 
         file=ModelFile(format, Path(file)),
         inputs=Path("inputs.npz"),
         expected=Path("expected.npz"),
+        trusted=format.runs_code,
         output_names=tuple(outputs) * (not format.ordered and len(outputs) > 1),
     )
-    return repro(replace(test, case=case), executor.request)
+    reader = tools.reader(format.reader, executor.project.root)
+    cell = (
+        test.cell
+        if test.cell.framework.name == format.reader
+        else replace(test.cell, framework=reader)
+    )
+    return repro(replace(test, case=case, cell=cell), executor.request)

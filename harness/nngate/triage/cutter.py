@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nngate.cases.built import Model, Sample, Tensors, Trial
+from nngate.cases.case import Case
 from nngate.cases.planned import Test
 from nngate.config.matrix import formats_taken
 from nngate.errors import Invalid, Lost, UsageError
@@ -52,9 +53,12 @@ class InnerValues:
     agrees: bool  # Whether the model's outputs among them are the expected ones.
 
 
-def check_cuttable(test: Test) -> None:
-    if not framework_class(test.cell.framework.name).can_cut:
-        raise UsageError(f"{test.case.id}: only ONNX and TensorFlow graphs can be taken apart")
+def check_cuttable(case: Case, framework: str) -> None:
+    format = case.file_format
+    if not framework_class(framework).can_cut or (format and not format.can_be_cut):
+        raise UsageError(
+            f"{case.id}: only ONNX, TensorFlow, TFLite and .pt2 graphs can be taken apart"
+        )
 
 
 class ModelCutter:
@@ -62,7 +66,7 @@ class ModelCutter:
         """The model is fed sample `number` of the test."""
         cell = test.cell
         self._scratch, self._framework = executor.scratch, executor.frameworks.get(cell.framework)
-        own = replace(cell, format=self._framework.native_format)
+        own = replace(cell, format=self._framework.cut_format)
         self.whole = executor.trial(replace(test, cell=own), self._scratch.new_folder())[0]
         # The formats to try for parts. The framework's own is first, if the toolchain takes it.
         self.formats = list(
@@ -211,7 +215,9 @@ class ModelCutter:
         }
 
     def _ask(self, method: str, **arguments: Any) -> Any:
-        return self._framework.ask(method, model=str(self.whole.model.path), **arguments)
+        return self._framework.ask(
+            method, **self._framework.cut_arguments(self.whole.model), **arguments
+        )
 
 
 def _outputs(oracle: Oracle, model: Model, inputs: Tensors) -> Tensors:

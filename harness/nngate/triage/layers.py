@@ -20,6 +20,7 @@ _FUSED = {
     *("BatchNormalization", "FusedBatchNorm", "FusedBatchNormV3", "BiasAdd", "Identity"),
     *("Relu", "Relu6", "Clip", "LeakyRelu", "PRelu", "HardSwish"),
     *("QuantizeLinear", "DequantizeLinear"),
+    *("aten._native_batch_norm_legit_no_training", "aten.relu", "aten.hardtanh"),
 }
 _FUSED_IF_CONSTANT = {"Add", "AddV2", "Sub", "Mul", "Div"}
 _CALIBRATION_SAMPLES = 16
@@ -29,6 +30,8 @@ _Both = tuple[Deviation, Deviation | None]  # The toolchain's, and the control's
 
 def examine(executor: Executor, test: Test, tell: Callable[[str], None]) -> list[LayerError]:
     """The error of each layer, on the first sample. Raises Lost or Invalid."""
+    if not test.cell.toolchain.facts.runs:
+        raise Lost(f"{test.cell.toolchain.name} only compiles, so no layer has an error to measure")
     cutter = ModelCutter(executor, test)
     wiring, whole, exact = cutter.wiring, cutter.whole, cutter.inside.values
     layers = [

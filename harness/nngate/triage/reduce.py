@@ -39,6 +39,7 @@ class FailingPart:
 
     part: Part
     format: str
+    given: Trial  # The part in that format.
     outcome: Outcome
     log: bytes
     limits_failed: Mapping[str, Exact | Control] = field(default_factory=dict)
@@ -233,11 +234,14 @@ class Reduction:
     def _fails(self, make: Callable[[], Part], fresh: bool = False) -> bool:
         with suppress(NoSuchPart):
             part = make()
-            outcome, attempt = self._attempt(self._cutter.trial(part, self._format), fresh=fresh)
+            trial = self._cutter.trial(part, self._format)
+            outcome, attempt = self._attempt(trial, fresh=fresh)
             same = self._is_same(outcome)
             if same:
                 self.found.append(
-                    FailingPart(part, self._format, outcome, attempt.log, attempt.limits_failed)
+                    FailingPart(
+                        part, self._format, trial, outcome, attempt.log, attempt.limits_failed
+                    )
                 )
             else:
                 part.discard()

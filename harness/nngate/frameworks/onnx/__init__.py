@@ -27,7 +27,7 @@ _FULLEST_OPSET = 21  # ONNX's evaluator lacks or mistakes many operators of olde
 
 
 class Onnx(Framework):
-    builds_networks = has_node_cases = can_cut = steps_are_operators = True
+    builds_networks = has_node_cases = can_cut = cuts_by_name = steps_are_operators = True
     has_runtime = False
     relu_and_tanh = (onnx_ops.Relu, onnx_ops.Tanh)
     worker_files = ("frameworks/for_onnx/*.py", "frameworks/rounding.py")

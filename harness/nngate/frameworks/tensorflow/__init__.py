@@ -17,7 +17,7 @@ from nngate.worker.names import without_zero
 
 
 class TensorFlow(Framework):
-    builds_networks = confirms_expected = can_cut = reads_inner_values = True
+    builds_networks = confirms_expected = can_cut = cuts_by_name = reads_inner_values = True
     relu_and_tanh = (tf_ops.nn.relu, tf_ops.tanh)
     spelling = SPELLING
     worker_files = (

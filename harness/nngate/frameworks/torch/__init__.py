@@ -9,6 +9,7 @@ from typing import Any
 from nngate.cases import tensorfile, userdata
 from nngate.cases.built import Model, Tensors, Trial
 from nngate.cases.case import Case, FileCase, OpCase
+from nngate.cases.expression import aten_ops
 from nngate.config import tools
 from nngate.errors import ExportFailed, Invalid, UsageError
 from nngate.formats.base import ModelInfo
@@ -24,13 +25,22 @@ _OWN_FORMATS = (_MODULE, "pt2", "torchscript")
 
 
 class Torch(Framework):
-    builds_networks = confirms_expected = True
+    builds_networks = confirms_expected = can_cut = reads_inner_values = True
+    relu_and_tanh = (aten_ops.relu, aten_ops.tanh)
     spelling = SPELLING
     worker_files = ("frameworks/for_torch/*.py",)
 
     @property
     def native_format(self) -> str:
         return _MODULE
+
+    @property
+    def cut_format(self) -> str:
+        return "pt2"
+
+    def cut_arguments(self, model: Model) -> Mapping[str, Any]:
+        ends = [[port.name for port in side] for side in (model.inputs, model.outputs)]
+        return {"model": str(model.path), "ends": ends}
 
     def opsets(self, case: OpCase, asked: int | None, tier: str) -> Sequence[int | None]:
         usual = self.tool.default_opset

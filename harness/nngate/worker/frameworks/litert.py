@@ -18,6 +18,7 @@ from nngate.worker.arithmetic.graph import Graph
 from nngate.worker.arithmetic.requests import Runs
 from nngate.worker.frameworks import rounding
 from nngate.worker.frameworks.for_litert import (
+    cuts_tflite,
     tflite_file,
     tflite_graph,
     tflite_inputs,
@@ -38,6 +39,7 @@ _NESTING = ("WHILE", "IF", "CALL", "STABLEHLO_COMPOSITE")
 
 class Adapter(Runs):
     write_quantised = staticmethod(tflite_quantised.write)
+    nodes = staticmethod(cuts_tflite.nodes)
     input_uses = staticmethod(tflite_inputs.uses)
 
     def describe(self) -> dict[str, str]:
@@ -80,6 +82,9 @@ class Adapter(Runs):
             "counts": dict(collections.Counter(tflite_file.name_of(model, o) for o in operators)),
             "producer": f"{words}, schema {model.version}".lstrip(", "),
         }
+
+    def cut(self, **part: Any) -> dict[str, Any]:
+        return self.open(cuts_tflite.write(**part))
 
     def load_graph(self, path: str) -> Graph:
         return tflite_graph.load(tflite_file.read(path))

@@ -12,7 +12,7 @@ from typing import Any, Mapping, Sequence
 import torch
 
 from nngate.worker import wire
-from nngate.worker.frameworks.for_torch import torch_files, torch_network, torch_program
+from nngate.worker.frameworks.for_torch import cuts_torch, torch_files, torch_network, torch_program
 from nngate.worker.frameworks.for_torch.torch_calls import Calls, core_operators
 from nngate.worker.frameworks.for_torch.torch_exporters import EXPORTERS
 from nngate.worker.frameworks.for_torch.torch_model import (
@@ -55,6 +55,7 @@ _MODULE = "module"  # The format of a file that says how to build a case's modul
 
 class Adapter:
     core_operators = staticmethod(core_operators)
+    nodes, values = staticmethod(cuts_torch.nodes), staticmethod(cuts_torch.values)
 
     def describe(self) -> dict[str, str]:
         return {"version": torch.__version__}
@@ -87,6 +88,11 @@ class Adapter:
             return {"unreadable": str(error)}
         return _facts(replace(model, outputs=torch_files.output_names(model)), path, kind)
 
+    def cut(self, **part: Any) -> dict[str, Any]:
+        facts = self.open(cuts_torch.write(**part), "pt2", {})
+        fed = (port["name"] for port in facts["inputs"])
+        return {**facts, "renamed": dict(zip(part["inputs"], fed))}
+
     def size_hints(self, model: str) -> dict[str, Any]:
         """The sizes of a .pt2's own examples, which are known to meet its guards."""
         loaded = torch_files.from_exported(model)
@@ -104,6 +110,8 @@ class Adapter:
         model = replace(model, outputs=[port["name"] for port in facts["outputs"]])
         if model.stored is not None:
             examples = list(_zeros(facts["inputs"]).values())
+            pairs = zip(model.examples, examples)  # Its own are known to be valid.
+            examples = [own if own.shape == other.shape else other for own, other in pairs]
             model = replace(model, inputs=facts["inputs"], examples=examples)
         path = os.path.join(folder, f"model.{format}")
         try:

@@ -31,6 +31,8 @@ FACTS = {
 }
 
 _SOURCES = {"onnx": "ONNX", "pb": "TF", "tflite": "TFLITE"}
+# By default it puts a formula with tanh in the place of an exact GELU.
+_FLAGS = {"fp32": ["--useGeluApproximation=0"], "fp16": ["--fp16"]}
 # It has four types. Its converter turns these into the nearest of them.
 _CARRIED_AS = {
     "float32": "float32",
@@ -56,9 +58,10 @@ class Adapter(Toolchain):
         for port in (*job.inputs, *job.outputs):
             if port.dtype not in _CARRIED_AS:
                 raise Unsupported(f"it has no tensors of {port.dtype}", port.dtype)
-        path, halves = job.artifact(".mnn"), ["--fp16"] * (self.precision == "fp16")
+        path = job.artifact(".mnn")
         files = ["-f", _SOURCES[job.format], "--modelFile", job.model, "--MNNModel", path]
-        _converter().mnnconvert(["mnnconvert", *files, *halves, *self.options["arguments"]])
+        flags = [*_FLAGS[self.precision], *map(str, self.options["arguments"])]
+        _converter().mnnconvert(["mnnconvert", *files, *flags])
         if not os.path.exists(path):  # It returns True in any case.
             raise RuntimeError("mnnconvert wrote no model")
         return path

@@ -43,7 +43,7 @@ def torchscript(model: TorchModel, path: str, opset: int) -> None:
     chooses = "dynamo" in inspect.signature(torch.onnx.export).parameters
     names = _names(model)
     torch.onnx.export(
-        model.module if model.stored is None else model.stored,
+        model.stored if isinstance(model.stored, torch.jit.ScriptModule) else model.module,
         tuple(model.examples),
         path,
         opset_version=opset,

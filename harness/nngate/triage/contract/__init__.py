@@ -1,0 +1,1 @@
+"""Checks an adapter or a command against what nngate expects of one."""
