@@ -101,3 +101,16 @@ def test_the_iree_adapter_works_as_a_package(project, tmp_path):
     run = project.nngate(*words, env={"PYTHONPATH": str(tmp_path / "site")})
     assert [run[name]["status"] for name in names] == ["pass", "pass", "unsupported"]
     assert run["adam"]["signature"]["cause"] == "Adam"
+
+    # Its own format. A budget that nothing meets makes nngate keep the artifact and its data.
+    project.write(
+        "golden/budgets.toml",
+        "[[budget]]\ncase='ops/*'\ntoolchain='iree'\nmetrics.artifact_bytes=1",
+    )
+    run = project.nngate(*words[:3], env={"PYTHONPATH": str(tmp_path / "site")})
+    kept = shutil.move(run.folder / run.only["evidence"], tmp_path / "kept")
+    data = [f"--{role}={kept / role}.npz" for role in ("inputs", "expected")]
+    run = project.nngate(
+        "check", kept / "artifact.vmfb", *data, env={"PYTHONPATH": str(tmp_path / "site")}
+    )
+    assert (run.only["status"], run.only["options"]["format"]) == ("pass", "vmfb")

@@ -98,7 +98,7 @@ class Exporter(Table):
 
 
 class Facts(Table):
-    """The FACTS of an adapter's file, as docs/toolchains.md describes them."""
+    """The FACTS of an adapter's file, as docs/adapters.md describes them."""
 
     package: str | None = None
     default_version: str | None = None

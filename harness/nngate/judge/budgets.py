@@ -139,38 +139,37 @@ def read(root: Path) -> tuple[Budget, ...]:
     return _File.read(given, path).budget
 
 
-def _checked(project: Project) -> tuple[Budget, ...]:
-    """The project's budgets. Unknown names are refused, as such a budget would never apply."""
+def _checked(project: Project, of_metrics: bool) -> list[Budget]:
+    """The budgets of one kind. Unknown names are refused, as such a budget would never apply."""
     known = {
         "toolchain": {*toolchain_names(), *project.settings.toolchains},
         "target": {targets.SIM, *targets.BUILT_IN, *project.settings.targets},
         "framework": READERS,
     }
-    found = read(project.root)
-    for number, budget in enumerate(found, start=1):
+    numbered = enumerate(read(project.root), start=1)
+    found = {n: each for n, each in numbered if (each.metrics if of_metrics else each.limits)}
+    for number, budget in found.items():
         for key, names in known.items():
             for name in {label.partition("==")[0] for label in getattr(budget, key)} - names:
                 where = f"{path_of(project.root)}: budget[{number}]"
                 raise UsageError(f"{where}: {unknown(key, name, names)}")
-    return found
+    return list(found.values())
 
 
 class Budgets:
-    def __init__(self, project: Project) -> None:
-        self._root, self._all = project.root, _checked(project)
-        self.any_of_metrics = any(budget.metrics for budget in self._all)
+    """A project's budgets for metrics, or else those for timed tests."""
 
-    def for_test(
-        self, test: Test, labels: Sequence[str | None], of_metrics: bool = False
-    ) -> list[Budget]:
+    def __init__(self, project: Project, of_metrics: bool) -> None:
+        self._root, self.all = project.root, _checked(project, of_metrics)
+
+    def for_test(self, test: Test, labels: Sequence[str | None]) -> list[Budget]:
         """The budgets of the first of `labels` that has any, or else of the table's `baseline`."""
         cases = {os.path.normpath(test.case.id)}
         if test.case.suite == CHECK:
             cases.add(os.path.relpath(Path(test.case.id).absolute(), self._root))
-        fitting = [each for each in self._all if (each.metrics if of_metrics else each.limits)]
         for label in filter(None, (*labels, test.cell.toolchain.table.baseline)):
             names = {label, split_label(label)[0]}
-            if own := [each for each in fitting if each.is_for(test, cases, names)]:
+            if own := [each for each in self.all if each.is_for(test, cases, names)]:
                 return own
         return []
 

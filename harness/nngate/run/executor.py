@@ -99,14 +99,14 @@ class Executor:
 
     def within_budget(self, test: Test, label: str, definition: str, outcome: Outcome) -> Outcome:
         """The outcome, held against the budgets for its metrics. `label` is the toolchain's."""
-        if not (self.budgets.any_of_metrics and outcome.status.is_success):
+        if not (self.budgets.all and outcome.status.is_success):
             return outcome
-        own = self.budgets.for_test(test, [label], of_metrics=True)
+        own = self.budgets.for_test(test, [label])
         return metric_budgets.ruled(outcome, own, test.cell.toolchain.options_tag, definition)
 
     @cached_property
     def budgets(self) -> Budgets:
-        return Budgets(self.project)
+        return Budgets(self.project, of_metrics=True)
 
     def _judged(
         self, test: Test, trial: Trial, judge: Judge, runner: Runner, folder: Path

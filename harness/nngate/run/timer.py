@@ -75,6 +75,7 @@ class Timer:
         self._executor, self._request, self._table = executor, request, table
         self._cpus = parse_cpus(request.cpus) if request.cpus else tuple(sorted(set(table.cpus)))
         self._rival = tools.toolchain(request.against, project) if request.against else None
+        self._budgets = budgets.Budgets(project, of_metrics=False)
 
     def rival_of(self, cell: Cell) -> Cell | None:
         """The same cell, with the toolchain of --against."""
@@ -148,7 +149,7 @@ class Timer:
             status, detail = _ruling(comparison)
         else:
             measured = latency.figures(latency_ms, timing)
-            its = self._executor.budgets.for_test(test, [found.toolchain, found.baseline])
+            its = self._budgets.for_test(test, [found.toolchain, found.baseline])
             ruling = budgets.rule(its, found, timing, measured)
             status, detail = ruling.status, ruling.detail
             outcome = replace(outcome, timing=replace(timing, budget=ruling.limits))

@@ -28,9 +28,8 @@ FACTS = {
     "unsupported": [
         r"Didn't find op for builtin opcode '(?P<op>\w+)'",
         r"Failed to get registration from op code (?P<op>\w+)",
-        r"(?i)(?:not (?:currently |yet )?supported|unsupported|only .*support|does not support)"
-        r"[\s\S]*?Node (?P<op>\w+) \(number",
-        r"(?i)not (?:currently |yet )?supported|unsupported|only .*support",
+        r"(?i)(?:not (?:currently |yet )?support|unsupported|only .*support|requires float"
+        r"|type [!=]= (?:kTfLite|expected_type))(?:[\s\S]*?Node (?P<op>\w+) \(number)?",
     ],
     "out_of_memory": [
         r"Failed to (?:resize buffer|allocate (?:tail|temp) memory)\. Requested",

@@ -80,6 +80,7 @@ class Adapter(Toolchain):
             raise RuntimeError("vela exited with code 0, and wrote no model or no summary")
         ops = _operators(compiled.read_bytes())
         on_cpu = [(op, name) for op, name in ops if op != _ON_THE_NPU]
+        on_cpu.sort(key=lambda each: each[0].endswith("QUANTIZE"))  # These only follow the others.
         reasons = list(dict.fromkeys(_reasons(on_cpu, said)))
         if len(on_cpu) == len(ops):
             why = f": {reasons[0]}" if reasons else ""
@@ -105,7 +106,8 @@ class Adapter(Toolchain):
             "--memory-mode": options["memory_mode"],
         }
         given = [word for flag, value in values.items() if value for word in (flag, value)]
-        return [*given, "--show-cpu-operations", *map(str, options["arguments"])]
+        # Not --show-cpu-operations: with it, 5.2.0 fails on some models that it can compile.
+        return [*given, *map(str, options["arguments"])]
 
 
 def _compile(arguments: list[str]) -> str:
