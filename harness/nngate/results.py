@@ -213,6 +213,10 @@ class Result:
     timing: Timing | None = None
     layers: tuple[LayerError, ...] | None = None
     host: str | None = None
+    board: str | None = None
+    suspect: str | None = None
+    device: str | None = None
+    console: tuple[str, ...] = ()
     cpu: str | None = None
     notes: tuple[str, ...] = ()
     seconds: float = 0.0

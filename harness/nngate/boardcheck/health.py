@@ -1,6 +1,7 @@
 """Health checks for a board's bring-up. Each returns its observations, or raises Lost."""
 
 import random
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ _HOTTEST = 95  # °C. Most SoCs throttle from 85, and shut down near 110.
 _LEAST_ROOM = 32 << 20
 _LEAK = 8 << 20
 _DRIFT = 1.5
+_SAME_NPU = {"rk3568": "rk3566", "rk356x": "rk3566", "rk3582": "rk3588", "rv1103": "rv1106"}
 
 
 def reachable(board: Board) -> list[str]:
@@ -45,8 +47,7 @@ def runtime_fits(board: Board, tool: Tool, versions: Mapping[str, str]) -> list[
     there, here = versions["runtime"], versions.get("host", versions["version"])
     if tool.facts.runtime:  # Such a runtime runs models compiled for one chip.
         found, chip = survey.take(board.connection), str(tool.options["platform"]).lower()
-        # The RK3588S calls itself rk3588, and an RK3568 runs what is built for the RK3566.
-        if found.soc and chip[:5] not in found.soc.lower():
+        if found.soc and _family(chip) not in map(_family, re.split(r"\W", found.soc.lower())):
             raise Lost(
                 f"{tool.name} builds for {chip}, and the board is a {found.soc}: see `platform`"
             )
@@ -56,6 +57,12 @@ def runtime_fits(board: Board, tool: Tool, versions: Mapping[str, str]) -> list[
             )
     alike = "as on this host" if there == here else f"and this host converts with {here}"
     return [f"runtime {there}, {alike}; Python {versions['board_python']}"]
+
+
+def _family(chip: str) -> str:
+    """Chips of one family run the same files. A letter at the end names only a package."""
+    bare = re.sub(r"(?<=\d{4})(?!b$)[a-z]\d?$", "", chip)
+    return _SAME_NPU.get(bare, bare)
 
 
 def _older(one: str, other: str) -> bool:

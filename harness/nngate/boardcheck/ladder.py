@@ -100,6 +100,9 @@ class Ladder:
         tool = test.cell.toolchain
         if step == "runtime":
             versions = self._executor.identify(test.cell)[1]
+            if tool.facts.runtime:  # Its library may tell its version only once a model is loaded.
+                first = self._tests(test, rung.cases["one-op"])[0]
+                versions |= self._verifier.verify(first).versions
             notes = board.with_connection(lambda: health.runtime_fits(board, tool, versions))
         else:
             check = {

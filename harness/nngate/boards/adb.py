@@ -13,9 +13,9 @@ from contextlib import contextmanager, suppress
 
 import adbutils
 
-from nngate.boards.link import CONNECT_SECONDS, PIECE, Broken
+from nngate.boards.link import CONNECT_SECONDS, PIECE, Broken, Misconfigured
 from nngate.config.targets import Target
-from nngate.errors import Lost, one_line
+from nngate.errors import one_line
 
 _HEADER = struct.Struct("<BI")
 _INPUT, _OUTPUT, _ERROR, _EXIT, _END_OF_INPUT = range(5)
@@ -35,16 +35,22 @@ class AdbLink:
                 if networked:
                     client.connect(serial)
                 features = self._device.get_features()
-            self.open(":").close()
+            if "shell_v2" in features.split(","):
+                self.open(":").close()
         except Broken as error:
             if "unauthorized" in str(error):
-                raise Lost(f"{serial} has not let this host in: allow it on its screen") from error
+                raise Misconfigured(
+                    f"{serial} has not let this host in: allow it on its screen"
+                ) from error
             if networked:  # The server would reuse a stale connection from before the reboot.
                 with suppress(Broken), _broken_on_faults():
                     client.disconnect(serial)
             raise
         if "shell_v2" not in features.split(","):
-            raise Lost(f"{serial} lacks shell protocol 2, which came with Android 7")
+            raise Misconfigured(
+                f"{serial} lacks shell protocol 2, as Android before 7 and the adbd of Buildroot "
+                'do: reach it with kind = "ssh"'
+            )
 
     def open(self, script: str) -> "_Channel":
         with _broken_on_faults():

@@ -2,10 +2,11 @@
 
 import os
 import shlex
+import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,12 +14,19 @@ from filelock import FileLock
 
 from nngate.boards import survey
 from nngate.boards.connection import Connection
+from nngate.boards.console import Console
 from nngate.boards.emulated.machine import Machine
-from nngate.boards.link import Broken, LabFault, Link
+from nngate.boards.labgrid.place import Place
+from nngate.boards.lease import Lease, Standing
+from nngate.boards.line import Line
+from nngate.boards.link import Broken, DiedInCase, LabFault, Link, Misconfigured, NoWayThere
 from nngate.boards.store import Store
+from nngate.boards.survey import Survey
 from nngate.cache import digest, progress
 from nngate.config.targets import Target
 from nngate.errors import Lost, one_line
+from nngate.files import write_atomically
+from nngate.processes import baton
 from nngate.processes.log import Log, last_words
 from nngate.processes.process import Ended, Launch, Limits, Process, clock
 from nngate.results import Stage, Status
@@ -49,10 +57,14 @@ class Board:
         self._folder.mkdir(exist_ok=True)
         self._run = digest(str(shared), os.uname().nodename, shared.stat().st_ino)
         self._lock = FileLock(self._folder / "turn.lock")
+        self._turn = threading.RLock()  # The file lock alone would make threads poll.
+        self.line, self.standing = Line(self._folder / "line.lock"), Standing()
         self._machine = Machine(target, self._folder) if target.table.kind == "emulated" else None
+        self._place = Place(target, self._folder) if target.table.kind == "labgrid" else None
+        self._console = Console(self._folder)
+        self.console_output = ""  # What came while `with_connection` last worked.
         self._connection: Connection | None = None
         self._known: dict[object, Any] = {}
-        self._console_start = 0
 
     @property
     def connection(self) -> Connection:
@@ -86,22 +98,63 @@ class Board:
         """Make `remembered` raise `why` for this key from now on."""
         self._known[key] = why
 
+    @property
+    def why_out_of_use(self) -> str:
+        """Empty while the board is in use. It is the same for all processes of the run."""
+        try:
+            return (self._folder / "dead").read_text()
+        except FileNotFoundError:
+            return ""
+
+    @property
+    def is_misconfigured(self) -> bool:
+        return (self._folder / "misconfigured").exists()
+
+    @property
+    def lease(self) -> Lease | None:
+        connection = self._connection
+        return connection.lease if connection else None
+
+    @property
+    def place(self) -> str | None:
+        """The name of its place in labgrid, once it has one."""
+        return self._place.name if self._place else None
+
+    @property
+    def passwords(self) -> list[str]:
+        """The one that labgrid has told, if any."""
+        return [*filter(None, [self._way.password])] if self.place else []
+
     def check_alive(self) -> None:
-        """Raise Lost if the board is marked dead, so that nothing is built or converted for it."""
-        with suppress(FileNotFoundError):
-            raise Lost((self._folder / "dead").read_text())
+        """Raise Lost if the board is out of use, so that nothing is built or converted for it."""
+        self.standing.check_open()
+        if why := self.why_out_of_use:
+            raise Lost(why)
+
+    def retire(self, why: object) -> str:
+        """Put the board out of use, so that no process waits for it again."""
+        words = f"the board {self.name} is out of use: {why}"
+        write_atomically(self._folder / "dead", words.encode(errors="replace"), durable=False)
+        return words
+
+    def send_ahead(self, files: Mapping[str, Path]) -> None:
+        """Upload an artifact while another test has the board. If that fails, it is sent later."""
+        if (store := self.kept.get("store")) and not self.line.is_my_turn:
+            with baton.put_down(), suppress(Broken, Lost):
+                store.place_ahead(files)
 
     def with_connection(self, work: Callable[[], _T]) -> _T:
         """Call `work` with the board locked, and retry if the link or the lease was lost.
 
         Raises BoardDown if the board went down while it ran a case.
         """
-        with self._lock:
+        with self._exclusively():
             self.check_alive()
+            self.console_output = ""
             for _ in range(_TRIES):
                 if self._connection is None:
                     self._connect_first()
-                self._console_start = len(self._console())
+                self._console.mark()
                 suspensions = clock().suspensions()
                 try:
                     return self._while_leased(work)
@@ -112,17 +165,21 @@ class Board:
                     self._recover(why)
                 finally:
                     self.stage = None
+                    self.console_output += self._console.since_mark()
         raise LabFault(
             f"the link to {self.name} broke {_TRIES} times, while the board stayed up: {why}"
         )
 
-    def about(self) -> dict[str, Any]:
-        """Return the board's description for run.json."""
-        found = self.remembered("survey", lambda: survey.take(self.connection))
-        return {"name": self.name, "kind": self.target.table.kind, **asdict(found)}
+    def survey(self) -> Survey:
+        """The board as it was first seen."""
+        return self.remembered("survey", lambda: survey.take(self.connection))
 
-    def kernel_lines(self) -> str:
-        return self.connection.run(f"dmesg 2>&1 | tail -n {_KERNEL_LINES}").text
+    def aftermath(self) -> tuple[str, int | None]:
+        """The kernel's last lines, and the free bytes of the disk."""
+        disk = f"df -Pk {shlex.quote(str(self.connection.work))} | tail -n 1"
+        said = self.connection.run(f'echo "$({disk})"; dmesg 2>&1 | tail -n {_KERNEL_LINES}').text
+        line, _, kernel = said.partition("\n")
+        return kernel, survey.free_disk(line)
 
     def dismiss_worker(self) -> None:
         self.cleanup.close()
@@ -132,22 +189,41 @@ class Board:
         """Reset a board that answers but cannot work. Return False if it cannot be reset."""
         if not self._can_reset:
             return False
-        with self._lock:
+        with self._exclusively():
             self._reset_and_wait("its runtime does not start")
         return True
 
-    def sweep(self) -> None:
-        """Make the lease guard remove the files that this process or its runtime left behind."""
-        self._disconnect(waiting=True)
+    def let_go(self) -> None:
+        """Give up the lease. Its guard removes the files that this process has left there."""
+        with baton.put_down(), self._turn:
+            self._disconnect(waiting=True)
+            self._console.close()
 
     def close(self) -> None:
-        self._disconnect(waiting=True)
-        if self._machine:
-            self._machine.close()
+        self.standing.closed = True
+        with ExitStack() as stack:  # A place is given back whatever else fails.
+            for each in (self._place, self._machine, self._console):
+                if each:
+                    stack.callback(each.close)
+            self._disconnect(waiting=True)
+
+    @contextmanager
+    def _exclusively(self) -> Iterator[None]:
+        """Wait for the board. Meanwhile, and while it works, another test may use the host."""
+        with baton.put_down():
+            self.line.wait_for_my_turn()
+            with self._turn, self._lock:
+                yield
+
+    @property
+    def _way(self) -> Target:
+        """The board as a target for SSH or ADB, with its reset command and its console."""
+        provider = self._machine or self._place
+        return provider.way_in() if provider else self.target
 
     @property
     def _can_reset(self) -> bool:
-        return bool(self._machine or self.target.table.reset)
+        return bool(self._machine or self._way.table.reset)
 
     def _while_leased(self, work: Callable[[], _T]) -> _T:
         """Call `work`. Raise Broken if the lease was lost before or during the call."""
@@ -167,13 +243,17 @@ class Board:
         with self._dead_if_lost():
             if self._machine:
                 self._machine.start()
-        # Wait before a reset: the board may be booting, or be unreachable while another run uses
-        # it.
+            if self._place:
+                self._place.take(self.standing)
+        # Wait before a reset: the board may be booting, or another run may be using it.
         if why := self._connect_within(self.target.table.boot_timeout * self._can_reset):
             self._reset_and_wait(why)
+        with self._dead_if_lost():  # Only now, as two runs that read one port would split its text.
+            self._console.open(self._way)
 
     def _recover(self, why: str) -> None:
         stage, self.stage = self.stage, None
+        self.standing.check_open()
         before, table = self.connection, self.target.table
         self._disconnect(waiting=False)
         progress(f"{self.name}: {why}; connecting again")
@@ -182,9 +262,9 @@ class Board:
             if silent:
                 self._reset_and_wait(silent)
         except Lost as error:
-            if stage and (panic := _panic(kernel := self._new_console_output())):
+            if stage and (panic := _panic(kernel := self._console.since_mark())):
                 raise BoardDown(stage, panic, kernel) from error
-            raise Lost(f"{why}; {error}") from error
+            raise (DiedInCase if stage else Lost)(f"{why}; {error}") from error
         rebooted, kernel = self.connection.lease.boot != before.lease.boot, ""
         with suppress(Broken):
             self.connection.end(before.token)
@@ -192,7 +272,7 @@ class Board:
             kernel = self.connection.run(f"rm -rf {shlex.quote(str(before.work))}; {earlier}").text
         if not (stage and rebooted):
             return
-        kernel += self._new_console_output()
+        kernel += self._console.since_mark()
         if panic := _panic(kernel):
             how = panic
         elif silent:
@@ -203,20 +283,21 @@ class Board:
             stage, how, kernel or "The board keeps no log across a boot: see `console`.\n"
         )
 
-    def _reset_and_wait(self, why: str) -> None:
+    def _reset_and_wait(self, why: object) -> None:
         with self._dead_if_lost():
-            if not self._can_reset:
+            self.standing.check_open()
+            if isinstance(why, NoWayThere) or not self._can_reset:
                 raise Lost(f"it cannot be reached: {why}")
             progress(f"{self.name}: {why}; resetting it")
             (self._machine.reset if self._machine else self._run_reset)()
         self._disconnect(waiting=False)  # After the reset, or another run could take the lease.
         seconds = self.target.table.boot_timeout
-        if why := self._connect_within(seconds):
+        if silence := self._connect_within(seconds):
             with self._dead_if_lost():
-                raise Lost(f"it is not back {seconds:g} s after its reset: {why}")
+                raise Lost(f"it is not back {seconds:g} s after its reset: {silence}")
 
     def _run_reset(self) -> None:
-        launch = Launch(self.target.table.reset, os.environ, self.target.root)
+        launch = Launch(self._way.table.reset, os.environ, self.target.root)
         with closing(Log(self._folder / "reset.log")) as log, Process(launch, log) as process:
             process.limit(Limits(max(self.target.table.boot_timeout, 60)))
             try:
@@ -226,30 +307,33 @@ class Board:
             if code:
                 raise Lost(f"its reset command exited with {code}: {last_words(log.text())}")
 
-    def _connect_within(self, seconds: float) -> str:
-        """Try to connect for `seconds`. Return the reason for failure, or "" on success."""
+    def _connect_within(self, seconds: float) -> Broken | None:
+        """Try to connect for `seconds`. Return the last failure, or None on success."""
         deadline = clock().now() + seconds
         while True:
             suspensions = clock().suspensions()
             try:
                 with self._dead_if_lost():
-                    self._connection = Connection(self._link(), self.target, self._run)
-                return ""
+                    self.standing.check_open()
+                    link = self._link()
+                    (self._folder / "reached").touch()
+                    self._connection = Connection(link, self.target, self._run, self.standing)
+                return None
             except Broken as error:
                 # A timeout does not count if this process was suspended meanwhile.
                 if clock().now() >= deadline and clock().suspensions() == suspensions:
-                    return str(error)
+                    return error
             time.sleep(0.5)
 
     def _link(self) -> Link:
-        target = self._machine.way_in() if self._machine else self.target
+        target = self._way
         if target.table.kind == "adb":
             from nngate.boards.adb import AdbLink
 
             return AdbLink(target)
-        from nngate.boards.ssh import SshLink
+        from nngate.boards.ssh.link import SshLink
 
-        return SshLink(target)
+        return SshLink(target, (self._folder / "reached").exists())
 
     def _disconnect(self, *, waiting: bool) -> None:
         connection, self._connection = self._connection, None
@@ -258,26 +342,15 @@ class Board:
         self.cleanup.close()
         self.kept.clear()
 
-    def _console(self) -> bytes:
-        named = self.target.table.console
-        path = self._machine.console if self._machine else named and self.target.located(named)
-        with suppress(OSError):
-            return Path(path).read_bytes() if path else b""
-        return b""
-
-    def _new_console_output(self) -> str:
-        """Return the console output since the current work began."""
-        return self._console()[self._console_start :].decode(errors="replace")
-
     @contextmanager
     def _dead_if_lost(self) -> Iterator[None]:
-        """Mark the board dead if the block raises Lost, so that no process waits for it again."""
         try:
             yield
         except Lost as error:
-            words = f"the board {self.name} is out of use: {error}"
-            (self._folder / "dead").write_text(words)
-            raise Lost(words) from error
+            self.standing.check_open()
+            if isinstance(error, Misconfigured):
+                (self._folder / "misconfigured").touch()
+            raise Lost(self.retire(error)) from error
 
 
 def _panic(kernel: str) -> Ended | None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from nngate.boards.lease import Lease
+from nngate.boards.lease import Lease, Standing
 from nngate.boards.link import GLANCE, Broken, LabFault, Link
 from nngate.config.targets import Target
 from nngate.errors import Lost
@@ -98,11 +98,11 @@ class Reply:
 
 
 class Connection:
-    def __init__(self, link: Link, target: Target, run: str) -> None:
+    def __init__(self, link: Link, target: Target, run: str, standing: Standing) -> None:
         self.token = f"{run}.{uuid.uuid4().hex[:8]}"
         self._link, self._patience = link, target.table.patience
         try:
-            self.lease = Lease(link, target, run, self.token)
+            self.lease = Lease(link, target, run, self.token, standing)
         except BaseException:
             link.close()
             raise
@@ -147,7 +147,7 @@ class Connection:
         summed = hashlib.new(self._hash or "sha256")
 
         def summing() -> Iterator[bytes]:
-            for piece in pieces(source):
+            for piece in _pieces(source):
                 summed.update(piece)
                 yield piece
 
@@ -159,7 +159,7 @@ class Connection:
             raise unwritten(place, reply.complaint)
         found = reply.text.split()[0] if self._hash else hashlib.sha256(self.get(place)).hexdigest()
         if found != summed.hexdigest():
-            raise damaged(place)
+            raise Broken(f"{place.name} arrived damaged")
 
     def get(self, place: PurePosixPath) -> bytes:
         reply = self.run(f"cat {shlex.quote(str(place))}")
@@ -193,7 +193,7 @@ class Connection:
         return next((name for name in ("sha256", "md5") if f"{name}sum" in found), None)
 
 
-def pieces(source: Path | bytes) -> Iterator[bytes]:
+def _pieces(source: Path | bytes) -> Iterator[bytes]:
     size = 1 << 20
     if isinstance(source, bytes):
         yield from (source[start : start + size] for start in range(0, len(source), size))
@@ -207,10 +207,6 @@ def unwritten(place: PurePosixPath, why: str) -> Lost:
     if "No space left" in why or "quota exceeded" in why:
         return Full(f"the board's disk is full: {place.name} does not fit")
     return Lost(f"{place} cannot be written there: {why}")
-
-
-def damaged(place: PurePosixPath) -> Broken:
-    return Broken(f"{place.name} arrived damaged")
 
 
 def _environs(token: str) -> str:

@@ -7,6 +7,7 @@ import shlex
 import threading
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from nngate.boards.link import GLANCE, Broken, Evicted, Link
@@ -30,9 +31,26 @@ def script_of(name: str, *arguments: object) -> str:
     return shlex.join(["sh", "-c", text, "nngate", *map(str, arguments)])
 
 
+@dataclass
+class Standing:
+    """How a run stands to one board, across its connections."""
+
+    boards_held: int = 0  # Of the board's pool.
+    patient: bool = False  # Whether to wait past `lease_wait`, as the pool has other boards.
+    waits_for: str = ""  # The holder, while the run waits for the board.
+    closed: bool = False
+
+    def check_open(self) -> None:
+        if self.closed:
+            raise Lost("the run is over")
+
+
 class Lease:
-    def __init__(self, link: Link, target: Target, run: str, token: str) -> None:
-        table, self._patience = target.table, target.table.patience
+    def __init__(
+        self, link: Link, target: Target, run: str, token: str, standing: Standing
+    ) -> None:
+        table, self._patience, self._standing = target.table, target.table.patience, standing
+        self.rival_holds: int | None = None  # How many boards a run has that waits for this one.
         who = slug(f"{getpass.getuser()}-on-{platform.node()}-process-{os.getpid()}")
         self._channel = link.open(
             script_of("lease_guard.sh", table.folder, run, token, who, EXPIRY)
@@ -45,6 +63,7 @@ class Lease:
         self.heard = clock().now()
         try:
             self.boot, self.work = self._take(target).split(" ", 1)
+            self.since, standing.waits_for = clock().now(), ""
         except BaseException:
             self._channel.close()
             raise
@@ -66,6 +85,7 @@ class Lease:
                 state, rest = self._heartbeat()
                 if state == "busy":
                     raise Evicted(f"its lease has passed to {one_line(rest)}")
+                self.rival_holds = int(rest) if state == "wanted" and rest.isdecimal() else None
             except Broken as error:
                 self._fault = error
                 if self._suspensions != clock().suspensions():
@@ -98,7 +118,9 @@ class Lease:
                 why = one_line(self._stderr.decode(errors="replace").strip().partition("\n")[0])
                 full = "its disk is full, and " * ("No space left" in why)
                 raise Lost(f"{full}{rest} cannot be written there ({why}): see the key `folder`")
-            if clock().now() >= deadline:
+            self._standing.check_open()
+            self._standing.waits_for = one_line(rest) or "another run"
+            if clock().now() >= deadline and not self._standing.patient:
                 raise Lost(f"it is leased to {one_line(rest)}: see the key `lease_wait`")
             if not told:
                 progress(f"waiting for {target.name}, which is leased to {one_line(rest)}")
@@ -111,10 +133,10 @@ class Lease:
                 self.confirm()
 
     def _heartbeat(self) -> tuple[str, str]:
-        self.heard, unsent = clock().now(), 1
+        self.heard, unsent = clock().now(), b"%d\n" % self._standing.boards_held
         while not self._stopping.is_set():
             with suppress(Broken):  # If the lease guard has ended, its last output may be unread.
-                unsent = unsent and 1 - self._channel.send(memoryview(b"\n"))
+                unsent = unsent and unsent[self._channel.send(memoryview(unsent)) :]
             if (streams := self._channel.read(GLANCE)) is None:
                 words = one_line(self._stderr.decode(errors="replace"))
                 raise Broken(f"the connection was closed{': ' * bool(words)}{words}")

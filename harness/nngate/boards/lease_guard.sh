@@ -1,4 +1,5 @@
 # Holds the board's lease while lines arrive on stdin, then removes its processes and files.
+# Each line says how many boards of a pool the run holds.
 # Arguments: parent folder, run, connection, who, seconds until a silent holder's lease expires.
 parent=$1 run=$2 me=$3 who=$4 expiry=$5
 for place in /data/local/tmp /var/tmp /tmp; do
@@ -83,6 +84,17 @@ hold() {
     mark=$work/.leased
 }
 
+# A run that waits says so in a file. The holder learns of it, and a pool then makes room.
+want() {
+    echo "$run $now ${held:-0}" 2>/dev/null >"$root/wanted"
+}
+
+wanted() {
+    asker='' asked=0 asker_holds=0
+    { read -r asker asked asker_holds <"$root/wanted"; } 2>/dev/null
+    [ -n "$asker" ] && [ "$asker" != "$run" ] && [ "$asked" -le "$now" ] && [ $((now - asked)) -le 3 ]
+}
+
 leave() {
     trap '' HUP PIPE TERM
     echo 'nngate evicted'
@@ -91,18 +103,20 @@ leave() {
     holder
     set -- "$root/work.$run."*
     if [ "$their_run" = "$run" ] && [ ! -e "$1" ]; then
-        rm -rf "$root"/expired.* "$root/lease"
+        rm -rf "$root"/expired.* "$root/lease" "$root/wanted"
     fi
+    [ -z "$mark" ] && rm -f "$root/wanted"
     rmdir "$root" 2>/dev/null
 }
 
 trap leave EXIT
 trap exit HUP PIPE TERM
-while read -r _; do
+while read -r held; do
+    had=$mark
     hold
     case $? in
-        0) echo "nngate held $boot $work" ;;
-        1) echo "nngate busy $them" ;;
+        0) [ -n "$had" ] && wanted && echo "nngate wanted $asker_holds" || echo "nngate held $boot $work" ;;
+        1) [ -z "$had" ] && want; echo "nngate busy $them" ;;
         3) echo "nngate evicted" ;;
         *) echo "nngate unwritable $root" ;;
     esac

@@ -17,6 +17,18 @@ class Evicted(Broken):
     """The run has lost its lease, and with it its processes and files on the board."""
 
 
+class NoWayThere(Broken):
+    """Something on the way does not answer, so a reset of the board would not help."""
+
+
+class Misconfigured(Lost):
+    """The board's address or login is wrong in the settings."""
+
+
+class DiedInCase(Lost):
+    """The board fell silent while it ran a case, and did not come back."""
+
+
 class LabFault(Lost):
     """A failure of the link or the disk, which says nothing about the board's runtime."""
 
@@ -41,7 +53,7 @@ class Channel(Protocol):
 class Link(Protocol):
     """A transport to a board, such as SSH or ADB.
 
-    The constructor raises Broken if a retry may work, and Lost if access is refused.
+    The constructor raises Broken if a retry may work, and Lost if none can.
     """
 
     def open(self, script: str) -> Channel: ...

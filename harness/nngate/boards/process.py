@@ -54,12 +54,6 @@ class BoardProcess(Running):
             raise Lost(f"{self._name} cannot run there: {last_words(self.log.text())}")
         return 128 - code if self._piped and 128 < code < 128 + signal.NSIG else code
 
-    def catch_up(self) -> None:
-        """Read the rest of the log, which arrives on a separate stream and may lag."""
-        with suppress(Broken):
-            while self._call.pump(0.01):
-                self.log.trim()
-
     def stop(self) -> None:
         self._call.close()
         with suppress(Broken):  # If the link is down, the lease guard kills the process.

@@ -1,6 +1,5 @@
 """Uploads and starts the worker on a board, which needs Python, NumPy and the runtime."""
 
-import hashlib
 import io
 import tempfile
 import zipfile
@@ -9,7 +8,6 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from nngate.boards.board import Board
-from nngate.boards.connection import damaged, pieces, unwritten
 from nngate.boards.process import BoardProcess
 from nngate.boards.store import files_under
 from nngate.cache import digest
@@ -18,11 +16,11 @@ from nngate.config.timing import TimingSetup
 from nngate.config.tools import Tool
 from nngate.errors import Lost
 from nngate.processes.log import Log
-from nngate.processes.process import Ended, Launch, Limits
-from nngate.processes.worker import Refused, Worker
+from nngate.processes.process import Launch
+from nngate.processes.worker import Worker
 from nngate.results import Stage
 
-_MAIN = "import sys\nfrom nngate.worker.serve import main\nmain(*sys.argv[1:])\n"
+_MAIN = "import sys\nfrom nngate.worker.serve import main\nmain(*sys.argv[1:], remote=True)\n"
 
 
 def worker(board: Board, tool: Tool, precision: str, seat: TimingSetup | None) -> Worker:
@@ -37,22 +35,6 @@ def worker(board: Board, tool: Tool, precision: str, seat: TimingSetup | None) -
     found: Worker = slot[1]
     found.start()
     return found
-
-
-def put(worker: Worker, limits: Limits, file: Path, place: PurePosixPath) -> None:
-    """Upload a file through the worker. A shell for each small file would outlast its test."""
-    summed, left = hashlib.sha256(), file.stat().st_size
-    try:
-        for number, piece in enumerate(pieces(file) if left else [b""]):
-            summed.update(piece)
-            left -= len(piece)
-            found = worker.call(
-                "write", limits, path=str(place), data=piece, first=not number, last=left <= 0
-            )
-    except (Refused, Ended) as error:
-        raise unwritten(place, error.detail) from error
-    if found != summed.hexdigest():
-        raise damaged(place)
 
 
 def send_files(board: Board, tool: Tool, typed: list[str]) -> PurePosixPath:

@@ -10,6 +10,9 @@ from nngate.boards.lease import script_of
 from nngate.errors import one_line
 from nngate.units import show_size
 
+# Other cooling devices are fans, or only show a setting, such as `TCC Offset` or a PCIe speed.
+_LIMITS_A_CLOCK = re.compile(r"(?i)freq|processor|powerclamp|idle|^(?:[cgn]pu|cluster)(?!.*fan)")
+
 
 @dataclass(frozen=True)
 class Survey:
@@ -35,6 +38,11 @@ class Survey:
     def kind(self) -> str:
         """A label shared by machines on which a model takes the same time."""
         return f"{self.soc or self.cpu or self.model or 'unknown'}, {self.cores} × {self.machine}"
+
+    @property
+    def chip(self) -> str:
+        """The SoC alone, without the board that it is on."""
+        return f"{self.soc.rpartition(' ')[2] or self.cpu or 'unknown'} ({self.machine})"
 
     def conditions(self) -> dict[str, object]:
         told = ("governors", "cpu_mhz", "npu_mhz", "celsius")
@@ -80,6 +88,12 @@ def throttling(before: Survey, after: Survey) -> str:
     return f"the CPUs counted {more} thermal events" if more > 0 else ""
 
 
+def free_disk(line: str) -> int | None:
+    """The free bytes, from the last line of `df -Pk`."""
+    free = re.search(r" \d+ +\d+ +(\d+) +\d+%", line)
+    return 1024 * int(free[1]) if free else None
+
+
 def parse(text: str) -> Survey:
     found: dict[str, list[str]] = defaultdict(list)
     for name, _, value in (line.partition(" ") for line in text.splitlines()):
@@ -94,7 +108,6 @@ def parse(text: str) -> Survey:
     def kibibytes(name: str) -> int | None:
         return next((1024 * count for count in numbers(name)), None)
 
-    free = re.search(r" \d+ \d+ (\d+) \d+%", word("disk"))
     # Most thermal zones report millidegrees, and some degrees. A dead sensor is out of range.
     heats = [heat for n in numbers("heat") if 0 < (heat := n / 1000 if n > 200 else n) < 150]
     return Survey(
@@ -102,13 +115,13 @@ def parse(text: str) -> Survey:
         cores=next(iter(numbers("cores")), None),
         memory=kibibytes("MemTotal"),
         free_memory=kibibytes("MemAvailable"),
-        free_disk=1024 * int(free[1]) if free else None,
+        free_disk=free_disk(word("disk")),
         governors=sorted(set(found["governor"])),
         cpu_mhz=[n // 1000 for n in numbers("cpu_khz")],
         npu_mhz=[n // 10**6 for n in numbers("npu_hz")],
         celsius=max(heats, default=None),
         npu_driver=word("npu_driver"),
         cpu=" ".join(sorted(found["cpu"], key=lambda words: words.startswith("model"))),
-        slowed=found["slowed"],
+        slowed=list(filter(_LIMITS_A_CLOCK.search, found["slowed"])),
         throttles=sum(numbers("throttles")),
     )

@@ -21,10 +21,13 @@ grep -E '^Mem(Total|Available)' /proc/meminfo
 tell governor "$2"/sys/devices/system/cpu/cpufreq/policy*/scaling_governor
 tell cpu_khz "$2"/sys/devices/system/cpu/cpufreq/policy*/scaling_cur_freq
 tell npu_hz "$2"/sys/class/devfreq/*npu*/cur_freq
-tell heat "$2"/sys/class/thermal/thermal_zone*/temp
+for zone in "$2"/sys/class/thermal/thermal_zone*; do
+    # A Jetson's PMIC has no thermometer, and always reads 100 degrees.
+    grep -qs '^PMIC-Die' "$zone/type" || tell heat "$zone/temp"
+done
 tell throttles "$2"/sys/devices/system/cpu/cpu*/thermal_throttle/*_throttle_count
 for device in "$2"/sys/class/thermal/cooling_device*; do
-    grep -qs '^[1-9]' "$device/cur_state" && ! grep -qi fan "$device/type" && tell slowed "$device/type"
+    grep -qs '^[1-9]' "$device/cur_state" && tell slowed "$device/type"
 done
 sed -n 's/^\(model name\|CPU part\)[^:]*:/cpu/p; s/^model\t*:/cpu model/p' /proc/cpuinfo | sort -u
 tell npu_driver /sys/kernel/debug/rknpu/version /sys/module/rknpu/version /proc/rknpu/version

@@ -109,7 +109,7 @@ def check(
             return result
 
         cases = [_case(typed, given) for typed in dict.fromkeys(models)]
-        summary = check_files(resources, project, request, cases, on_result, timed)
+        summary = check_files(resources, project, request, cases, on_result, timed, layers)
     print("", *terminal.lines(summary), "", terminal.ending(summary), sep="\n")
     return summary.code
 

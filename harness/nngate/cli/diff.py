@@ -42,6 +42,8 @@ def diff(
     failing = [Kind.REGRESSION, Kind.MISSING, Kind.CHANGED, *[Kind.SLOWDOWN] * bool(max_slowdown)]
     failing += [Kind.GROWTH] * bool(max_growth)
     gaps = [f"{run.path}: {run.gap}" for run in runs if run.gap]
+    if max_slowdown and counts[Kind.ON_OTHER_BOARDS]:
+        gaps.append("some tests were timed on other members of a pool")
     if len(runs[1].results) == counts[Kind.ADDED] or not any(r.reference for r in runs[0].results):
         gaps.append("the runs have no tested case in common")
     code = (

@@ -7,7 +7,7 @@ import typer
 
 from nngate.cli import options as o
 from nngate.config.request import Request
-from nngate.errors import Exit, Lost
+from nngate.errors import Exit, Lost, UsageError
 
 
 def doctor(
@@ -18,6 +18,12 @@ def doctor(
     install: Annotated[
         bool, typer.Option("--install", help="Make the matrix's environments, and start each.")
     ] = False,
+    archive: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="With --target: write a zip for a helper, with no secret."
+        ),
+    ] = None,
 ) -> int:
     """Say which environments of the matrix exist, and which can be made; or bring up a board."""
     request = Request.of(locals())
@@ -32,7 +38,9 @@ def doctor(
     if any(matrix.board_named(name, project) for name in request.target):
         from nngate.cli.bringup import climb
 
-        return climb(project, request)
+        return climb(project, request, archive)
+    if archive:
+        raise UsageError("--archive needs a board: name one with --target")
     needed: dict[str, tuple[tools.Tool, str | None]] = {}
     cells = matrix.resolve(project, request).cells
     for cell in cells:

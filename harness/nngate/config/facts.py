@@ -112,6 +112,7 @@ class Facts(Table):
     runtime: _Runtime | None = None
     runs: bool = True
     traces: bool = False
+    device: str = ""
     channels_last: bool = False
     normalises: bool = False
     keeps_quantised: bool = False
@@ -125,6 +126,7 @@ class Facts(Table):
     quantiser: dict[str, Any] = Field(default_factory=dict)
     paths: tuple[str, ...] = ()
     unsupported: tuple[Pattern, ...] = ()
+    failed: tuple[Pattern, ...] = ()
     out_of_memory: tuple[Pattern, ...] = ()
 
 

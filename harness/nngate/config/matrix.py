@@ -33,7 +33,13 @@ class Cell:
 
     @property
     def target(self) -> str:
-        return self.board.name if self.board else SIM
+        return (self.board.pool or self.board.name) if self.board else SIM
+
+    @property
+    def board_by_board(self) -> list["Cell"]:
+        """The cell or, on a pool, one for each member as a target of its own."""
+        members = self.board.members if self.board else ()
+        return [replace(self, board=replace(each, pool="")) for each in members] or [self]
 
     @property
     def default_opset(self) -> int | None:
@@ -101,7 +107,9 @@ def _emulated(cell: Cell, emulator: tuple[str, ...]) -> Cell:
 def board_named(typed: str, project: Project) -> Target | None:
     name, tables = typed.lower(), project.settings.targets
     if name in tables or name in targets.BUILT_IN:
-        return Target(name, tables.get(name) or TargetTable(**targets.BUILT_IN[name]), project.root)
+        table = tables.get(name) or TargetTable(**targets.BUILT_IN[name])
+        members = filter(None, (board_named(member, project) for member in table.members))
+        return Target(name, table, project.root, tuple(replace(m, pool=name) for m in members))
     if name != SIM:
         raise UsageError(unknown("target", name, [SIM, *targets.BUILT_IN, *tables]))
     return None

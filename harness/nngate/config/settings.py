@@ -10,7 +10,7 @@ from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_
 from nngate.config.facts import FormatName, Lower, OwnFormats, Pattern, Precision
 from nngate.config.quantiser import SchemeTable
 from nngate.config.schema import Command, OneOrMore, Table, Tables
-from nngate.config.targets import SIM, TargetTable
+from nngate.config.targets import BUILT_IN, SIM, TargetTable
 from nngate.config.timing import LatencyTable
 from nngate.config.tolerance import Tolerance
 from nngate.errors import unknown
@@ -172,6 +172,17 @@ class Settings(Table):
             if not re.fullmatch(r"[a-z0-9][a-z0-9_.+-]*", name):
                 raise ValueError(f"the name {name!r} may hold only letters, digits and _ . + -")
         return lowered
+
+    @model_validator(mode="after")
+    def _members_are_boards(self) -> Self:
+        boards = {*BUILT_IN, *(n for n, table in self.targets.items() if not table.members)}
+        for name, members in ((name, table.members) for name, table in self.targets.items()):
+            for member in members:
+                if member not in boards:
+                    raise ValueError(f"targets.{name}.members: {unknown('board', member, boards)}")
+                if members.count(member) > 1:
+                    raise ValueError(f"targets.{name}.members: {member} is there twice")
+        return self
 
 
 def read_settings(path: Path) -> Settings:

@@ -10,7 +10,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from nngate.cache import progress
-from nngate.envs.mirrors import uv_settings
+from nngate.envs.mirrors import NO_PROJECT, uv_settings
 from nngate.envs.recipe import Recipe
 from nngate.errors import Lost, one_line
 from nngate.processes.log import Log
@@ -31,7 +31,7 @@ def create(
     flags, variables = uv_settings()
     uv = find_uv_bin()
     # The folder is renamed when it is complete, so it has to be relocatable.
-    venv = [uv, "venv", "--relocatable", "--allow-existing", "--python", python, "."]
+    venv = [uv, "venv", NO_PROJECT, "--relocatable", "--allow-existing", "--python", python, "."]
     if not start(folder, recipe, python):
         run_installer(venv, {}, folder, recipe.title)
     # uv would use its cached copy of a local wheel that has the same path and timestamp.

@@ -10,6 +10,8 @@ from urllib.parse import unquote, urlparse
 from nngate.errors import Lost
 from nngate.processes.log import last_words
 
+# uv would read [tool.uv] from the folders above the cache. The user's own uv.toml still counts.
+NO_PROJECT = "--project=/"
 _SECTIONS = ("global", "install", ":env:")  # Each overrides those before it.
 _VARIABLES = {
     "index-url": "UV_INDEX_URL",
@@ -35,7 +37,8 @@ def uv_settings() -> tuple[list[str], dict[str, str]]:
     if pip.get("extra-index-url"):  # pip looks in every index; uv stops at the first with the name.
         variables["UV_INDEX_STRATEGY"] = "unsafe-best-match"
     offline = pip.get("no-index", "").lower() in ("1", "true", "yes", "on")
-    return ["--no-index"] * offline, {k: v for k, v in variables.items() if k not in os.environ}
+    flags = [NO_PROJECT, *["--no-index"] * offline]
+    return flags, {k: v for k, v in variables.items() if k not in os.environ}
 
 
 def _pip_settings() -> dict[str, str]:

@@ -7,11 +7,13 @@ from nngate.results import Result
 
 # These versions describe the machine or the case, not the toolchain.
 _NOT_THE_BUILD = ("python", "board_python", "device", "emulator", "converter")
+_KNOWN_ONCE_LOADED = ("library", "driver")  # So a result may lack them.
 
 
 def versions_of(result: Result) -> str:
     versions = sorted(result.versions.items())
-    return ", ".join(f"{name} {text}" for name, text in versions if name not in _NOT_THE_BUILD)
+    others = (*_NOT_THE_BUILD, *_KNOWN_ONCE_LOADED)
+    return ", ".join(f"{name} {text}" for name, text in versions if name not in others)
 
 
 def by_toolchain(results: Sequence[Result]) -> dict[tuple[str, ...], list[Result]]:

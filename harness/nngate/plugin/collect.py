@@ -7,12 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from nngate.plugin import hosts
+from nngate.cases.planned import Test
+from nngate.plugin import hosts, other_suites
 from nngate.plugin.context import Context, suite_of_file
 from nngate.plugin.gate import Gate
 from nngate.report.summary import account, headline
 from nngate.results import Result, Status, Verdict
 from nngate.run import sim_vs_board
+from nngate.run.racks.ahead import Ahead
 
 PAYLOAD = "nngate"  # An attribute of the report, which xdist carries to the controller.
 
@@ -62,6 +64,16 @@ class Collector:
         # For an empty selection pytest makes one skipped test, which would count as green.
         items[:] = [item for item in items if _gate(item) or not item.get_closest_marker("cases")]
         items.sort(key=is_timed)
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        """An xdist worker does not know which tests it will get, so it cannot work ahead."""
+        context = self._context
+        on_boards = any(cell.board for cell in context.planner.matrix.cells)
+        if on_boards and not (
+            hasattr(session.config, "workerinput") or session.config.option.collectonly
+        ):
+            tests = map(_if_only_verified, session.items)
+            context.ahead = Ahead(context.verifier.verify, context.resources.boards, tests)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -116,6 +128,19 @@ class Collector:
 def is_timed(item: pytest.Item) -> bool:
     gate = _gate(item)
     return gate is not None and gate._test.timed
+
+
+def _if_only_verified(item: pytest.Item) -> Test | None:
+    """The item's test, unless a user's code or marker could act before it, or skip it."""
+    gate, code = _gate(item), getattr(getattr(item, "obj", None), "__code__", None)
+    plain = other_suites.test_case.__code__
+    is_plain = (
+        code is not None
+        and (code.co_code, code.co_names) == (plain.co_code, plain.co_names)
+        and set(getattr(item, "fixturenames", ())) == {"case", "gate"}
+        and all(marker.name == "cases" for marker in item.iter_markers())
+    )
+    return gate._test if gate and is_plain else None
 
 
 def _gate(item: pytest.Item) -> Gate | None:

@@ -20,6 +20,7 @@ from nngate.run import warmup
 from nngate.run.baseline_chooser import BaselineChooser
 from nngate.run.executor import Executor
 from nngate.run.plan import Planner
+from nngate.run.racks.ahead import Ahead
 from nngate.run.verifier import Verifier
 
 SHARED, REMOTE = "nngate_shared", "nngate_remote"
@@ -39,6 +40,7 @@ class Context:
         told = getattr(config, "workerinput", {})
         # The controller's folder, as an xdist worker may exit before its evidence is collected.
         shared = Path(told[SHARED]) if SHARED in told else None
+        self.ahead: Ahead | None = None
         self.remote = bool(told.get(REMOTE))
         if shared and not shared.is_dir():
             shared = _shared_on_this_host(config, told["testrunuid"])

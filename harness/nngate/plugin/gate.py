@@ -26,9 +26,9 @@ class Gate:
         if case is not self._test.case:
             raise ValueError("gate.verify takes the `case` that this test was given")
         if self._result is None:
-            verifier = self._context.verifier
+            verifier, ahead = self._context.verifier, self._context.ahead
             try:
-                self._result = verifier.verify(self._test)
+                self._result = (ahead.result if ahead else verifier.verify)(self._test)
             except Exception as error:
                 self._bug = traceback.format_exc()
                 self._result = verifier.untested(self._test, f"a bug in nngate: {error!r}")

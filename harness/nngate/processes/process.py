@@ -144,9 +144,6 @@ class Running(ABC):
                 return Ended(Status.OOM, "killed by the kernel for want of memory", name)
         return Ended(Status.CRASH, f"killed by {name}", name, name)
 
-    def catch_up(self) -> None:  # noqa: B027 (a local log is never behind)
-        """Wait until the log has everything that the process has written."""
-
     def hang_up(self) -> None:  # noqa: B027
         """Tell the process to end, without waiting, so that several can end in parallel."""
 

@@ -1,5 +1,6 @@
 """The host side of a worker, which is started on demand, reused, and replaced when it dies."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -130,6 +131,9 @@ class Worker:
         script = [mode, str(self._adapter.path), *filter(None, [file])]
         return replace(self._python, command=[*self._python.command, *script])
 
+    def _next_message(self, process: Running) -> Any:
+        return large_messages.message_of(wire.read_frame(process.receive), self._large_file, True)
+
     def _ask(self, request: bytes, limits: Limits) -> Any:
         process = self._process
         assert process is not None
@@ -137,9 +141,9 @@ class Worker:
             process.limit(limits)
             if request:
                 process.send(request)
-            reply = large_messages.message_of(
-                wire.read_frame(process.receive), self._large_file, True
-            )
+            while "log" in (reply := self._next_message(process)):  # From a board's relay.
+                os.write(self.log.fileno(), reply["log"])
+                self.log.trim()
         except wire.WireError as error:
             self.stop()
             raise _garbled(error) from error
@@ -148,8 +152,6 @@ class Worker:
             raise
         if "value" in reply:
             return reply["value"]
-        if "failed" not in reply or reply["failed"] != Status.UNSUPPORTED:
-            process.catch_up()
         if reply.get("failed") == Status.LOST:
             raise Lost(one_line(reply["message"]))
         if "failed" in reply:

@@ -22,6 +22,7 @@ class Kind(StrEnum):
     MISSING = "missing"
     CHANGED = "changed failure"
     SLOWDOWN = "slowdown"
+    ON_OTHER_BOARDS = "timed on other boards"
     GROWTH = "growth"
     FIX = "fix"
     SAVING = "saving"
@@ -147,6 +148,9 @@ def _change(old: Result | None, new: Result | None, slowdown: float) -> Change |
     if now is Status.PASS and not signature.no_worse(new, replace(new, signature=old.signature)):
         words = f"noisier: {after:.1f} dB, from {before:.1f}" if after and before else words
         return Change(Kind.UNSTABLE if new.unstable else Kind.REGRESSION, old, new, words)
+    if old.timing and new.timing and old.board != new.board and old.target == new.target:
+        words = f"its times are not compared: they are from {old.board} and from {new.board}"
+        return Change(Kind.ON_OTHER_BOARDS, old, new, words)
     if old.timing and new.timing:
         before, after = (latency.typical(result.latency_ms or {}) for result in (old, new))
         if after > before * slowdown > 0:

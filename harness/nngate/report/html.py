@@ -50,7 +50,7 @@ def _data(
     failures = [
         *(group[0] for group in groups),
         *(result for group in groups for result in group[1:]),
-        *(result for result in results if result.verdict is Verdict.KNOWN),
+        *(result for result in results if result.suspect or result.verdict is Verdict.KNOWN),
     ]
     opened = {result.id for result in failures[:_WITH_EVIDENCE]}
     return {
@@ -116,6 +116,7 @@ def _details(result: Result, folder: Path | None) -> dict[str, Any] | None:
                 ("Backtrace", "backtrace.txt"),
                 ("Log", "worker.log"),
                 ("Kernel log", "kernel.log"),
+                ("Console", "console.log"),
             )
             if (text := _excerpt(evidence / name))
         }
@@ -143,7 +144,8 @@ def _latency(results: Sequence[Result], numbers: Mapping[str, int]) -> Iterator[
 
     def kin(result: Result, timing: Timing) -> tuple[str, ...]:
         name = result.toolchain.partition("==")[0]
-        return _row(result), result.precision, result.target, timing.machine, result.framework, name
+        where = (result.target, result.board or "", timing.machine)
+        return _row(result), result.precision, *where, result.framework, name
 
     timed = [(result, result.timing) for result in results if result.timing]
     earlier: dict[object, float] = {}

@@ -102,7 +102,13 @@ def _compiled(result: Result) -> str:
 
 
 def findings(result: Result) -> list[str]:
-    return [headline(result), *result.notes, *[f"limit: {result.limit}"] * bool(result.limit)]
+    where = [f"board: {result.board}"] * bool(result.board)
+    return [
+        headline(result),
+        *result.notes,
+        *where,
+        *[f"limit: {result.limit}"] * bool(result.limit),
+    ]
 
 
 def account(result: Result) -> list[str]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Self
 
-from nngate.resources.boards import BoardPool
+from nngate.resources.boards import Boards
 from nngate.resources.scratch import Scratch
 from nngate.resources.workers import WorkerPool
 
@@ -14,7 +14,7 @@ class Resources:
     def __init__(self, shared: Path | None = None) -> None:
         self.scratch = Scratch(shared)
         self.workers = WorkerPool(self.scratch)
-        self.boards = BoardPool(self.scratch)
+        self.boards = Boards(self.scratch)
 
     def __enter__(self) -> Self:
         return self
@@ -28,6 +28,9 @@ class Resources:
 
     def close(self) -> None:
         self.scratch.refuse_more()
-        self.stop_workers()
-        self.boards.close()
-        self.scratch.remove()
+        self.boards.refuse_more()
+        try:
+            self.stop_workers()
+        finally:
+            self.boards.close()
+            self.scratch.remove()

@@ -18,6 +18,7 @@ from nngate.results import Result
 from nngate.run.baseline_chooser import BaselineChooser
 from nngate.run.executor import Executor
 from nngate.run.plan import Planner
+from nngate.run.racks.ahead import Ahead
 from nngate.run.session import Session
 from nngate.run.verifier import Verifier
 
@@ -29,8 +30,12 @@ def check_files(
     subjects: Sequence[FileCase | str],
     on_result: Callable[[Executor, Test, Result], Result],
     timed: bool = False,
+    one_by_one: bool = False,
 ) -> Summary:
-    """Run and record the tests of `subjects`, each a model file or the id of a case."""
+    """Run and record the tests of `subjects`, each a model file or the id of a case.
+
+    Give `one_by_one` if `on_result` uses the executor.
+    """
     cases = [subject for subject in subjects if isinstance(subject, FileCase)]
     tests, cells = plan(project, request, cases, timed) if cases else ({}, Matrix((), ()))
     for name in (subject for subject in subjects if isinstance(subject, str)):
@@ -53,8 +58,9 @@ def check_files(
     session = Session(verifier, request, cells, keep=files)
     try:
         session.plan(tests.values())
+        ahead = Ahead(verifier.verify, resources.boards, [] if one_by_one else tests.values())
         for test in tests.values():
-            session.record(on_result(executor, test, verifier.verify(test)))
+            session.record(on_result(executor, test, ahead.result(test)))
     except KeyboardInterrupt:
         return session.finish(stopped="it was interrupted", override=(Exit.INTERRUPTED, ""))
     return session.finish()

@@ -17,6 +17,8 @@ def gather(folder: Path, trial: Trial, attempt: Attempt, outcome: Outcome) -> No
     (folder / "worker.log").write_bytes(attempt.log)
     if attempt.kernel:
         (folder / "kernel.log").write_bytes(attempt.kernel.encode())
+    if attempt.console:
+        (folder / "console.log").write_bytes(attempt.console.encode())
     last = len(trial.samples) - 1
     # Any failure but a mismatch happened at the first sample that has no outputs.
     failed = trial.wrong_samples(outcome.signature.outputs) or [min(len(attempt.outputs), last)]

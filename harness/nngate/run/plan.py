@@ -146,7 +146,8 @@ class Planner:
                     continue
                 # Where no value is judged, a case makes sense in every precision.
                 if cell.precision in case.precisions or not cell.toolchain.facts.runs:
-                    yield from self._tests_of(case, cell)
+                    for each in cell.board_by_board if case.checks_a_board else [cell]:
+                        yield from self._tests_of(case, each)
                 else:
                     self._leave_out(case, f"mean nothing in {cell.precision}")
         for case in self._declared:

@@ -19,8 +19,13 @@ def masked(result: Result, project: Project) -> Result:
         if words := gist(secret):  # A cause holds the message without its numbers and punctuation.
             cause = re.sub(rf"\b{re.escape(words)}\b", _MASK, cause)
         signature = replace(result.signature, cause=cause)
-        result = replace(result, detail=detail, notes=tuple(notes), signature=signature)
-        for name in ("worker.log", "kernel.log", "backtrace.txt") if result.evidence else ():
+        console = tuple(line.replace(secret, _MASK) for line in result.console)
+        result = replace(
+            result, detail=detail, notes=tuple(notes), signature=signature, console=console
+        )
+        for name in (
+            ("worker.log", "kernel.log", "console.log", "backtrace.txt") if result.evidence else ()
+        ):
             if (log := Path(result.evidence or "", name)).exists():
                 log.write_bytes(log.read_bytes().replace(os.fsencode(secret), _MASK.encode()))
     return result

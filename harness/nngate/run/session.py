@@ -1,13 +1,17 @@
 """A run in the controlling process: the planned tests, their results, and the missing ones."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nngate.cases.planned import Test
 from nngate.config import facts
 from nngate.config.matrix import Cell, Matrix
 from nngate.config.project import Project
 from nngate.config.request import Request
+from nngate.config.targets import Target
 from nngate.config.tools import Tool
 from nngate.envs.fingerprint import fingerprint
 from nngate.errors import Exit, Lost, unknown
@@ -21,6 +25,9 @@ from nngate.results import Result
 from nngate.run import sim_vs_board
 from nngate.run.verifier import Verifier
 
+if TYPE_CHECKING:
+    from nngate.boards.board import Board
+
 
 class Session:
     def __init__(
@@ -31,6 +38,7 @@ class Session:
         self._folder = RunFolder(request.out, keep)
         self._planned: dict[str, Test] = {}
         self._results: dict[str, Result] = {}
+        self._targets: list[Target] = []
         self._builds: dict[tuple[Tool, str], str] = {}
         self._remarks = [f"left out: {reason}" for reason in matrix.left_out]
         self._remarks += _idle_tolerances(verifier.executor.project)
@@ -67,7 +75,7 @@ class Session:
             for tool, precision in cell.environments[:-1]:
                 self._executor.workers.prepare(tool, precision)
             try:
-                label, versions = self._executor.identify(cell)
+                label, versions = self._executor.identify(self._on_one_board(cell))
             except Lost:
                 continue  # Each of its tests reports the error.
             if cell.toolchain.emulator:
@@ -85,7 +93,15 @@ class Session:
                 "baseline": baseline and baseline.subject.toolchain,
                 "fingerprint": self._fingerprint(cell),
             }
-        self._folder.note(toolchains=list(toolchains.values()), boards=self._boards(cells))
+        self._targets = list(dict.fromkeys(filter(None, (cell.board for cell in cells))))
+        self._folder.note(toolchains=list(toolchains.values()), boards=self._described_boards())
+
+    def _on_one_board(self, cell: Cell) -> Cell:
+        if not (cell.board and cell.board.members):
+            return cell
+        from nngate.run.racks import likeness  # The boards' libraries are slow to import.
+
+        return likeness.checked_member(self._executor, cell)
 
     def _fingerprint(self, cell: Cell) -> str:
         key = cell.toolchain, cell.precision
@@ -99,15 +115,20 @@ class Session:
         every = {str(host): host for host in (this_host(), *hosts)}
         self._folder.note(shard=shard, hosts=list(every.values()))
 
-    def _boards(self, cells: Iterable[Cell]) -> list[dict[str, object]]:
+    def _boards(self) -> Iterator[tuple[Target, "Board"]]:
+        each = (member for target in self._targets for member in target.members or [target])
+        return ((target, self._executor.boards.named(target)) for target in each)
+
+    def _described_boards(self) -> list[dict[str, object]]:
         found = []
-        for target in dict.fromkeys(filter(None, (cell.board for cell in cells))):
+        for target, board in self._boards():
             if target.table.kind == "emulated":
                 self._remarks.append(f"{target.name} is an emulator, and no hardware")
-            try:
-                found.append(self._executor.boards.get(target).about())
-            except Lost:
-                found.append({"name": target.name, "kind": target.table.kind})
+            about: dict[str, object] = {"name": target.name, "kind": target.table.kind}
+            with suppress(Lost):  # A run does not wait for a member that it does not have.
+                about |= asdict(board.survey()) if board.lease or not target.pool else {}
+            more = {"pool": target.pool, "place": board.place}
+            found.append(about | {key: value for key, value in more.items() if value})
         return found
 
     def record(self, result: Result) -> None:
@@ -154,12 +175,16 @@ class Session:
         if stopped:
             faults.append(f"the run did not finish: {stopped}")
             code = Exit.FAILED if code is Exit.FAILED else Exit.INCOMPLETE
+        if wrong := [board.why_out_of_use for _, board in self._boards() if board.is_misconfigured]:
+            faults += (f"a settings error: {why}" for why in wrong)
+            code = Exit.FAILED if code is Exit.FAILED else Exit.USAGE
         if override:
             code = override[0]
             faults += filter(None, [override[1]])
         elif code is Exit.NOTHING_SELECTED:
             faults.append("nothing was selected")
-        remarks = tuple(dict.fromkeys(self._remarks))
+        retired = (b.why_out_of_use for t, b in self._boards() if t.pool and not b.is_misconfigured)
+        remarks = tuple(dict.fromkeys(filter(None, (*retired, *self._remarks))))
         pairs = sim_vs_board.pairs(self._executor.scratch.shared, self._planned, self._results)
         patch = b"" if stopped else baseline_patch(self._executor.project, results)
         strict, out = self._request.strict, self._request.out

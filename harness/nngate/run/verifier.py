@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from nngate.cases.built import Trial
 from nngate.cases.planned import Test
 from nngate.config.matrix import Cell
+from nngate.config.targets import Target
 from nngate.errors import ExportFailed, Invalid, Lost, UsageError, one_line
 from nngate.judge.baselines.baseline import Baseline, Entry, Key
 from nngate.judge.compare import Judge
@@ -29,7 +30,10 @@ from nngate.wording import counted
 from nngate.worker import cpu
 
 if TYPE_CHECKING:
+    from nngate.run.racks.dispatch import Dispatcher
     from nngate.run.timer import Timer
+
+_CONSOLE_LINES = 40
 
 
 class Verifier:
@@ -49,9 +53,27 @@ class Verifier:
         if test.case.checks_a_board:
             assert self._board_check
             result = self._board_check(self, test)
+        elif test.cell.board:
+            result = self._on_a_board(test, test.cell.board)
         else:
             result = self._verified(test)
         return secrets.masked(result, self.executor.project)
+
+    def _on_a_board(self, test: Test, target: Target) -> Result:
+        if not target.members:
+            board = self.executor.boards.named(target)
+            with board.line.joined():
+                return replace(self._verified(test), board=board.place)
+        try:
+            return self._dispatcher.result(test)
+        except Lost as error:
+            return self.untested(test, str(error), Stage.LOAD)
+
+    @cached_property
+    def _dispatcher(self) -> "Dispatcher":
+        from nngate.run.racks.dispatch import Dispatcher  # It is slow to import.
+
+        return Dispatcher(self.executor, self._verified)
 
     def identity(self, cell: Cell) -> dict[str, Any]:
         """The fields of a result that say what ran it: toolchain, versions and kind of CPU."""
@@ -59,7 +81,8 @@ class Verifier:
         kind = versions.pop(cpu.KEY, None) or None
         return {"toolchain": label, "versions": versions, "cpu": kind}
 
-    def _verified(self, test: Test) -> Result:
+    def _verified(self, test: Test, once: bool = False) -> Result:
+        """With `once`, there is one attempt, in a fresh worker, and no evidence is kept."""
         began = time.monotonic()
         found: dict[str, Any] = {}
         stage = Stage.LOAD if test.cell.board else Stage.CONVERT
@@ -75,7 +98,7 @@ class Verifier:
                 definition = self.executor.kinds.of(test.case).definition(test.case, test, trial)
                 trial = replace(trial, definition=definition, asks_optimised=test.asks_optimised)
                 stage = Stage.CONVERT
-                result = self._judge(test, trial, judge, scratch, found)
+                result = self._judge(test, trial, judge, scratch, found, once)
         except ExportFailed as error:
             result = self._not_exported(test, error, found)
         except Invalid as error:
@@ -140,6 +163,7 @@ class Verifier:
         judge: Judge,
         scratch: Callable[[], Path],
         found: dict[str, Any],
+        once: bool,
     ) -> Result:
         runner = self.executor.runner(
             test.cell, self._timer.setup(test.cell, test.cell) if test.timed else None
@@ -168,10 +192,14 @@ class Verifier:
                 outcome = self.executor.within_budget(test, label, trial.definition, outcome)
             return outcome, attempt
 
+        if once:
+            runner.renew()
         outcome, attempt = self._first_attempt(test.cell, attempted, entry)
         settled = Settled(outcome, attempt, verdict_of(outcome, entry), (outcome.status,))
         notes = [*trial.notes]
-        if unexpected(settled.verdict) and not (outcome.timing and outcome.timing.against):
+        if unexpected(settled.verdict) and not (
+            once or (outcome.timing and outcome.timing.against)
+        ):
             settled = repeated(settled, runner, attempted, entry)
             notes += (*settled.notes, *_saturation_notes(test.cell, trial, outcome, found["cpu"]))
             if baseline:
@@ -180,13 +208,14 @@ class Verifier:
         if verdict is Verdict.KNOWN and entry and entry.lacks_words(outcome):
             notes.append(UNWORDED)
         trial = self.executor.kinds.of(test.case).as_judged(trial, judge)
-        found["reference"] = trial.reference
+        found |= {"reference": trial.reference, "versions": {**found["versions"], **attempt.loaded}}
         folder = None
         try:
             if self._on_sim_and_board and attempt.outputs:
                 sim_vs_board.keep(self._scratch.shared, test, attempt.outputs)
             wrong_graph = outcome.stage is Stage.EXPORT
-            if wrong_graph or verdict not in (Verdict.OK, Verdict.FIXED, Verdict.UNTESTED):
+            telling = wrong_graph or verdict not in (Verdict.OK, Verdict.FIXED, Verdict.UNTESTED)
+            if telling and not once:
                 folder = self._evidence(trial, outcome, attempt, scratch())
         except (OSError, MemoryError, UsageError) as error:
             notes.append(f"its evidence could not be kept: {one_line(repr(error))}")
@@ -199,6 +228,8 @@ class Verifier:
             unstable=entry is not None and entry.status is None,
             cpu_ops=None if attempt.cpu_ops is None else tuple(dict.fromkeys(attempt.cpu_ops)),
             optimised_ops=tuple(attempt.optimised_ops or ()) or None,
+            device=attempt.device,
+            console=tuple(map(one_line, attempt.console.strip().splitlines()[-_CONSOLE_LINES:])),
             attempts=settled.statuses,
             preceded_by=settled.preceded_by,
             evidence=folder and str(folder),

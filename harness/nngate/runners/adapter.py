@@ -27,10 +27,13 @@ from nngate.runners.metrics import figures
 from nngate.worker.adapter import Job, Port
 from nngate.worker.spool import Spool
 from nngate.worker.timing import Sampling
+from nngate.worker.values import size_of
 
 _REMEMBERED, _REPLAYED = 200, 16
-_REPEAT = "repeat"
-_FIGURES = ("metrics", "estimates")  # Each stage may add to these findings.
+_REPEAT, UNPACK = "repeat", "unpack"
+_STAGE_OF = {_REPEAT: Stage.RUN, UNPACK: Stage.LOAD}
+_ONE_TRIP = 4 << 20  # Bytes of inputs that a board gets in one request.
+_FIGURES = ("metrics", "estimates")
 
 Calls = list[tuple[str, dict[str, Any]]]  # A method of the worker, and its arguments.
 
@@ -53,14 +56,15 @@ class AttemptState:
         worker.served.append(self.case)
         failure, made = None, 0
         try:
-            # One call at a time: a board that goes down may lose a finished stage's reply.
-            for request in [[call] for call in calls] if worker.on_stage else _requests(calls):
+            for request in _requests(calls, _ONE_TRIP if worker.on_stage else 0):
                 answers = worker.calls(request, limits)
                 for method, _ in request:
-                    stage, made = Stage.RUN if method == _REPEAT else Stage(method), made + 1
+                    stage, made = _STAGE_OF.get(method) or Stage(method), made + 1
                     if worker.on_stage:
                         worker.on_stage(stage)
                     self._take(stage, next(answers))
+            if tool.facts.failed:
+                failure = failures.only_logged(stage, worker.log.text(), tool.facts)
         except Ended as how:
             failure = failures.ended(stage, how, failures.stage_output(worker.log.text()))
         except Refused as refusal:
@@ -81,8 +85,7 @@ class AttemptState:
     def _take(self, stage: Stage, answer: dict[str, Any]) -> None:
         for name, value in answer.get("found", {}).items():
             if value is not None:
-                more = name in _FIGURES and isinstance(value, dict)
-                self.found[name] = {**self.found.get(name, {}), **value} if more else value
+                self.found[name] = _joined(name, self.found.get(name), value)
         if "path" in answer:
             self.job = replace(self.job, model=answer["path"])
         if "spent" in answer:
@@ -157,6 +160,9 @@ class AdapterRunner:
             or self._wrong_precision(precisions)
             or failures.forbidden_fallback(self._tool, attempt.cpu_ops)
         )
+        if Stage.LOAD in attempt.spent:
+            attempt.device = found.get("device") or self._tool.facts.device or None
+        attempt.loaded = {str(k): str(v) for k, v in found.get("loaded", {}).items()}
         attempt.optimised_ops = found.get("optimised_ops")
         attempt.unapplied = found.get("unapplied", ())
         attempt.notes = [*handover.notes, *found.get("notes", ())]
@@ -221,6 +227,13 @@ class AdapterRunner:
         return None
 
 
+def _joined(name: str, earlier: Any, later: Any) -> Any:
+    """A finding of two stages. Figures and notes add up, and of the others the later counts."""
+    if name in _FIGURES and isinstance(earlier, dict) and isinstance(later, dict):
+        return earlier | later
+    return list(dict.fromkeys([*earlier, *later])) if earlier and name == "notes" else later
+
+
 def as_data(job: Job) -> dict[str, Any]:
     """The job as a dict for a worker. Unlike `asdict`, this copies no tensor."""
     ports = {side: list(map(vars, getattr(job, side))) for side in ("inputs", "outputs")}
@@ -233,13 +246,17 @@ def as_data(job: Job) -> dict[str, Any]:
     }
 
 
-def _requests(calls: Calls) -> Iterator[Calls]:
-    """Split calls after each run, so that the worker holds one sample's data at a time."""
-    start = 0
-    for end, (method, _) in enumerate(calls, start=1):
-        if method == Stage.RUN or end == len(calls):
-            yield calls[start:end]
-            start = end
+def _requests(calls: Calls, most: int) -> Iterator[Calls]:
+    """Split the calls before a sample that would make the worker hold over `most` bytes of them."""
+    start, held = 0, None
+    for end, (_, arguments) in enumerate(calls):
+        if "inputs" in arguments:
+            size = size_of(arguments["inputs"])
+            if held is not None and held + size > most:
+                yield calls[start:end]
+                start, held = end, 0
+            held = (held or 0) + size
+    yield calls[start:]
 
 
 def _refused(stage: Stage, refusal: Refused, printed: str, tool: Tool) -> Outcome:

@@ -81,6 +81,9 @@ class Attempt:
     unconverted: bool = False  # Whether the artifact is known to be the model as it was given.
     folder: Path | None = None  # Where its `artifact*` files lie.
     kernel: str = ""  # The last lines of a board's kernel.
+    console: str = ""  # What came on the board's serial console meanwhile.
+    device: str | None = None
+    loaded: Mapping[str, str] = field(default_factory=dict)  # Versions that only a load shows.
     seconds: Sequence[float] = ()  # The time of each sample, in the worker.
     latency_ms: dict[str, float] | None = None  # As a command reported it.
     spent: dict[Stage, float] = field(default_factory=dict)  # Seconds, to convert and to load.

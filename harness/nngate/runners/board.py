@@ -1,14 +1,15 @@
 """The runner that converts on the host, and loads and runs on a board."""
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from nngate.boards import runtime, survey
+from nngate.boards import runtime
 from nngate.boards.board import Board, BoardDown
-from nngate.boards.link import Evicted, LabFault
-from nngate.boards.store import files_under
+from nngate.boards.connection import unwritten
+from nngate.boards.link import DiedInCase, Evicted, LabFault
+from nngate.boards.store import bytes_of, files_under
 from nngate.cases.built import Trial
 from nngate.config.timing import TimingSetup
 from nngate.config.tools import Tool, same_release
@@ -17,13 +18,16 @@ from nngate.processes.process import Limits
 from nngate.processes.worker import Worker
 from nngate.resources.workers import WorkerPool
 from nngate.results import Outcome, Signature, Stage, Status
-from nngate.runners.adapter import AdapterRunner, AttemptState, Calls, as_data
+from nngate.runners.adapter import UNPACK, AdapterRunner, AttemptState, Calls, as_data
 from nngate.runners.artifacts import side_files
 from nngate.runners.attempt import Attempt
 from nngate.runners.failures import ended
+from nngate.worker.stages import UNWRITTEN
 
 LAB_FAULT = Signature("lab")  # Marks an attempt that is lost because of the link or the disk.
+DIED = Signature("died")  # Marks one during which the board fell silent for good.
 _FULL = 1 << 20
+_WITH_THE_REQUEST = 4 << 20  # A smaller artifact needs no trip of its own.
 # The lease guard, a closing link and a board that shuts down send these.
 _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP", "SIGPIPE")
 
@@ -41,7 +45,7 @@ def attempt_on_board(
             return seen
         work()
         attempt = so_far()
-        if (failure := attempt.failure) is None:
+        if (failure := attempt.failure) is None or failure.status is Status.UNSUPPORTED:
             return attempt
         seen = attempt if _is_the_runtimes_own(failure) else None
         try:
@@ -50,13 +54,12 @@ def attempt_on_board(
             # An eviction kills processes before it removes their files, so it causes no crash.
             seen = seen if failure.status is Status.CRASH else None
             raise
-        if failure.status in (Status.UNSUPPORTED, Status.LOST):
+        if failure.status is Status.LOST:
             return attempt
         seen = attempt
         # This query also detects a board that is going down.
-        seen = replace(attempt, kernel=board.kernel_lines())
-        free = survey.take(board.connection).free_disk
-        full = free is not None and free < _FULL
+        kernel, free = board.aftermath()
+        seen, full = replace(attempt, kernel=kernel), free is not None and free < _FULL
         return seen
 
     try:
@@ -65,11 +68,14 @@ def attempt_on_board(
         failure = ended(down.stage, down.how, "")
         if seen and seen.failure and seen.failure.status is Status.CRASH:
             failure = failure if failure.status is Status.CRASH else seen.failure
-        return replace(so_far(), outputs=(), failure=failure, kernel=down.kernel, again=None)
+        attempt = replace(so_far(), outputs=(), failure=failure, kernel=down.kernel)
+        return replace(attempt, console=board.console_output, again=None)
     except Lost as error:
-        signature = LAB_FAULT if isinstance(error, LabFault) else Signature()
+        died = DIED if isinstance(error, DiedInCase) else Signature()
+        signature = LAB_FAULT if isinstance(error, LabFault) else died
         lost = Outcome(Status.LOST, Stage.LOAD, str(error), signature=signature)
         attempt = seen or replace(so_far(), outputs=(), failure=lost)
+    attempt = replace(attempt, console=board.console_output)
     return replace(attempt, failure=_lost_if_disk_full(board, attempt, full), again=None)
 
 
@@ -85,7 +91,7 @@ def _lost_if_disk_full(board: Board, attempt: Attempt, full: bool) -> Outcome | 
     failure, said = attempt.failure, b"No space left on device" in attempt.log
     if not (failure and (full or said)) or failure.status in (Status.UNSUPPORTED, Status.LOST):
         return failure
-    board.sweep()
+    board.let_go()
     # A write to a mapped file raises SIGBUS on a full disk.
     explains_a_crash = full and (said or failure.signal == "SIGBUS")
     if failure.status in (Status.TIMEOUT, Status.OOM) or (
@@ -143,9 +149,13 @@ class BoardRunner(AdapterRunner):
         board, artifact, converted = self._board, Path(state.job.model), state.attempt
         files = files_under(artifact.parent, artifact, *side_files(artifact, trial.model))
 
-        def work() -> None:
+        is_small = bytes_of(files) <= _WITH_THE_REQUEST
+
+        def send_and_run() -> str:
+            """Returns why the artifact could not be written, if it could not."""
             worker, state.attempt = self._there(), replace(converted, spent=dict(converted.spent))
-            folder = board.store.place(files, partial(runtime.put, worker, self._limits))
+            board.store.check_fits(bytes_of(files))
+            folder, first = _packed(board, files) if is_small else (board.store.place(files), [])
             job = replace(
                 state.job,
                 model=str(folder / artifact.name),
@@ -154,7 +164,25 @@ class BoardRunner(AdapterRunner):
                 examples=[],
             )
             (stage, loading), *rest = calls
-            there = [(stage, {**loading, "job": as_data(job)}), *rest]
+            there = [*first, (stage, {**loading, "job": as_data(job)}), *rest]
             state.make_calls(worker, self._tool, there, limits)
+            detail = state.attempt.failure.detail if state.attempt.failure else ""
+            return detail.removeprefix(UNWRITTEN) if detail.startswith(UNWRITTEN) else ""
 
+        def work() -> None:
+            if send_and_run():
+                board.store.clear()
+                if why := send_and_run():
+                    raise unwritten(PurePosixPath(artifact.name), why)
+
+        if not is_small:
+            board.send_ahead(files)
         state.attempt = attempt_on_board(board, work, lambda: state.attempt)
+
+
+def _packed(board: Board, files: Mapping[str, Path]) -> tuple[PurePosixPath, Calls]:
+    """The folder for a small artifact, and the call that writes it there."""
+    contents = {name: file.read_bytes() for name, file in files.items()}
+    sums = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
+    folder = board.connection.work / "small" / min(sums.values(), default="")[:16]
+    return folder, [(UNPACK, {"folder": str(folder), "files": contents, "sums": sums})]

@@ -91,6 +91,17 @@ def reported(stage: Stage, message: str, printed: str, facts: Facts) -> Outcome:
     return Outcome(Status.ERROR, stage, one_line(message), signature=Signature.of(words=words))
 
 
+def only_logged(stage: Stage, printed: str, facts: Facts) -> Outcome | None:
+    """A failure that the toolchain printed, though each of its calls returned. Else None."""
+    found = (re.search(pattern, printable(printed), re.MULTILINE) for pattern in facts.failed)
+    match = next(filter(None, found), None)
+    return (
+        reported(stage, f"it reported success, and logged: {match[0]}", "", facts)
+        if match
+        else None
+    )
+
+
 def refusal_in(printed: str, facts: Facts) -> Outcome | None:
     """A refusal that a compiler printed, though it exited with 0. Else None."""
     found = (re.search(pattern, printable(printed), re.MULTILINE) for pattern in facts.unsupported)

@@ -33,7 +33,7 @@ from nngate.run.repro import repro
 from nngate.runners.handover import Handover
 from nngate.triage.reduce import Reduction, describe
 from nngate.triage.subject import in_words
-from nngate.worker.ort_config import session_entries
+from nngate.worker import ort_config
 
 FORMAT = 1
 _ADAPTER, _PARTS = "adapter.zip", "_parts.py"
@@ -108,7 +108,7 @@ def write(
         limits={name: type(each).__name__ for name, each in best.limits_failed.items()},
         runs=test.runs if is_of_a_later_run(best.outcome) else 1,
         fills_memory=any(0 in (port.shape or ()) for port in model.inputs),
-        session_entries=session_entries,
+        ort_config=ort_config,
         ranks=[len(getattr(x, "shape", ())) for x in sample.expected.values()],
         atol=[
             float(f"{bounds.absolute(x.astype(float)):.4g}")

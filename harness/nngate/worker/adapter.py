@@ -60,6 +60,11 @@ class Job:
     compiled: bool = False  # Whether it is in one of FACTS' `own_formats`, and needs no `convert`.
     examples: Sequence[Mapping[str, Value]] = ()  # Inputs of each shape, if FACTS has `traces`.
 
+    @property
+    def input_sizes(self) -> str:
+        """The inputs' names and shapes, for a message."""
+        return ", ".join(f"{port.name} {list(port.shape or ())}" for port in self.inputs)
+
     def artifact(self, suffix: str) -> str:
         """Return the path for the converted model. A failure's evidence includes this file."""
         return os.path.join(self.folder, f"artifact{suffix}")
@@ -110,6 +115,8 @@ class Findings:
     unapplied: Sequence[str] | None = None
     notes: Sequence[str] | None = None  # What the adapter chose, that the user should know.
     optimised_ops: Sequence[str] | None = None  # Those of the graph that it really runs.
+    device: str | None = None  # The one that did the work.
+    loaded: Mapping[str, str] | None = None  # The versions of its `library` and its `driver`.
     # The resources that the model takes. A name ends in `_bytes` or `_ms`, or is that of a count.
     metrics: Mapping[str, float] | None = None
     estimates: Mapping[str, float] | None = None  # The same, as a compiler predicts them.

@@ -7,9 +7,12 @@ package was imported first, a fresh worker costs a fork instead of an import.
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 import select
 import signal
+import stat
+import termios
 import time
 import traceback
 from typing import BinaryIO, Callable, Iterator
@@ -19,7 +22,11 @@ from nngate.worker.supervise import adopt_orphans, exit_code, kill_descendants
 
 GREETING = b"\0nngate worker\0"  # Ends whatever a wrapper script printed before Python started.
 RENEW = wire.encode([["renew", {}]])
+# From the worker: it waits until its replies so far have left the board.
+REPORT = wire.encode([["report", {}]])
 _POLL_SECONDS = 0.01
+_LEAVING_STEP, _LONGEST_LEAVING = 0.0001, 0.1
+_PIPE_SIZE = 1 << 16
 
 Serve = Callable[[BinaryIO, BinaryIO, BinaryIO], None]
 
@@ -46,11 +53,13 @@ class _Child:
     """A forked worker process.
 
     Replies to all but a request's last call use a separate pipe, so they do not wake the relay.
-    They are forwarded with the last reply, or at the next poll if that reply is slow.
+    They are forwarded with the last reply, or at the next poll if that reply is slow. If it is
+    `remote`, its log goes the same way, so that it takes no packets of its own and never lags.
     """
 
-    def __init__(self, serve: Serve, private: tuple[BinaryIO, BinaryIO]) -> None:
+    def __init__(self, serve: Serve, private: tuple[BinaryIO, BinaryIO], remote: bool) -> None:
         self._host = private[1]
+        self._log, log = os.pipe()
         self._early, early = os.pipe()
         requests, self._requests = os.pipe()
         self._replies, replies = os.pipe()
@@ -59,7 +68,9 @@ class _Child:
         self._pid = os.fork()
         if self._pid == 0:
             try:
-                ours = (self._requests, self._replies, self._early)
+                for number in (1, 2) * remote:
+                    os.dup2(log, number)
+                ours = (self._requests, self._replies, self._early, self._log, log)
                 for descriptor in (*ours, *(f.fileno() for f in private)):
                     os.close(descriptor)
                 serve(os.fdopen(requests, "rb"), os.fdopen(replies, "wb"), os.fdopen(early, "wb"))
@@ -69,12 +80,25 @@ class _Child:
                 traceback.print_exc()
             finally:
                 os._exit(1)
+        self._log_end = log  # Kept open, so that the pipe never reads as closed.
         for descriptor in (requests, replies, early):
             os.close(descriptor)
-        os.set_blocking(self._requests, False)
-        os.set_blocking(self._early, False)
+        for descriptor in (self._requests, self._early, self._log):
+            os.set_blocking(descriptor, False)
 
     def ask(self, request: bytes) -> bytes:
+        try:
+            while True:
+                self._send(request)
+                request = reply = wire.read_frame(self._read)
+                if reply != REPORT:
+                    return reply
+                self._pass_on()
+                _wait_until_sent(self._host)
+        finally:
+            self._pass_on()
+
+    def _send(self, request: bytes) -> None:
         rest = memoryview(request)
         while rest:
             try:
@@ -83,23 +107,21 @@ class _Child:
                 self._await([], [self._requests])
             except BrokenPipeError:
                 self._await_death()
-        try:
-            return wire.read_frame(self._read)
-        finally:
-            self._pass_on()
 
     def end(self) -> None:
         if self.code is None:
             os.kill(self._pid, signal.SIGKILL)
             os.waitpid(self._pid, 0)
         kill_descendants()
-        for descriptor in (self._requests, self._replies, self._early):
+        for descriptor in (self._requests, self._replies, self._early, self._log, self._log_end):
             os.close(descriptor)
 
     def _pass_on(self) -> None:
         with contextlib.suppress(BlockingIOError):
             for chunk in iter(lambda: os.read(self._early, 1 << 16), b""):
                 self._heard += chunk
+        with contextlib.suppress(BlockingIOError):  # After the replies are read, so it covers them.
+            self._host.write(wire.encode({"log": os.read(self._log, _PIPE_SIZE)}))
         self._host.writelines(wire.whole_frames(self._heard))
 
     def _read(self, count: int) -> bytes:
@@ -134,7 +156,23 @@ class _Child:
             raise _Died
 
 
-def relay(requests: BinaryIO, replies: BinaryIO, serve: Serve) -> None:
+def _wait_until_sent(host: BinaryIO) -> None:
+    """Wait until the link's server has read the replies, and as long again for it to send them.
+
+    That costs no round trip. Without it, a reboot in the next stage would be charged to this one.
+    """
+    host.flush()
+    is_socket = stat.S_ISSOCK(os.fstat(host.fileno()).st_mode)
+    question, began = termios.TIOCOUTQ if is_socket else termios.FIONREAD, time.monotonic()
+    with contextlib.suppress(OSError):
+        while any(fcntl.ioctl(host, question, bytes(4))):
+            if time.monotonic() - began > _LONGEST_LEAVING:
+                return
+            time.sleep(_LEAVING_STEP)
+    time.sleep(max(_LEAVING_STEP, time.monotonic() - began))
+
+
+def relay(requests: BinaryIO, replies: BinaryIO, serve: Serve, remote: bool) -> None:
     adopt_orphans()
     child = None
     for request in frames(requests):
@@ -142,7 +180,7 @@ def relay(requests: BinaryIO, replies: BinaryIO, serve: Serve) -> None:
         if request == RENEW:
             reply = wire.encode({"value": None})
         else:
-            child = child or _Child(serve, (requests, replies))
+            child = child or _Child(serve, (requests, replies), remote)
             try:
                 reply, over = child.ask(request), False
             except _Died:

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping
+from typing import Any, Sequence
+
+import numpy as np
 
 from nngate.worker.adapter import Job
-from nngate.worker.values import Value, type_name
+from nngate.worker.values import type_name
 
 
-def inferred(runtime: Any, inputs: Mapping[str, Value], job: Job) -> list[Any] | None:
-    # By default RKNN takes every 4-D input as NHWC, and silently gets 1×3×3×3 wrong.
-    layout = "nchw" if job.format in ("onnx", "rknn") else "nhwc"
-    outputs = runtime.inference(list(inputs.values()), data_format=[layout] * len(inputs))
-    if outputs is None:
-        return None
-    declared = [_as_declared(output, port.dtype) for output, port in zip(outputs, job.outputs)]
+def as_declared(outputs: Sequence[Any], job: Job, *, integers: bool = False) -> list[Any]:
+    """Cast outputs back to their declared types, since RKNN returns every float as float32.
+
+    On a board it does that to `integers` and booleans too. They are cast only if no value changes.
+    """
+
+    def cast(output: Any, dtype: str) -> Any:
+        if type_name(output) != "float32" or dtype not in np.sctypeDict:
+            return output
+        with np.errstate(invalid="ignore"):
+            back = output.astype(dtype)
+        is_exact = integers and np.array_equal(back, output)
+        return back if back.dtype.kind == "f" or is_exact else output
+
+    declared = [cast(output, port.dtype) for output, port in zip(outputs, job.outputs)]
     return declared + list(outputs[len(declared) :])
-
-
-def _as_declared(output: Any, dtype: str) -> Any:
-    """Cast an output to its declared float type, because RKNN returns every float as float32."""
-    floats = dtype in ("float16", "float64") and type_name(output) == "float32"
-    return output.astype(dtype) if floats else output

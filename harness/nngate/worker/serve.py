@@ -13,30 +13,30 @@ from typing import Any, BinaryIO, Iterator, Sequence
 
 from nngate.worker import cpu, large_messages, log_marks, wire
 from nngate.worker.adapter import Toolchain, Unavailable, Unsupported
-from nngate.worker.relay import GREETING, frames, relay
+from nngate.worker.relay import GREETING, REPORT, frames, relay
 from nngate.worker.stages import Stages
 from nngate.worker.timing import keep_to
 
 _STAGES = ("convert", "load", "run", "repeat")
 
 
-def main(mode: str, adapter_file: str, file: str = "") -> None:
+def main(mode: str, adapter_file: str, file: str = "", *, remote: bool = False) -> None:
     """Serve requests in one of three modes.
 
     `fork` imports the adapter in each new worker. `preload` imports it once, before the workers are
     forked. In both, `file` carries large messages. `replay` serves the requests recorded in `file`
-    in this process, for a debugger to watch.
+    in this process, for a debugger to watch. On a board, `remote` is true.
     """
     if mode == "replay":
         with open(file, "rb") as requests, open(os.devnull, "wb") as replies:
-            _serve(adapter_file, "", requests, replies, replies)
+            _serve(adapter_file, "", False, requests, replies, replies)
         return
     requests, replies = _private_channel()
     replies.write(GREETING)
     replies.flush()
     if mode == "preload":
         _adapter_class(adapter_file)
-    relay(requests, replies, functools.partial(_serve, adapter_file, file))
+    relay(requests, replies, functools.partial(_serve, adapter_file, file, remote), remote)
 
 
 def _private_channel() -> tuple[Any, Any]:
@@ -57,13 +57,19 @@ def _adapter_class(file: str) -> Any:
 
 
 def _serve(
-    adapter_file: str, file: str, requests: BinaryIO, replies: BinaryIO, early: BinaryIO
+    adapter_file: str,
+    file: str,
+    remote: bool,
+    requests: BinaryIO,
+    replies: BinaryIO,
+    early: BinaryIO,
 ) -> None:
     """Serve requests. Each is a list of calls, which are answered until one fails."""
     faulthandler.enable()
     served: Any = None
     value: Any
-    for frame in frames(requests):
+    incoming = frames(requests)
+    for frame in incoming:
         try:
             calls = large_messages.message_of(frame, file)
         except OSError as error:
@@ -89,6 +95,10 @@ def _serve(
             stream = early if calls else replies
             stream.write(reply)
             stream.flush()
+            if remote and calls and call == "load":  # The next stage may take the board down.
+                replies.write(REPORT)
+                replies.flush()
+                next(incoming)
 
 
 def _started(

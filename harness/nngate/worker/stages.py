@@ -7,15 +7,17 @@ import ctypes
 import dataclasses
 import hashlib
 import os
+import shutil
 import time
 from typing import Any, Callable
 
 from nngate.worker import timing, wire
-from nngate.worker.adapter import Findings, Job, Normalise, Port, Toolchain
+from nngate.worker.adapter import Findings, Job, Normalise, Port, Toolchain, Unavailable
 from nngate.worker.spool import Spool
 from nngate.worker.timing import Sampling
 from nngate.worker.values import Value, as_value, size_of
 
+UNWRITTEN = "the artifact cannot be written there: "
 _CHEAP_SECONDS, _CHEAP_BYTES = 0.5, 16 << 20
 _M_PERTURB, _FILL = -6, 0x100  # glibc then fills new memory with 0xFF, which is NaN as a float.
 
@@ -43,18 +45,21 @@ class Stages:
         self._held = [artifact]
         return answer
 
-    def write(self, path: str, data: bytes, first: bool, last: bool) -> str | None:
-        """Write a chunk of an artifact on a board. After the last, return the file's SHA-256."""
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        with open(path, "wb" if first else "ab") as file:
-            file.write(data)
-        if not last:
-            return None
-        summed = hashlib.sha256()
-        with open(path, "rb") as stored:
-            for piece in iter(lambda: stored.read(1 << 20), b""):
-                summed.update(piece)
-        return summed.hexdigest()
+    def unpack(self, folder: str, files: dict[str, bytes], sums: dict[str, str]) -> dict[str, Any]:
+        """Write a small artifact on a board, in place of the one before it."""
+        self._held = []
+        shutil.rmtree(os.path.dirname(folder), ignore_errors=True)
+        for name, content in files.items():
+            if hashlib.sha256(content).hexdigest() != sums[name]:
+                raise Unavailable(f"{UNWRITTEN}{name} arrived damaged")
+            path = os.path.join(folder, name)
+            try:
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+                with open(path, "wb") as file:
+                    file.write(content)
+            except OSError as error:
+                raise Unavailable(f"{UNWRITTEN}{error.strerror}") from error
+        return {}
 
     def load(self, job: dict[str, Any] | None = None, weigh: bool = False) -> dict[str, Any]:
         """Load the artifact. On a board, `job` is given, and its model is the artifact."""

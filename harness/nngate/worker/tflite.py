@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping
+from typing import Any, Mapping, Sequence
 
 import numpy as np
 
@@ -21,15 +21,19 @@ def slots(interpreter: Any, side: str) -> list[list[str]]:
     return [[(keys.get(each["index"]) or [each["name"]]).pop(), each["name"]] for each in details]
 
 
+def allocate(interpreter: Any, shapes: Mapping[int, Sequence[Any]]) -> None:
+    """Give the inputs their shapes, which are keyed by position, and allocate all tensors."""
+    details = interpreter.get_input_details()
+    for position, shape in shapes.items():
+        if list(details[position]["shape"]) != list(shape):
+            interpreter.resize_tensor_input(details[position]["index"], np.array(shape, np.int32))
+    interpreter.allocate_tensors()
+
+
 def infer(interpreter: Any, feeds: Mapping[int, Any]) -> list[Value]:
     """Run on `feeds`, keyed by input position. Return the outputs in the file's order."""
+    allocate(interpreter, {position: value.shape for position, value in feeds.items()})
     details = interpreter.get_input_details()
-    for position, value in feeds.items():
-        if tuple(details[position]["shape"]) != value.shape:
-            interpreter.resize_tensor_input(
-                details[position]["index"], np.array(value.shape, np.int32)
-            )
-    interpreter.allocate_tensors()
     for position, value in feeds.items():
         interpreter.set_tensor(details[position]["index"], value)
     interpreter.invoke()

@@ -23,7 +23,7 @@ _GUEST_PORTS = {"ssh": 22, "adb": 5555}
 class Machine:
     def __init__(self, target: Target, folder: Path) -> None:
         self._target, self._folder, self._state = target, folder, folder / "machine.json"
-        self.console = folder / "console.log"
+        self._console = folder / "console.log"
         self._owned = ExitStack()
         self._processes: list[Process] = []
 
@@ -48,7 +48,7 @@ class Machine:
             *("-drive", f"file={disk},format=raw,if=none,id=disk,snapshot=on"),
             *("-netdev", f"user,id=net,restrict=on,{forward}"),
             *("-device", "virtio-blk-device,drive=disk", "-device", "virtio-net-device,netdev=net"),
-            *("-serial", f"file:{self.console.name}", "-qmp", "unix:qmp,server=on,wait=off"),
+            *("-serial", f"file:{self._console.name}", "-qmp", "unix:qmp,server=on,wait=off"),
         )
         way: dict[str, Any] = {"kind": "adb", "serial": f"{_LOOPBACK}:{port}", "port": server}
         if table.link == "adb":
@@ -58,7 +58,7 @@ class Machine:
             known.write_text(f"[{_LOOPBACK}]:{port} {(files / image.HOST_KEY).read_text()}")
             way = {"kind": "ssh", "host": _LOOPBACK, "port": port, "user": "root"}
             way |= {"key": str(files / image.CLIENT_KEY), "known_hosts": str(known)}
-        self._state.write_text(json.dumps(way))
+        self._state.write_text(json.dumps(way | {"console": str(self._console)}))
 
     def way_in(self) -> Target:
         """Return this board as an SSH or ADB target. Raise Lost if the emulator has stopped."""

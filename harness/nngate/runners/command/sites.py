@@ -71,9 +71,7 @@ class OnBoard:
             [base / "model"] if "{model}" in run or places["artifact"] == places["model"] else []
         )
         files = files_under(base, *model, *base.glob("artifact*"))
-        folder = self._board.store.place(
-            files, lambda file, place: self._connection.put(file, place, os.access(file, os.X_OK))
-        )
+        folder = self._board.store.place(files)
         return {
             name: (self._case if name in ("inputs", "outputs") else folder) / path.relative_to(base)
             for name, path in places.items()

@@ -20,6 +20,7 @@ FACTS = {
     "formats": ["pt2", "pte"],
     "precisions": ["fp32", "int8"],
     "preload": True,
+    "device": "CPU",
     # Each release is built for one of torch, and a .pt2 may load only in the one that wrote it.
     "pins": [
         {"versions": "<1.1", "install": ["torch==2.9.1"], "framework": "torch==2.9.1"},

@@ -19,6 +19,7 @@ FACTS = {
     "precisions": ["fp32", "fp16", "int8"],
     "keeps_quantised": True,
     "preload": True,
+    "device": "CPU",
     "pins": [{"versions": "<1.1", "install": ["numpy<2"], "python": "<3.12"}],
     "options": {"kernels": "default", "threads": 0},
     "choices": {"kernels": ["default", "builtin", "reference"]},
@@ -50,7 +51,11 @@ class Adapter(Toolchain):
                 OpResolverType, _KERNELS[self.options["kernels"]]
             ),
         )
-        interpreter.allocate_tensors()
+        # An open dimension is stored as 1, and a model may not take that size.
+        into = job.place(job.inputs, tflite.slots(interpreter, "input"))
+        shapes = {n: port.shape or () for n, port in zip(into, job.inputs) if n is not None}
+        if not any(None in shape for shape in shapes.values()):  # Or else each run does it.
+            tflite.allocate(interpreter, shapes)
         return interpreter
 
     def examine_loaded(self, loaded: Any, job: Job) -> Findings:

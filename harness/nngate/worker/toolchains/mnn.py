@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import importlib
 import os
+import re
+from dataclasses import replace
 from typing import Any, Callable, Mapping, Sequence
 
 import MNN
@@ -21,6 +23,7 @@ FACTS = {
     "formats": ["onnx", "pb", "tflite", "mnn"],
     "precisions": ["fp32", "fp16"],
     "preload": True,
+    "device": "CPU",
     "options": {"threads": 1, "arguments": []},
     "unsupported": [
         r"These Op Not Support: *(?:\w+::)?(?P<op>\w+)",
@@ -68,8 +71,9 @@ class Adapter(Toolchain):
 
     def load(self, artifact: Any, job: Job) -> Any:
         # Inner tensors can be outputs only if they are named. A .mnn file's own need no names.
-        names = [without_zero(port.tensor) for port in job.outputs] * (job.format == "pb")
-        names = names or [port.tensor for port in job.outputs] * (job.format == "onnx")
+        self._outputs = _behind_identities(job) if job.format == "pb" else job.outputs
+        named = job.format == "onnx" or (job.format == "pb" and job.model != artifact)
+        names = [port.tensor for port in self._outputs] * named
         mode = expr.PrecisionMode.Low if self.precision == "fp16" else expr.PrecisionMode.High
         module = MNN.nn.load_module_from_file(
             artifact,
@@ -90,7 +94,7 @@ class Adapter(Toolchain):
         if len(results) != len(info["outputNames"]):  # That is how it tells of a failure.
             raise RuntimeError(f"forward returned {len(results)} outputs")
         layout = expr.NCHW if job.format in ("onnx", "mnn") else expr.NHWC
-        slots = _place(job.outputs, info["outputNames"])
+        slots = _place(self._outputs, info["outputNames"])
         return [_read(results[n], p, layout) for p, n in zip(job.outputs, slots) if n is not None]
 
     def prepare(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Callable[[], Any]:
@@ -109,6 +113,21 @@ def _converter() -> Any:
         return importlib.import_module("_tools")
     except ImportError as error:
         raise Unavailable(f"this build of MNN has no converter: {error}") from error
+
+
+def _behind_identities(job: Job) -> list[Port]:
+    """The outputs by the names that they get, since the converter removes Identity nodes."""
+    with open(job.model, "rb") as file:
+        graph = file.read()
+
+    def source(name: str) -> str:
+        name = without_zero(name)
+        # A NodeDef begins with its name, its operator and its first input, each after its length.
+        start = re.escape(name.encode()) + b"\x12\x08Identity\x1a"
+        found = re.search(rb"\n[\x00-\xff]{1,2}?" + start + rb"([\x01-\x7f])", graph)
+        return source(graph[found.end() :][: found[1][0]].decode()) if found else name
+
+    return [replace(port, tensor=source(port.tensor)) for port in job.outputs]
 
 
 def _place(ports: Sequence[Port], names: Sequence[str]) -> list[int | None]:

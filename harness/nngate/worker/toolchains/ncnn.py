@@ -21,6 +21,7 @@ FACTS = {
     "converters": {"torchscript": "pnnx", "onnx": "pnnx"},
     "precisions": ["fp32", "fp16"],
     "preload": True,
+    "device": "CPU",
     "no_deps": True,  # Only its model zoo needs them.
     # A newer pnnx writes layers and settings that an older runtime ignores.
     "pins": [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
 import re
@@ -12,9 +13,8 @@ from typing import Any, Callable, Mapping, Sequence
 import numpy as np
 import onnxruntime as ort
 
-from nngate.worker import onnx_types
+from nngate.worker import onnx_types, ort_config
 from nngate.worker.adapter import Findings, Job, Toolchain, Unavailable, Unsupported
-from nngate.worker.ort_config import session_entries
 from nngate.worker.toolchains import _quantize_static
 from nngate.worker.values import NARROW_BITS, Narrow, Value, type_name
 
@@ -93,6 +93,10 @@ FACTS = {
 _HALF_SCALES = 19  # The first opset in which a quantiser's scale may be fp16.
 _CPU = "CPUExecutionProvider"
 _OP_TYPE = re.compile(rb"\x22([\x02-\x28])([A-Z]\w+)")  # A node's field 4: its length and text.
+_DEVICE_LIBRARY = re.compile(
+    r"/(lib(?:cuda|cudart|cudnn|nvinfer|Qnn[A-Z][a-z]+|openvino|migraphx|amdhip64)\.so[\d.]*)$",
+    re.M,
+)
 _TELLS_PROVIDERS = hasattr(ort.InferenceSession, "get_provider_graph_assignment_info")
 _LEVELS = {
     "none": "ORT_DISABLE_ALL",
@@ -113,6 +117,7 @@ class Adapter(Toolchain):
         provider, available = self.options["provider"], ort.get_available_providers()
         if provider not in available:
             raise Unavailable(f"this build has no {provider}, only {', '.join(available)}")
+        os.environ.update(ort_config.provider_environment(self.options, self.precision))
         self._session_options()  # Fail early: a library that does not load is a setup error.
         return {"version": ort.__version__}
 
@@ -123,7 +128,8 @@ class Adapter(Toolchain):
         _check_convertible(job, self.precision)
         if self.precision == "fp16":
             return _to_fp16(job, path)
-        settings = self.options.get("quantiser", {})
+        given = self.options.get("quantiser", {})
+        settings = ort_config.quantiser_settings(self.options["provider"], given)
         self._found = _quantize_static.quantise(job, settings, _feeds, path)
         return path
 
@@ -133,14 +139,21 @@ class Adapter(Toolchain):
         return replace(self._found, precisions=_precisions(artifact))
 
     def examine_loaded(self, loaded: Any, job: Job) -> Findings:
-        if self.options["provider"] == _CPU:
-            return Findings(optimised_ops=self._optimised(job) if job.asks_optimised else None)
+        provider = self.options["provider"]
+        found = Findings(
+            device=provider.replace("ExecutionProvider", ""),
+            notes=ort_config.reduced_modes(self.options) if self.precision == "fp32" else None,
+        )
+        if provider == _CPU:
+            ops = self._optimised(job) if job.asks_optimised else None
+            return replace(found, optimised_ops=ops)
+        found = replace(found, loaded=_libraries_and_driver())
         if not _TELLS_PROVIDERS:
-            return Findings()
+            return found
         parts = loaded.get_provider_graph_assignment_info()
         self._check_providers({part.ep_name for part in parts})
         on_cpu = [node for part in parts if part.ep_name == _CPU for node in part.get_nodes()]
-        return Findings(cpu_ops=sorted(node.op_type for node in on_cpu))
+        return replace(found, cpu_ops=sorted(node.op_type for node in on_cpu))
 
     def _optimised(self, job: Job) -> list[str] | None:
         """From a session of its own, since one that saves its graph does not run as others do."""
@@ -171,7 +184,9 @@ class Adapter(Toolchain):
             artifact,
             options,
             providers=[provider],
-            provider_options=[self.options["provider_options"]],
+            provider_options=[
+                ort_config.provider_options(self.options, self.precision, ort.__version__)
+            ],
         )
         # By default a failing provider falls back to the CPU, and would then appear to pass.
         session.disable_fallback()
@@ -211,11 +226,22 @@ class Adapter(Toolchain):
         options.enable_cpu_mem_arena = self.options["arena"]
         if self.options["provider"] != _CPU:
             options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
-        for key, value in session_entries(self.options["session_config"]).items():
+        for key, value in ort_config.session_entries(self.options["session_config"]).items():
             options.add_session_config_entry(key, value)
         for library in self.options["custom_ops"]:
             options.register_custom_ops_library(library)
         return options
+
+
+def _libraries_and_driver() -> dict[str, str]:
+    """The device's libraries that this process has loaded, by their files' versioned names."""
+    found = {}
+    with contextlib.suppress(OSError), open("/proc/self/maps", errors="replace") as maps:
+        found["library"] = ", ".join(sorted(set(_DEVICE_LIBRARY.findall(maps.read()))))
+    if "libcuda" in found.get("library", ""):
+        with contextlib.suppress(OSError), open("/sys/module/nvidia/version") as file:
+            found["driver"] = file.read().strip()
+    return {name: text for name, text in found.items() if text}
 
 
 def _feeds(session: Any, inputs: Mapping[str, Value], job: Job) -> dict[str, Value]:

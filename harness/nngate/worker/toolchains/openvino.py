@@ -12,8 +12,9 @@ import numpy as np
 import openvino as ov
 import openvino.preprocess
 
-from nngate.worker.adapter import Findings, Job, Toolchain, Unavailable, Unsupported
+from nngate.worker.adapter import Findings, Job, Toolchain, Unsupported
 from nngate.worker.toolchains import _nncf
+from nngate.worker.toolchains._openvino_devices import Devices
 from nngate.worker.values import Narrow, Value, type_name
 
 FACTS = {
@@ -92,7 +93,6 @@ _NARROW = {
     "uint2": "u2",
 }
 _ENDS = {"Constant", "Parameter", "Result"}
-_HINT = "INFERENCE_PRECISION_HINT"
 
 
 class Adapter(Toolchain):
@@ -100,39 +100,43 @@ class Adapter(Toolchain):
 
     def describe(self) -> Mapping[str, str]:
         self._core, build = ov.Core(), ov.get_version()
+        self._devices = Devices(self._core, self.options, self.precision)
         versions = {"version": build.split("-")[0], "build": build}
         if self.converts_only:  # The custom operator libraries are built for the board.
             return versions
         for library in self.options["custom_ops"]:
             self._core.add_extension(library)
-        device = self.options["device"]
-        try:
-            parts = device.rpartition(":")[2].split(",")  # HETERO:NPU,CPU names two.
-            name = ", ".join(self._core.get_property(part, "FULL_DEVICE_NAME") for part in parts)
-        except RuntimeError as error:
-            found = ", ".join(self._core.available_devices)
-            raise Unavailable(f"there is no device {device}, only {found}") from error
-        return {**versions, "device": name}
+        return {**versions, "device": self._devices.full_names()}
 
     def convert(self, job: Job) -> Any:
         model = self._core.read_model(job.model)
         if job.normalise:
             model = _normalised(model, job)
-        self._found = Findings()
-        if self.precision == "fp32" or job.format == "openvino" or job.as_given:
+        as_it_is = self.precision == "fp32" or job.format == "openvino" or job.as_given
+        self._found, self._notes = Findings(), []
+        # NNCF has to know each tensor's rank.
+        if job.dynamic and (
+            self._devices.needs_static_shapes or (self.precision == "int8" and not as_it_is)
+        ):
+            self._notes = [self._reshaped(model, job)]
+        if as_it_is:
             return model
         if self.precision == "int8":
-            if job.dynamic:  # NNCF has to know each tensor's rank.
-                model.reshape(
-                    {
-                        n: [-1 if side is None else side for side in port.shape or ()]
-                        for n, port in _by_slot(model, job.inputs, job).items()
-                    }
-                )
             settings = self.options.get("quantiser", {})
             model, self._found = _nncf.quantise(model, job, settings, _by_slot)
         ov.save_model(model, job.artifact(".xml"), compress_to_fp16=self.precision == "fp16")
         return self._core.read_model(job.artifact(".xml"))
+
+    def _reshaped(self, model: Any, job: Job) -> str:
+        """Fix the dimensions that have one size in all samples, and return a note that says so."""
+        ports = _by_slot(model, job.inputs, job)
+        shapes = {
+            n: [-1 if s is None else s for s in port.shape or ()] for n, port in ports.items()
+        }
+        if self._devices.needs_static_shapes and any(-1 in shape for shape in shapes.values()):
+            raise Unsupported("the NPU compiles for one shape, and several are fed", "shapes")
+        model.reshape(shapes)
+        return f"its open dimensions were fixed, so it ran only as {job.input_sizes}"
 
     def save(self, artifact: Any, job: Job) -> str:
         if not os.path.exists(job.artifact(".xml")):
@@ -142,43 +146,26 @@ class Adapter(Toolchain):
     def load(self, artifact: Any, job: Job) -> Any:
         artifact = self._core.read_model(artifact) if isinstance(artifact, str) else artifact
         self._cpu_ops = self._left_to_the_cpu(artifact)
-        # Without the hint, OpenVINO silently computes in bf16 on every CPU that supports it. Few
-        # CPUs compute in f16, so on all CPUs fp16 applies only to the weights.
-        half = self.precision != "fp32" and not self.options["device"].endswith("CPU")
-        config = {_HINT: "f16" if half else "f32", **self.options["config"]}
-        if self.options["device"].startswith("AUTO"):  # AUTO would start on the CPU.
-            config.setdefault("ENABLE_STARTUP_FALLBACK", "NO")
-        if self.options["threads"]:
-            config["INFERENCE_NUM_THREADS"] = self.options["threads"]
-        compiled = self._core.compile_model(artifact, self.options["device"], config)
-        if self.precision == "fp32" and _HINT in compiled.get_property("SUPPORTED_PROPERTIES"):
-            used = compiled.get_property(_HINT).get_type_name()
-            if used in ("bf16", "f16"):
-                raise Unavailable(f"the device is set to compute in {used}, not fp32")
-        self._check_device(compiled, artifact)
+        compiled = self._core.compile_model(artifact, self._devices.name, self._devices.config())
+        self._devices.check_precision(compiled)
+        self._used = self._devices.used_by(compiled)
+        if self._devices.mode and self._used == ["CPU"]:
+            self._cpu_ops = _kinds(artifact.get_ops())
         return compiled
-
-    def _check_device(self, compiled: Any, model: Any) -> None:
-        """Detect whether AUTO, HETERO or MULTI, which choose a device, chose only the CPU."""
-        mode, _, listed = self.options["device"].partition(":")
-        if mode not in ("AUTO", "HETERO", "MULTI"):
-            return
-        used = compiled.get_property("EXECUTION_DEVICES")
-        if {name.strip("()") for name in ([used] if isinstance(used, str) else used)} == {"CPU"}:
-            if listed and set(listed.split(",")) != {"CPU"}:
-                raise Unsupported(f"{self.options['device']} ran all of it on the CPU", "all")
-            self._cpu_ops = _kinds(model.get_ops())
 
     def examine_artifact(self, artifact: Any, job: Job) -> Findings:
         if self.precision == "fp32":
-            return Findings()
+            return Findings(notes=self._notes)
         ops = artifact.get_ops()
         halves = any(end.get_element_type() == ov.Type.f16 for op in ops for end in op.outputs())
         quantised = any(op.get_type_name() == "FakeQuantize" for op in ops)
-        return replace(self._found, precisions=["fp16"] * halves + ["int8"] * quantised)
+        notes = [*self._notes, *(self._found.notes or ())]
+        return replace(
+            self._found, precisions=["fp16"] * halves + ["int8"] * quantised, notes=notes
+        )
 
     def examine_loaded(self, loaded: Any, job: Job) -> Findings:
-        found = Findings(cpu_ops=self._cpu_ops)
+        found = replace(self._devices.findings(self._used), cpu_ops=self._cpu_ops)
         if job.asks_optimised:
             with contextlib.suppress(RuntimeError):  # Not every device tells.
                 about = (op.get_rt_info() for op in loaded.get_runtime_model().get_ops())
@@ -187,7 +174,7 @@ class Adapter(Toolchain):
         return found
 
     def _left_to_the_cpu(self, model: Any) -> list[str] | None:
-        if not self.options["device"].startswith("HETERO"):
+        if self._devices.mode != "HETERO":
             return None
         devices = self._core.query_model(model, self.options["device"])
         return _kinds(op for op in model.get_ops() if devices.get(op.friendly_name) == "CPU")

@@ -17,7 +17,7 @@ from rknn.api import RKNN
 
 from nngate.worker.adapter import Findings, Job, Toolchain, Unavailable, Unsupported
 from nngate.worker.names import without_zero
-from nngate.worker.rockchip import inferred
+from nngate.worker.rockchip import as_declared
 from nngate.worker.toolchains import _rknn_quantiser
 from nngate.worker.values import Value
 
@@ -53,8 +53,12 @@ FACTS = {
         }
     ],
     "runtime": "rknn_lite",
-    "options": {"platform": "rk3588", "config": {}, "cores": "auto"},
-    "choices": {"cores": ["auto", "0", "1", "2", "0,1", "0,1,2", "all"]},
+    "device": "simulator",
+    "options": {"platform": "rk3588", "config": {}, "cores": "auto", "layout": "auto"},
+    "choices": {
+        "cores": ["auto", "0", "1", "2", "0,1", "0,1,2", "all"],
+        "layout": ["auto", "nchw", "nhwc"],
+    },
     "quantiser": {
         "quantized_dtype": ["w8a8", "w8a16", "w16a16i_dfp", "w4a16"],
         "quantized_algorithm": ["normal", "mmse", "kl_divergence", "gdq"],
@@ -85,12 +89,18 @@ FACTS = {
         r"of type (?P<op>\w+) is in Training mode",
         r"The input shape .* is not support",
         r"Could not find an implementation for (?P<op>\w+)",
+        # The runtime on a board only logs these.
+        r"(?i)unsupport cpu (?P<op>\w+) op",
+        r"Unsupport (?:CPU op:|data type:) (?P<op>\w+)",
     ],
+    "failed": [r"failed to submit!.*"],
+    "out_of_memory": [r"RKNN_ERR_MALLOC_FAIL", r"failed to (?:malloc npu memory|allocate handle)"],
 }
 
 # A row of the compiler's "Network Layer Information Table".
 _LAYER = re.compile(r"\] \d+ +(?P<op>\w+) +(?P<type>[A-Z]+\d*) +(?P<target>NPU|CPU|GPU) ")
 _NO_LOWERING = re.compile(r"No lowering found.*")
+_OVERFLOW = re.compile(r"REGTASK: The bit width of field value exceeds the limit.*")
 _ENDS = ("InputOperator", "OutputOperator")
 
 
@@ -146,16 +156,18 @@ class Adapter(Toolchain):
                 call.code = toolkit.build(
                     do_quantization=quantise, dataset=_dataset(job) if quantise else None, **hybrid
                 )
-        built = call.log
+        built, notes = call.log, []
         if job.dynamic:
-            sizes = ", ".join(f"{port.name} {list(port.shape or ())}" for port in job.inputs)
-            found = replace(
-                found, notes=[f"RKNN refuses open dimensions, so it built only {sizes}"]
-            )
+            notes.append(f"RKNN refuses open dimensions, so it built only {job.input_sizes}")
         with _checked("export_rknn") as call:
             call.code = toolkit.export_rknn(job.artifact(".rknn"))
         if not os.path.isfile(job.artifact(".rknn")):
             raise RuntimeError("export_rknn returned 0, and wrote no file")
+        for overflow in _OVERFLOW.findall(built + call.log)[:1]:
+            if not self.converts_only:  # The simulator does not run the NPU's registers.
+                raise RuntimeError(overflow)
+            notes.append(f"the build logged: {overflow}")
+        found = replace(found, notes=notes)
         return _Build(toolkit, built if _LAYER.search(built) else call.log, found)
 
     def load(self, artifact: Any, job: Job) -> Any:
@@ -181,13 +193,17 @@ class Adapter(Toolchain):
             quantised = f" INT{found.scheme.weight_bits} " in artifact.log  # As the user chose.
         precisions = ["fp16", *["int8"] * quantised]
         on_cpu = [op for op, _, target in layers if target == "CPU" and op not in _ENDS]
+        if self.converts_only and on_cpu and all(target == "CPU" for *_, target in layers):
+            raise Unsupported("all of it would run on the board's CPU, and not on the NPU", "all")
         return replace(found, precisions=precisions, cpu_ops=sorted(on_cpu))
 
     def run(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Sequence[Any]:
         with _checked("inference") as call:
-            outputs = inferred(loaded, inputs, job)
+            # By default RKNN takes every 4-D input as NHWC, and silently gets 1×3×3×3 wrong.
+            layouts = ["nchw" if job.format == "onnx" else "nhwc"] * len(inputs)
+            outputs = loaded.inference(list(inputs.values()), data_format=layouts)
             call.code = None if outputs is None else 0
-        return outputs or []
+        return as_declared(outputs or [], job)
 
     def _configure(self, toolkit: Any, config: Mapping[str, Any]) -> None:
         with _checked("config") as call:

@@ -23,6 +23,9 @@ FACTS = {
     "precisions": ["fp32", "int8"],
     "keeps_quantised": True,
     "preload": True,
+    "device": "CPU",
+    # Older builds import pkg_resources, and do not declare it.
+    "pins": [{"versions": "<0.dev20261023182759", "install": ["setuptools<81"]}],
     "options": {"arena": 0},
     # It raises one error for an unknown operator and for a small arena. Only its log tells which.
     "unsupported": [

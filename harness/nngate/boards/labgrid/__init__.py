@@ -1,0 +1,1 @@
+"""Boards that labgrid hands out."""
