@@ -72,7 +72,8 @@ class Adapter(Toolchain):
     def load(self, artifact: Any, job: Job) -> Any:
         # Inner tensors can be outputs only if they are named. A .mnn file's own need no names.
         self._outputs = _behind_identities(job) if job.format == "pb" else job.outputs
-        named = job.format == "onnx" or (job.format == "pb" and job.model != artifact)
+        # The converter renames a node that it fuses, so a graph's only output is not named.
+        named = job.format == "onnx" or (job.format == "pb" and len(job.outputs) > 1)
         names = [port.tensor for port in self._outputs] * named
         mode = expr.PrecisionMode.Low if self.precision == "fp16" else expr.PrecisionMode.High
         module = MNN.nn.load_module_from_file(
@@ -94,7 +95,8 @@ class Adapter(Toolchain):
         if len(results) != len(info["outputNames"]):  # That is how it tells of a failure.
             raise RuntimeError(f"forward returned {len(results)} outputs")
         layout = expr.NCHW if job.format in ("onnx", "mnn") else expr.NHWC
-        slots = _place(self._outputs, info["outputNames"])
+        lone = len(results) == len(job.outputs) == 1
+        slots = [0] if lone else _place(self._outputs, info["outputNames"])
         return [_read(results[n], p, layout) for p, n in zip(job.outputs, slots) if n is not None]
 
     def prepare(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Callable[[], Any]:
@@ -120,12 +122,17 @@ def _behind_identities(job: Job) -> list[Port]:
     with open(job.model, "rb") as file:
         graph = file.read()
 
-    def source(name: str) -> str:
-        name = without_zero(name)
-        # A NodeDef begins with its name, its operator and its first input, each after its length.
-        start = re.escape(name.encode()) + b"\x12\x08Identity\x1a"
-        found = re.search(rb"\n[\x00-\xff]{1,2}?" + start + rb"([\x01-\x7f])", graph)
-        return source(graph[found.end() :][: found[1][0]].decode()) if found else name
+    def source(tensor: str) -> str:
+        node, _, index = without_zero(tensor).partition(":")
+        # A NodeDef has its name, its operator and its inputs, each after a tag and a length.
+        name = re.escape(bytes([10, len(node) % 128]) + node.encode())
+        found = re.search(name + b"\x12(?:\x08Identity|\x09IdentityN)", graph)
+        if found is None:
+            return node + index  # So it names the later outputs of a node.
+        at = found.end()
+        for _ in range(int(index or 0)):
+            at += 2 + graph[at + 1]
+        return source(graph[at + 2 : at + 2 + graph[at + 1]].decode())
 
     return [replace(port, tensor=source(port.tensor)) for port in job.outputs]
 
@@ -162,4 +169,5 @@ def _read(variable: Any, port: Port, layout: Any) -> Any:
     else:
         readable = expr.cast(variable, expr.int) if kind == "int8" else variable
         values = np.array(readable.read(), kind).reshape(shape)
-    return values.astype(port.dtype) if _CARRIED_AS.get(port.dtype) == kind else values
+    truths = port.dtype == "bool" and np.isin(values, (0, 1)).all()  # Some come as floats.
+    return values.astype(port.dtype) if truths or _CARRIED_AS.get(port.dtype) == kind else values
