@@ -18,7 +18,9 @@ pytest.register_assert_rewrite("kit")
 
 import onnx  # noqa: E402
 
-from kit import FAULTY, TOOLCHAINS, Workspace  # noqa: E402
+from kit import CHECKOUT, FAULTY, TOOLCHAINS, Workspace  # noqa: E402
+from nngate.config.project import Project  # noqa: E402
+from nngate.envs.environment import environment_for  # noqa: E402
 
 collect_ignore = ["released/project"]
 NEGATE = "(float[2,3] x) => (float[2,3] y) { y = Neg(x) }"
@@ -65,6 +67,13 @@ def wrong(project):
         return f"{name}.onnx"
 
     return save
+
+
+@pytest.fixture
+def python_of(project, monkeypatch):
+    """An environment of nngate's own stands in for what is installed on a board."""
+    monkeypatch.setenv("NNGATE_CACHE_DIR", str(project.cache))
+    return lambda kind, name: str(environment_for(kind(name, Project.find(CHECKOUT)), None).python)
 
 
 def pytest_addoption(parser):

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import pytest
 
 from kit import wait_until
@@ -34,8 +35,15 @@ class Server:
     port: int
     pid: int
 
-    def table(self, project, **keys):
-        """A target named `board`. A key that is given as None is left out."""
+    def pull_the_plug(self):
+        """Kill the server, with its connections and all that they have started."""
+        server = psutil.Process(self.pid)
+        for process in [server, *server.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+
+    def table(self, project, name="board", **keys):
+        """A target. A key that is given as None is left out."""
         usual = {
             "kind": "ssh",
             "host": "127.0.0.1",
@@ -44,14 +52,18 @@ class Server:
             "key": str(self.folder / "client"),
             "known_hosts": str(self.folder / "known_hosts"),
             "python": sys.executable,
-            "folder": str(project.root / "there"),
+            "folder": str(project.root / ("there" if name == "board" else name)),
         }
         lines = [f"{k} = {json.dumps(v)}" for k, v in (usual | keys).items() if v is not None]
-        return "\n".join(["[targets.board]", *lines, ""])
+        return "\n".join([f"[targets.{name}]", *lines, ""])
+
+
+def pool_table(*members):
+    return f"[targets.rack]\nkind = 'pool'\nmembers = {json.dumps(members)}\n"
 
 
 @contextmanager
-def serving(folder, wrapper=""):
+def serving(folder, wrapper="", settings=""):
     """It has no SFTP. `wrapper` is shell text that ends in an `exec` of each command."""
     # The variable holds nngate's token, so the lease guard would kill the command's shell too.
     command = 'env -u SSH_ORIGINAL_COMMAND sh -c "$SSH_ORIGINAL_COMMAND"'
@@ -62,7 +74,7 @@ def serving(folder, wrapper=""):
     (folder / "config").write_text(
         f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nPidFile none\nStrictModes no\n"
         f"AuthorizedKeysFile {folder}/authorized\nUsePAM yes\nPasswordAuthentication no\n"
-        f"KbdInteractiveAuthentication no\n{forced}"
+        f"KbdInteractiveAuthentication no\n{forced}{settings}"
     )
     if os.geteuid() == 0:
         os.makedirs("/run/sshd", exist_ok=True)

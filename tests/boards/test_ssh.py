@@ -15,8 +15,6 @@ import pytest
 
 from kit import CHECKOUT, FAULTY, PLANTED, TOOLCHAINS, cases, command_table, wait_until
 from nngate.config import tools
-from nngate.config.project import Project
-from nngate.envs.environment import environment_for
 from sshd import SSHD, free_port, new_key, serving
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not SSHD, reason="no sshd")]
@@ -28,13 +26,6 @@ RELU = ["run", *cases("relu"), BOARD]
 def sshd(tmp_path_factory):
     with serving(tmp_path_factory.mktemp("sshd")) as server:
         yield server
-
-
-@pytest.fixture
-def python_of(project, monkeypatch):
-    """An environment of nngate's own stands in for what is installed on a board."""
-    monkeypatch.setenv("NNGATE_CACHE_DIR", str(project.cache))
-    return lambda kind, name: str(environment_for(kind(name, Project.find(CHECKOUT)), None).python)
 
 
 @pytest.mark.parametrize(
@@ -120,7 +111,7 @@ def test_ssh_config_and_an_agent_let_it_in(project, sshd, tmp_path_factory):
         finally:
             agent.terminate()
 
-    assert "does not let" in keyless.only["detail"]
+    assert (keyless.code, "does not let" in keyless.text) == (4, True), keyless.text
     assert run.only["status"] == "pass", run.text
 
 
@@ -240,6 +231,25 @@ def test_the_manuals_setting_for_benchmark_model_reads_outputs_and_timings(
 
     assert run.only["status"] == "pass", run.text
     assert 2.5 in run.only["latency_ms"].values()
+
+
+def test_the_manuals_flags_for_a_gpu_keep_fp32_and_refuse_the_cpu(project, sshd, python_of):
+    manual = (CHECKOUT / "docs/boards.md").read_text()
+    (setting,) = [b for b in re.findall(r"```toml\n(.*?)```", manual, re.S) if "--graph=" in b]
+    flags = re.search(r"^    (--use_gpu=true .*)$", manual, re.M)[1].split()
+    program = (TOOLCHAINS / "benchmark_model.py").read_text()
+    python = python_of(tools.toolchain, "litert")
+    project.write("benchmark_model", f"#!{python}\n{program}").chmod(0o755)
+
+    def statuses(*flags):
+        own = setting.replace('    "--graph', f'{json.dumps(flags)[1:-1]}, "--graph')
+        project.settings(own, sshd.table(project), "env.GPU_LACKS = 'TANH'")
+        chosen = ["--case=ops/tf.add/alike", "--case=ops/tf.tanh/33"]
+        run = project.nngate("run", *chosen, "--toolchain=benchmark_model", BOARD)
+        return [run[case.partition("=")[2]]["status"] for case in chosen]
+
+    assert statuses(*flags) == ["pass", "unsupported"]
+    assert statuses("--use_gpu=true") == ["mismatch", "pass"]
 
 
 def test_doctor_climbs_the_whole_ladder_or_stops_with_advice(project, sshd):

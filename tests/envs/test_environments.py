@@ -111,6 +111,12 @@ def test_each_version_gets_an_environment_that_is_reused_offline(project, index)
     assert (again.code, again.stderr, index.asked) == (0, "", [])
 
 
+def test_the_uv_settings_of_a_project_above_the_cache_choose_no_release(project, index):
+    project.write("pyproject.toml", "[tool.uv]\noverride-dependencies = ['toyrt==1.0']")
+    run = project.nngate(*check(project, "toy==2.0"))
+    assert (run.only["toolchain"], run.only["status"]) == ("toy==2.0", "mismatch"), run.text
+
+
 def test_a_failed_install_or_a_wrong_version_is_lost(project, index):
     run = project.nngate(*check(project, "toy==9.0", "toy==3.0"))
 

@@ -1,0 +1,3 @@
+import os
+
+LIBRKNNRT_PATH = os.environ["LIBRKNNRT"]
