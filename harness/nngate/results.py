@@ -1,6 +1,6 @@
 """The record of one test: a line of results.jsonl."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from functools import cache
 from typing import Any
@@ -222,6 +222,10 @@ class Result:
     seconds: float = 0.0
     evidence: str | None = None
     repro: str
+
+    @property
+    def outcome(self) -> Outcome:
+        return Outcome(**{each.name: getattr(self, each.name) for each in fields(Outcome)})
 
     def fails_gate(self, strict: bool) -> bool:
         """Whether this result alone makes the exit code 1. `untested` makes it 6."""

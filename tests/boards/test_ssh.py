@@ -244,7 +244,7 @@ def test_the_manuals_flags_for_a_gpu_keep_fp32_and_refuse_the_cpu(project, sshd,
     def statuses(*flags):
         own = setting.replace('    "--graph', f'{json.dumps(flags)[1:-1]}, "--graph')
         project.settings(own, sshd.table(project), "env.GPU_LACKS = 'TANH'")
-        chosen = ["--case=ops/tf.add/alike", "--case=ops/tf.tanh/33"]
+        chosen = ["--case=ops/tf.add/alike", "--case=ops/tf.tanh/1x4x5x9"]
         run = project.nngate("run", *chosen, "--toolchain=benchmark_model", BOARD)
         return [run[case.partition("=")[2]]["status"] for case in chosen]
 

@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 
@@ -15,7 +16,7 @@ from pydantic import ValidationError
 from nngate import __version__, cache
 from nngate.cache import content_digest, digest
 from nngate.cases import dropped
-from nngate.cases.case import Case, FileCase
+from nngate.cases.case import SWEPT, Case, FileCase, GeneratedCase
 from nngate.cases.declare import collected
 from nngate.config.project import BUILT_IN, Project
 from nngate.config.schema import complaint
@@ -52,6 +53,17 @@ def load_cases(project: Project, wanted: Callable[[str], bool] = bool) -> Catalo
             homes[name] = file
         cases += (case for _, case in found)
     return Catalogue(cases, homes, remarks)
+
+
+def is_built_in(case: str) -> bool:
+    """Whether nngate's own fixtures declare the case, so that it holds nothing of a user's."""
+    names = {case.partition(SWEPT)[0], f"{case.partition('/')[0]}/all"}
+    return bool(GeneratedCase.among([case])) or not names.isdisjoint(_built_in_ids())
+
+
+@lru_cache
+def _built_in_ids() -> set[str]:
+    return {name for ids in _index(BUILT_IN / "fixtures").values() for name in ids}
 
 
 def _index(folder: Path) -> dict[str, list[str]]:

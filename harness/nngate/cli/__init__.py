@@ -22,6 +22,7 @@ from nngate.cli import (
     doctor,
     fuzz,
     golden,
+    history,
     init,
     inspect,
     keep,
@@ -30,6 +31,7 @@ from nngate.cli import (
     report,
     run,
     streams,
+    triage,
 )
 from nngate.cli.command import Command, Gating
 from nngate.errors import Exit, UsageError, escaped, is_full_disk
@@ -52,6 +54,8 @@ app.command("report", cls=Command)(report.report)
 app.command("inspect", cls=Command)(inspect.inspect)
 app.command("reduce", cls=Command)(reduce.reduce)
 app.command("bisect", cls=Command)(bisect.bisect)
+app.command("triage", cls=Command)(triage.triage)
+app.command("history", cls=Command)(history.history)
 app.command("list", cls=Command)(listing.list_cases)
 app.command("init", cls=Command)(init.init)
 app.command("doctor", cls=Command)(doctor.doctor)

@@ -7,9 +7,11 @@ import typer
 
 from nngate.errors import Exit
 
+_RUN = "The folder of a finished run; or one that `triage` wrote, for its causes or for one."
+
 
 def accept(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a finished run.")],
+    run: Annotated[Path, typer.Argument(metavar="RUN", help=_RUN)],
     reason: Annotated[
         str,
         typer.Option(
@@ -39,10 +41,12 @@ def accept(
     from nngate.judge.baselines import baseline_file
     from nngate.judge.baselines.accept import updates
     from nngate.report.stored import read_finished
+    from nngate.triage.tickets import reasons
 
-    project, results = Project.find(Path.cwd()), read_finished(run)
+    project, triaged = Project.find(Path.cwd()), reasons.in_folder(run)
+    results, seen = triaged or (read_finished(run), None)
     with locked(project.root):
-        found = updates(project, results, reason, unstable or (), this_cpu)
+        found = updates(project, results, reason, unstable or (), this_cpu, seen)
         for update in (update for update in found if update.taken):
             baseline_file.write(update.baseline)
     for update in found:

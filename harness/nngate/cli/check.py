@@ -108,13 +108,13 @@ def check(
             print(*terminal.progress(result), sep="\n", flush=True)
             return result
 
-        cases = [_case(typed, given) for typed in dict.fromkeys(models)]
+        cases = [case_of(typed, given) for typed in dict.fromkeys(models)]
         summary = check_files(resources, project, request, cases, on_result, timed, layers)
     print("", *terminal.lines(summary), "", terminal.ending(summary), sep="\n")
     return summary.code
 
 
-def _case(typed: str, given: Mapping[str, Any]) -> "FileCase | str":
+def case_of(typed: str, given: Mapping[str, Any]) -> "FileCase | str":
     from nngate.cases.labels import DEFAULT_LOSS, Labelled
 
     loss = _points(given["max_accuracy_loss"]) if given["max_accuracy_loss"] else DEFAULT_LOSS

@@ -37,8 +37,11 @@ class Gating(Command):
     """A command that writes a run folder. It withdraws the earlier run, even on bad usage."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        if not ONLY_LISTING & {*args, *ctx.meta.get("pytest", ())}:
-            ctx.meta["out"] = Path([DEFAULT_OUT, *_values("--out", args)][-1])
+        out = Path([DEFAULT_OUT, *_values("--out", args)][-1])
+        is_read = out.resolve() in (Path(each).resolve() for each in _values("--failed", args))
+        lists = ONLY_LISTING & {*args, *ctx.meta.get("pytest", ())}
+        if not (lists or is_read or _values("--resume", args)):
+            ctx.meta["out"] = out
         try:
             return super().parse_args(ctx, args)
         except Exception:
@@ -48,6 +51,12 @@ class Gating(Command):
     def invoke(self, ctx: Any) -> Any:
         _withdraw(ctx)
         return super().invoke(ctx)
+
+
+def split_at_dashes(args: list[str]) -> tuple[list[str], list[str]]:
+    """The words before `--`, and those after it."""
+    cut = args.index("--") if "--" in args else len(args)
+    return args[:cut], args[cut + 1 :]
 
 
 def _withdraw(ctx: Any) -> None:

@@ -1,6 +1,5 @@
 """nngate reduce"""
 
-import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -10,15 +9,8 @@ import typer
 from nngate.cli import model_options as m
 from nngate.cli import options as o
 from nngate.config.request import Request
-from nngate.errors import Exit, Invalid, Lost, UsageError, escaped
-
-
-class _OutOfTime(BaseException):
-    """The time limit has run out. Like Ctrl-C, it is not caught by `except Exception`."""
-
-
-def _raise_out_of_time(*_: object) -> None:
-    raise _OutOfTime
+from nngate.errors import Exit, Invalid, Lost, escaped
+from nngate.triage.time_limit import OutOfTime, check_time_limit, within
 
 
 def reduce(
@@ -63,8 +55,7 @@ def reduce(
     """Shrink a failing model to the smallest graph that fails in the same way."""
     given = dict(locals())
     request = Request.of(given)
-    if not 0 < time_limit < 1e8:
-        raise UsageError(f"the time limit must be above 0 seconds, not {time_limit:g}")
+    check_time_limit(time_limit)
 
     from nngate.config.project import Project
     from nngate.resources import Resources
@@ -98,12 +89,8 @@ def reduce(
                 executor.identify(test.cell)[1],
                 Reduction(executor, test, progress),
             )
-            signal.signal(signal.SIGALRM, _raise_out_of_time)
-            signal.setitimer(signal.ITIMER_REAL, time_limit)
-            try:
+            with within(time_limit):
                 reduction.run(random_weights)
-            finally:
-                signal.setitimer(signal.ITIMER_REAL, 0)
         except Passes:
             print(
                 f"{escaped(subject)} passes on {test.cell.toolchain.label}, "
@@ -112,7 +99,7 @@ def reduce(
             return Exit.NOTHING_SELECTED
         except KeyboardInterrupt:
             code, stopped = Exit.INTERRUPTED, "it was interrupted"
-        except _OutOfTime:
+        except OutOfTime:
             stopped = f"the time limit of {time_limit:g} s ran out"
         except (Lost, Invalid) as error:
             code, stopped = (

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from nngate.cli import options as o
-from nngate.cli.command import Gating
+from nngate.cli.command import Gating, split_at_dashes
 from nngate.config.request import Request
 
 
@@ -15,9 +15,8 @@ class Command(Gating):
     """Keeps what follows `--` for pytest; click would take it for more suites."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        cut = args.index("--") if "--" in args else len(args)
-        ctx.meta["pytest"] = args[cut + 1 :]
-        return super().parse_args(ctx, args[:cut])
+        own, ctx.meta["pytest"] = split_at_dashes(args)
+        return super().parse_args(ctx, own)
 
 
 def run(
@@ -55,15 +54,38 @@ def run(
             "--tx", metavar="SPEC", help="xdist workers on a host: 4*ssh=HOST//python=PATH."
         ),
     ] = None,
+    resume: Annotated[
+        Path | None,
+        typer.Option(metavar="RUN", help="Finish this interrupted run, with its own options."),
+    ] = None,
+    failed: Annotated[
+        Path | None,
+        typer.Option(metavar="RUN", help="Only the tests that failed the gate in this run."),
+    ] = None,
 ) -> int:
     """Run the suites over the matrix. Arguments after -- go to pytest."""
     request = Request.of(locals())
+    from nngate.cli import again
     from nngate.config.project import Project
     from nngate.plugin.launch import launch
 
+    more, own = context.meta["pytest"], []
+    if resume:
+        earlier = again.resumed(run, resume, request, failed, more)
+        if isinstance(earlier, int):
+            return earlier
+        request, failed, more = earlier.request, earlier.failed, earlier.for_pytest
+        if not (processes or hosts):
+            processes, hosts = earlier.processes, earlier.hosts
+        own.append("--nn-resume")
+    project = Project.find(Path.cwd())
+    if failed:
+        if (code := again.without_pytest(project, failed, request)) is not None:
+            return code
+        own.append(f"--nn-failed={failed}")
     parallel = [f"--numprocesses={processes}"] if processes else []
     if hosts:  # xdist's -n would take their place.
         count = os.cpu_count() if processes in ("auto", "logical") else processes
         parallel = [f"--tx={spec}" for spec in (*hosts, *[f"{count}*popen"] * bool(count))]
     parallel += ["--dist=worksteal"] * bool(parallel)
-    return launch(Project.find(Path.cwd()), request, [*parallel, *context.meta["pytest"]])
+    return launch(project, request, [*parallel, *more], own)

@@ -4,7 +4,7 @@ import math
 import re
 import shlex
 import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -110,6 +110,11 @@ class Request:
             k: tuple(v) if isinstance(v, list) else v for k, v in given.items()
         }
         return cls(**{**chosen, "tier": chosen.get("tier", cls.tier).lower()})
+
+    def given(self, but: Collection[str] = ()) -> dict[str, Any]:
+        """The options that are not at their defaults, by name."""
+        own = (f for f in fields(self) if f.name not in but and getattr(self, f.name) != f.default)
+        return {f.name: getattr(self, f.name) for f in own}
 
     @property
     def memory_bytes(self) -> int | None:

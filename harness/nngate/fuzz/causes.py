@@ -11,9 +11,8 @@ from nngate.config.project import Project
 from nngate.judge import signature
 from nngate.judge.baselines.baseline import Baseline, Entry
 from nngate.judge.baselines.causes import cause_case
+from nngate.report.causes import working
 from nngate.results import Outcome, Status
-
-_NO_WORK = {"Constant", "Identity", "Const", "Placeholder", "NoOp"}
 
 
 @dataclass(frozen=True)
@@ -26,9 +25,8 @@ class Cause:
 
     @classmethod
     def of(cls, failure: Outcome, ops: Iterable[str], types: Iterable[str]) -> "Cause":
-        named = set(ops) - _NO_WORK or set(ops)
         whole = {name for name in types if "float" not in name}
-        return cls(failure, tuple(sorted(named)), tuple(sorted(whole)))
+        return cls(failure, working(ops), tuple(sorted(whole)))
 
     def is_like(self, other: "Cause") -> bool:
         """Whether they differ only in types, or in a branch or a loop around the operators."""

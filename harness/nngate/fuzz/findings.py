@@ -56,7 +56,7 @@ class Findings:
 
     def placed(self, verifier: Verifier, test: Test, result: Result) -> Result:
         """The result, with its cause as its definition. Only a cause's first has evidence."""
-        failure = parts.outcome_of(result)
+        failure = result.outcome
         executor, cause, least = verifier.executor, Cause(failure), result
         reduction = Reduction(executor, test, lambda _: None)
         if not (has_message(failure) and (test.cell, cause.digest) in self.found):

@@ -2,20 +2,16 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 
 from nngate.cases.case import GeneratedCase
 from nngate.cases.planned import Test
 from nngate.errors import Invalid, Lost
 from nngate.judge import signature
 from nngate.kinds.generated import GeneratedKind
-from nngate.results import Outcome, Result
+from nngate.results import Result
 from nngate.run.verifier import Verifier
 from nngate.triage import search
-
-
-def outcome_of(result: Result) -> Outcome:
-    return Outcome(**{each.name: getattr(result, each.name) for each in fields(Outcome)})
 
 
 def without_evidence(result: Result) -> Result:
@@ -26,7 +22,7 @@ def without_evidence(result: Result) -> Result:
 
 def smallest(verifier: Verifier, test: Test, whole: Result) -> Result:
     """The result of the fewest nodes that fail twice in the same way. It may be `whole`."""
-    executor, wording = verifier.executor, signature.wording(outcome_of(whole))
+    executor, wording = verifier.executor, signature.wording(whole.outcome)
     case, kind = test.case, executor.kinds.of(test.case)
     assert isinstance(case, GeneratedCase)
     assert isinstance(kind, GeneratedKind)
@@ -44,7 +40,7 @@ def smallest(verifier: Verifier, test: Test, whole: Result) -> Result:
         return signature.wording(outcome) == wording
 
     least = verifier.verify(with_only(search.minimise(range(kind.graph(case).nodes), fails)))
-    if least.verdict is whole.verdict and signature.wording(outcome_of(least)) == wording:
+    if least.verdict is whole.verdict and signature.wording(least.outcome) == wording:
         return least
     without_evidence(least)
     return whole

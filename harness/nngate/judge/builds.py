@@ -1,19 +1,23 @@
 """Checks that the results of a run come from one build of each toolchain."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from nngate.results import Result
+from nngate.worker import cpu
 
 # These versions describe the machine or the case, not the toolchain.
-_NOT_THE_BUILD = ("python", "board_python", "device", "emulator", "converter")
+_NOT_THE_BUILD = ("python", "board_python", "device", "emulator", "converter", cpu.KEY)
 _KNOWN_ONCE_LOADED = ("library", "driver")  # So a result may lack them.
 
 
 def versions_of(result: Result) -> str:
-    versions = sorted(result.versions.items())
+    return in_words(result.versions)
+
+
+def in_words(versions: Mapping[str, str]) -> str:
     others = (*_NOT_THE_BUILD, *_KNOWN_ONCE_LOADED)
-    return ", ".join(f"{name} {text}" for name, text in versions if name not in others)
+    return ", ".join(f"{k} {v}" for k, v in sorted(versions.items()) if k not in others)
 
 
 def by_toolchain(results: Sequence[Result]) -> dict[tuple[str, ...], list[Result]]:

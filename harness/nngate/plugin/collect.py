@@ -64,6 +64,8 @@ class Collector:
         # For an empty selection pytest makes one skipped test, which would count as green.
         items[:] = [item for item in items if _gate(item) or not item.get_closest_marker("cases")]
         items.sort(key=is_timed)
+        if done := self._context.done:
+            items[:] = [i for i in items if not ((gate := _gate(i)) and gate._test.id in done)]
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         """An xdist worker does not know which tests it will get, so it cannot work ahead."""

@@ -3,7 +3,7 @@
 import fcntl
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
@@ -16,14 +16,17 @@ from nngate.config.project import Project
 from nngate.errors import UsageError
 from nngate.plugin.options import request_of
 from nngate.resources import Resources
+from nngate.results import Result
 from nngate.run import warmup
+from nngate.run.again import failed
 from nngate.run.baseline_chooser import BaselineChooser
 from nngate.run.executor import Executor
 from nngate.run.plan import Planner
 from nngate.run.racks.ahead import Ahead
 from nngate.run.verifier import Verifier
 
-SHARED, REMOTE = "nngate_shared", "nngate_remote"
+# What the controller tells its xdist workers, which may not see the run folders.
+SHARED, REMOTE, DONE, FAILED = "nngate_shared", "nngate_remote", "nngate_done", "nngate_failed"
 
 
 def suite_of_file(node_id: str) -> str:
@@ -47,13 +50,25 @@ class Context:
         self.resources = Resources(shared)
         config.add_cleanup(self.resources.close)
         files = [] if self.whole_suites else [a for a in config.args if ".py" in a]
-        self.planner = Planner(
-            self.project, self.request, self.resources, map(suite_of_file, files)
-        )
+        self.done = set(told.get(DONE, ()))  # The ids that a resumed run has results for.
+        self.part_remarks: list[str] = []
+        self.failed = [Result.from_json(line) for line in told.get(FAILED, ())]
+        if not told and (source := config.getoption("nn_failed")):
+            run = failed.read_source(source, self.request.out)
+            self.failed, self.part_remarks = failed.failures_in(run), failed.remarks_on(run)
+        self.planner = self._planner(map(suite_of_file, files))
         if not config.option.collectonly:
             if self.whole_suites:
                 warmup.for_toolchain(self.resources.workers, self.planner.matrix.cells[0])
             _ = self.verifier  # A fault in a baseline shows before the run folder is touched.
+
+    def _planner(self, named: Iterable[str]) -> Planner | failed.FailedPlanner:
+        if not self.failed:
+            return Planner(self.project, self.request, self.resources, named)
+        earlier = list(map(failed.request_of, self.failed))
+        planner = failed.FailedPlanner(self.project, self.request, self.resources, earlier)
+        self.request = failed.with_earlier_options(self.request, earlier, planner.matrix.cells)
+        return planner
 
     @cached_property
     def verifier(self) -> Verifier:

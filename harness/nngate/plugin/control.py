@@ -11,12 +11,14 @@ from nngate.config.request import Request
 from nngate.errors import Exit, one_line
 from nngate.plugin import benchmark, hosts, narrowing
 from nngate.plugin.collect import PAYLOAD
-from nngate.plugin.context import REMOTE, SHARED, Context, suite_of_file
+from nngate.plugin.context import DONE, FAILED, REMOTE, SHARED, Context, suite_of_file
 from nngate.report import terminal
 from nngate.report.earlier_run import withdraw
 from nngate.report.summary import Summary
 from nngate.results import Result
 from nngate.run.session import Session
+
+_OWN_FAILURE = "a test failed in its own code"
 
 
 class Controller:
@@ -53,6 +55,8 @@ class Controller:
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput[SHARED] = str(self._context.resources.scratch.shared)
         node.workerinput[REMOTE] = not node.gateway.spec.popen
+        node.workerinput[DONE] = list(self._context.done)
+        node.workerinput[FAILED] = [result.to_json() for result in self._context.failed]
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -77,10 +81,12 @@ class Controller:
         if payload:
             self._with_result.add(report.nodeid)
             result = self._received(payload)
+            if payload["bug"]:
+                self._fault(Exit.BUG, payload["bug"])
+            if payload["own_failure"]:
+                self._fault(Exit.FAILED, _OWN_FAILURE)
             self._open().record(result)
             benchmark.add(self._config, report.nodeid, result)
-            if payload["bug"]:
-                self._override_exit(Exit.BUG, payload["bug"])
             if not payload["own_failure"]:
                 self._explained.add(report.nodeid)
                 return
@@ -88,7 +94,7 @@ class Controller:
             self._open().record_lost(test, _why_no_result(report))
         elif report.failed:
             self._explained.discard(report.nodeid)
-            self._override_exit(Exit.FAILED, "a test failed in its own code")
+            self._fault(Exit.FAILED, _OWN_FAILURE)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> Generator[None]:
@@ -150,8 +156,20 @@ class Controller:
         if self._session is None:
             context = self._context
             with context.in_view():
-                self._session = Session(context.verifier, context.request, context.planner.matrix)
+                resume, matrix = self._config.getoption("nn_resume"), context.planner.matrix
+                self._session = Session(context.verifier, context.request, matrix, resume=resume)
+            context.done = set(self._session.done)
+            if context.whole_suites:
+                self._session.allow_resuming()
+            if context.part_remarks:
+                self._session.note_part(context.part_remarks)
         return self._session
+
+    def _fault(self, code: Exit, why: str) -> None:
+        before = self._override
+        self._override_exit(code, why)
+        if self._session and self._override and self._override != before:
+            self._session.note_override(self._override)
 
     def _override_exit(self, code: Exit, why: str) -> None:
         if self._override is None or code is Exit.BUG:
@@ -183,6 +201,8 @@ class Controller:
                 *self._tests.values(),
                 *(test for s in sorted(whole) for test in planner.tests(s)),
             ]
+            if context.done:
+                tests += (t for s in suites for t in planner.tests(s) if t.id in context.done)
             self._open().plan(tests, planner.left_out(tests), planner.exists)
             part = narrowed or unasked * (not context.whole_suites)
             self._open().note(planner.shard(part), self._hosts.found.values(), part)

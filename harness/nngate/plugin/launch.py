@@ -48,7 +48,8 @@ def settings_for(project: Project) -> list[str]:
     ]
 
 
-def launch(project: Project, request: Request, more: Sequence[str]) -> int:
+def launch(project: Project, request: Request, more: Sequence[str], own: Sequence[str] = ()) -> int:
+    """`more` has further arguments for pytest, and `own` for nngate's plugin."""
     narrowing.check_environment()
     parallel = any(word.startswith(("--numprocesses=", "--tx=")) for word in more)
     if parallel and readable(str(project.root)) != str(project.root):
@@ -58,6 +59,7 @@ def launch(project: Project, request: Request, more: Sequence[str]) -> int:
         *settings_for(project),
         *map(_as_argument, suite_paths(project)),
         *arguments_for(request),
+        *own,
         *("-q", "-s", "-o", "console_output_style=progress-even-when-capture-no"),
         *_plugins(project, request, more),
         *more,

@@ -44,6 +44,8 @@ def add_to(parser: pytest.Parser) -> None:
         )
     # Set by `nngate run`, which runs whole suites, wherever their files are.
     group.addoption("--nn-project", dest="nn_project", type=Path, help=argparse.SUPPRESS)
+    group.addoption("--nn-resume", dest="nn_resume", action="store_true", help=argparse.SUPPRESS)
+    group.addoption("--nn-failed", dest="nn_failed", type=Path, help=argparse.SUPPRESS)
 
 
 def request_of(config: pytest.Config) -> Request:

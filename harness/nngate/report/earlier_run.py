@@ -40,10 +40,18 @@ def _withdraw(folder: Path) -> None:
     (folder / RUN).write_text(json.dumps({**kept, "finished": False, "withdrawn": True}) + "\n")
 
 
-def try_lock(folder: int) -> bool:
+def is_being_written(folder: Path) -> bool:
+    held = os.open(folder, os.O_RDONLY)
+    try:
+        return not try_lock(held, fcntl.LOCK_SH)
+    finally:
+        os.close(held)
+
+
+def try_lock(folder: int, kind: int = fcntl.LOCK_EX) -> bool:
     """Try to lock a run folder. False if another run is writing there."""
     try:
-        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(folder, kind | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     except OSError:

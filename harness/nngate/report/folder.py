@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from nngate import __version__
 from nngate.cache import digest, slug
@@ -33,12 +33,13 @@ _RESERVE = 4 << 20  # Bytes that evidence leaves free, for the results and the r
 class RunFolder:
     def __init__(self, path: Path, keep: Sequence[Path] = ()) -> None:
         self._path = path.absolute()
+        self.outputs = self._path / ".outputs"  # For the pairs. They stay until the run finishes.
         self._run: dict[str, Any] = {
             "format": FORMAT,
             "nngate": __version__,
             "finished": False,
             "command": [Path(sys.argv[0]).name, *sys.argv[1:]],
-            "started": _now(),
+            "started": now(),
             "hosts": [this_host()],
             "boards": [],
         }
@@ -47,18 +48,23 @@ class RunFolder:
             self._path.mkdir(parents=True, exist_ok=True)
             self._lock = os.open(self._path, os.O_RDONLY)
             self._claim(path)
-            for name in (*REPORTS, EARLIER):
-                (self._path / name).unlink(missing_ok=True)
-            (self._path / RESULTS).unlink(missing_ok=True)  # They must never look like this run's.
-            self._clear([file.resolve() for file in keep])  # It makes room on a full disk.
-            self._results = (self._path / RESULTS).open("wb", buffering=0)
-            write_atomically(self._path / RUN, self._text(), durable=False)
+            self._begin(keep)
         except OSError as error:
             raise UsageError(f"{path}: cannot be the run folder: {error.strerror}") from error
 
+    def _begin(self, keep: Sequence[Path]) -> None:
+        for name in (*REPORTS, EARLIER):
+            (self._path / name).unlink(missing_ok=True)
+        (self._path / RESULTS).unlink(missing_ok=True)  # They must never look like this run's.
+        self._clear([file.resolve() for file in keep])  # It makes room on a full disk.
+        shutil.rmtree(self.outputs, ignore_errors=True)
+        self._results: IO[bytes] = (self._path / RESULTS).open("wb", buffering=0)
+        write_atomically(self._path / RUN, self._text(), durable=False)
+
     def note(self, **facts: object) -> None:
         self._run.update(facts)
-        self._write(RUN, self._text())
+        # A run that can be resumed needs its run.json after a power cut.
+        self._write(RUN, self._text(), durable="digests" in self._run)
 
     def add(self, result: Result) -> Result:
         """Write a result's line at once, and move its evidence here if there is room."""
@@ -98,10 +104,10 @@ class RunFolder:
     def _text(self) -> bytes:
         return f"{json.dumps(self._run, indent=2)}\n".encode()
 
-    def _write(self, name: str, content: bytes) -> None:
+    def _write(self, name: str, content: bytes, durable: bool = False) -> None:
         """Write a file. On failure, such as a full disk, the run goes on and `close` reports it."""
         try:
-            write_atomically(self._path / name, content, durable=False)
+            write_atomically(self._path / name, content, durable)
         except UsageError as error:
             self._unwritten = str(error)
 
@@ -138,7 +144,7 @@ class RunFolder:
         summary = self._with_faults(summary)
         self.note(
             finished=finished,
-            ended=_now(),
+            ended=now(),
             exit_code=int(summary.code),
             results=len(summary.results),
             statuses=Counter(result.status for result in summary.results),
@@ -146,6 +152,8 @@ class RunFolder:
             faults=summary.faults,
             remarks=summary.remarks,
         )
+        if finished:
+            shutil.rmtree(self.outputs, ignore_errors=True)
         os.close(self._lock)
         return self._with_faults(summary)
 
@@ -191,7 +199,7 @@ def _line(pair: Pair) -> str:
     )
 
 
-def _now() -> str:
+def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 

@@ -5,37 +5,56 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from html import escape
 from pathlib import Path
 from string import Template
 from typing import Any
 
-from nngate.errors import Exit, escaped, one_line, printable
+from nngate.errors import Exit, escaped, one_line, printable, readable
 from nngate.judge import latency
 from nngate.processes.log import decoded
 from nngate.report import causes, layers, picture, resources, support, terminal, timings
-from nngate.report.summary import Summary, answer, by_version, column, findings, subject
+from nngate.report.summary import (
+    Match,
+    Summary,
+    agreement,
+    answer,
+    by_version,
+    column,
+    findings,
+    subject,
+)
 from nngate.results import Result, Status, Timing, Verdict
 
-_PAGE = Path(__file__).with_name("page")
+PAGE = Path(__file__).with_name("page")
 _WITH_EVIDENCE = 400  # Failures, the gravest first. Others name their folder.
+_INNER = ("resumable", "digests", "override")  # Of run.json: what only --resume reads.
 _LOG = 6000  # Bytes.
 
 
 def render(summary: Summary, table: support.Support, folder: Path, run: Mapping[str, Any]) -> bytes:
-    script, style = ((_PAGE / name).read_text("utf-8") for name in ("report.js", "report.css"))
-    data = json.dumps(_data(summary, table, folder, run), separators=(",", ":"), default=str)
-    page = Template((_PAGE / "report.html").read_text("utf-8")).substitute(
+    script = "".join((PAGE / name).read_text("utf-8") for name in ("kit.js", "report.js"))
+    page = Template((PAGE / "report.html").read_text("utf-8")).substitute(
         answer=escape(answer(summary)),
         state="passed" if summary.code is Exit.PASSED else "failed",
         faults="".join(f"<li>{escape(one_line(fault, 2000))}</li>" for fault in summary.faults),
-        # Nothing but this script may run, should a model's text ever get past the escapes.
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        script_hash=script_hash(script),
         script=script,
-        style=style,
-        data=data.replace("<", "\\u003c"),
+        style=(PAGE / "report.css").read_text("utf-8"),
+        data=script_safe(_data(summary, table, folder, run)),
     )
     return page.encode()
+
+
+def script_hash(script: str) -> str:
+    """For the policy that lets only this script run, should any text get past the escapes."""
+    return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+
+
+def script_safe(data: object) -> str:
+    """JSON that cannot end the element that holds it."""
+    return json.dumps(data, separators=(",", ":"), default=str).replace("<", "\\u003c")
 
 
 def _data(
@@ -63,18 +82,20 @@ def _data(
                 result.verdict,
                 [ops.setdefault(one_line(op), len(ops)) for op in result.ops],
                 [ops[one_line(op)] for op in support.operators_of(result)],
-                _details(result, folder if result.id in opened else None),
+                _details(result, folder, result.id in opened),
             ]
             for result in results
         ],
         "rows": list(rows),
         "ops": list(ops),
         "support": {one_line(op): list(map(support.grade, row)) for op, row in table.rows.items()},
-        "groups": [[numbers[result.id] for result in group] for group in groups],
+        "groups": [[causes.title(group), [numbers[r.id] for r in group]] for group in groups],
+        "unplaced": support.UNPLACED,
+        "agreement": agreement(summary.pairs),
         "totals": terminal.by_toolchain(results) if results else [],
         "pairs": [
-            [numbers[pair.sim.id], numbers[pair.board.id], pair.split, pair.difference, pair.close]
-            for pair in summary.pairs
+            [numbers[pair.sim.id], numbers[pair.board.id], pair.difference, pair.close]
+            for pair in sorted(summary.pairs, key=lambda pair: list(Match).index(pair.match))
         ],
         "latency": list(_latency(results, numbers)),
         "resources": resources.rows(results, len(results)),
@@ -93,7 +114,7 @@ def _row(result: Result) -> str:
     return " ".join(part for part in parts if part)
 
 
-def _details(result: Result, folder: Path | None) -> dict[str, Any] | None:
+def _details(result: Result, folder: Path, opened: bool) -> dict[str, Any] | None:
     told = result.timing or result.layers or result.notes or result.limit or result.resources
     if result.verdict is Verdict.OK and result.status is Status.PASS and not told:
         return None
@@ -107,7 +128,11 @@ def _details(result: Result, folder: Path | None) -> dict[str, Any] | None:
             *([layers.rows(result.layers)] if result.layers else []),
         ],
     }
-    if folder and result.evidence:
+    if result.evidence:
+        with suppress(OSError):
+            names = sorted(os.listdir(folder / result.evidence))
+            found["files"] = [name for name in names if readable(name) == name]
+    if opened and result.evidence:
         evidence = folder / result.evidence
         found["picture"] = picture.of(result, evidence)
         found["logs"] = {
@@ -179,7 +204,10 @@ def _latency(results: Sequence[Result], numbers: Mapping[str, int]) -> Iterator[
 
 
 def _told(name: str, value: Any) -> list[str]:
-    if name in ("format", "finished", "faults", "remarks", "statuses", "verdicts") or not value:
+    if (
+        name in ("format", "finished", "faults", "remarks", "statuses", "verdicts", *_INNER)
+        or not value
+    ):
         return []
     if name == "command":
         return [one_line(" ".join(value), 4000)]

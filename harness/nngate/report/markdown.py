@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from nngate.errors import Exit, one_line
 from nngate.report import causes, resources, terminal, timings
-from nngate.report.summary import Summary, account, answer, subject
+from nngate.report.summary import Summary, account, agreement, answer, subject
 from nngate.report.templates import fenced, md
 
 _LONGEST = 60_000  # Bytes. GitHub takes 65,536 characters.
@@ -28,13 +28,14 @@ def _blocks(summary: Summary) -> Iterator[str]:
     groups = causes.groups(summary.results)
     for first, *others in groups[:_GROUPS]:
         more = f", and {len(others)} more like it" * bool(others)
-        yield f"**{first.verdict.upper()}** {md(first.case)} on {md(subject(first))}{more}"
+        where = f"**{first.verdict.upper()}** {md(first.case)} on {md(subject(first))}{more}"
+        yield f"### {md(causes.title([first, *others]))}\n{where}"
         *lines, repeat = account(first)
         yield fenced([*(one_line(line, 1500) for line in lines), repeat])
     if hidden := groups[_GROUPS:]:
         yield f"There are {sum(map(len, hidden))} more, with {len(hidden)} other causes."
-    if split := sum(pair.split for pair in summary.pairs):
-        yield f"{split} of {len(summary.pairs)} tests pass in only one of simulator and board."
+    if summary.pairs:
+        yield f"**Simulator against board.** {agreement(summary.pairs)[1]}."
     if times := timings.rows(summary.results):
         yield _table(times)
     if used := resources.rows(summary.results, _GROUPS):

@@ -5,18 +5,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
 
 from nngate import results
 from nngate.config.schema import complaint
-from nngate.errors import UsageError
+from nngate.errors import Exit, UsageError
 from nngate.files import check_format, read_text
-from nngate.report.earlier_run import EARLIER, RUN
+from nngate.report.earlier_run import EARLIER, RUN, is_being_written
 from nngate.report.summary import Pair
 from nngate.results import Result
 
 FORMAT = 1
 RESULTS, PAIRS, EVIDENCE = "results.jsonl", "pairs.jsonl", "evidence"
+_WITHDRAWN = (
+    "the last run there did not finish, or was refused, so its results are from an "
+    f"earlier one; to use that, rename {EARLIER} to {RUN}"
+)
 
 
 class _Record(BaseModel):
@@ -47,6 +51,11 @@ class About(_Record):
     toolchains: list[dict[str, Any]] = []
     frameworks: list[str] = []
     converters: list[str] = []
+    command: list[str] = []
+    started: AwareDatetime | None = None
+    resumable: bool = False
+    digests: dict[str, str] = {}
+    override: tuple[Exit, str] | None = None  # A fault outside the results, seen before the end.
 
 
 class _Side(_Record):
@@ -70,10 +79,7 @@ class StoredRun:
     def gap(self) -> str:
         """Why the run's results are incomplete. Empty if they are complete."""
         if self.about.withdrawn:
-            return (
-                "the last run there did not finish, or was refused, so its results are from an "
-                f"earlier one; to use that, rename {EARLIER} to {RUN}"
-            )
+            return _WITHDRAWN
         if not self.about.finished:
             return "this run did not finish, so its results are not the whole truth"
         if len(self.results) != self.about.results:
@@ -88,7 +94,7 @@ class StoredRun:
     def pairs(self) -> list[Pair]:
         file, by_id = self.path / PAIRS, {result.id: result for result in self.results}
         try:
-            lines = [_PairLine.model_validate_json(line) for _, line in _lines(file)]
+            lines = [_PairLine.model_validate_json(line) for _, line in numbered_lines(file)]
         except ValidationError as error:
             raise UsageError(f"{file}: {complaint(error)}") from error
         return [
@@ -101,7 +107,7 @@ class StoredRun:
 def read_run(path: Path) -> StoredRun:
     if not path.is_dir():
         raise UsageError(f"{path}: there is no such run folder")
-    about, lines, found = read_about(path / RUN), _lines(path / RESULTS), []
+    about, lines, found = read_about(path / RUN), numbered_lines(path / RESULTS), []
     for number, line in lines:
         try:
             found.append(Result.from_json(line))
@@ -111,6 +117,25 @@ def read_run(path: Path) -> StoredRun:
             raise UsageError(f"{path / RESULTS}: line {number}: {complaint(error)}") from error
         check_format(path / RESULTS, found[-1].format, results.FORMAT)
     return StoredRun(path, about, found)
+
+
+def about_idle(path: Path) -> About:
+    """The run.json of a run that has ended, in any way, and whose results are its own."""
+    if not path.is_dir():
+        raise UsageError(f"{path}: there is no such run folder")
+    if not (path / RUN).exists():
+        raise UsageError(f"{path}: it is no run folder, as it has no {RUN}")
+    about = read_about(path / RUN)
+    if is_being_written(path):
+        raise UsageError(f"{path}: another process is still writing this run")
+    if about.withdrawn:
+        raise UsageError(f"{path}: {_WITHDRAWN}")
+    return about
+
+
+def read_idle(path: Path) -> StoredRun:
+    about_idle(path)
+    return read_run(path)
 
 
 def read_finished(path: Path) -> list[Result]:
@@ -135,6 +160,6 @@ def read_about(path: Path) -> About:
         raise UsageError(f"{path}: {complaint(error)}") from error
 
 
-def _lines(path: Path) -> list[tuple[int, str]]:
+def numbered_lines(path: Path) -> list[tuple[int, str]]:
     text = read_text(path) if path.exists() else ""
     return [(n, line) for n, line in enumerate(text.split("\n"), start=1) if line.strip()]

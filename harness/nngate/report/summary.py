@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 
 from nngate.config.tools import options_tag
@@ -12,6 +13,7 @@ from nngate.formats.registry import FRAMEWORKS
 from nngate.results import Result, Status, Verdict
 
 ONE_SHARD = "this is one shard: the verdict is that of `nngate report` on them all"
+ONLY_FAILED = "this is only the part that failed the gate in"
 _ENDINGS = {
     Exit.PASSED: "GATE PASSED",
     Exit.FAILED: "GATE FAILED",
@@ -21,6 +23,18 @@ _ENDINGS = {
     Exit.NOTHING_SELECTED: "NOTHING SELECTED",
     Exit.INCOMPLETE: "GATE INCOMPLETE",
 }
+
+
+class Match(Enum):
+    """How the two sides of a pair compare, the worst first, in words that follow a count."""
+
+    SPLIT = "pass in one and fail in the other"
+    APART = "give other outputs on the board"
+    OTHER_FAILURE = "fail in different ways"
+    NO_BOARD = "have no result from the board"
+    NO_SIM = "have no result from the simulator"
+    BOTH_FAIL = "fail alike in both"
+    BOTH_PASS = "pass in both"
 
 
 @dataclass(frozen=True)
@@ -37,6 +51,30 @@ class Pair:
         """Whether the test passes on one side and fails on the other."""
         statuses = [self.sim.status, self.board.status]
         return statuses.count(Status.PASS) == 1 and not {Status.LOST, Status.INVALID} & {*statuses}
+
+    @property
+    def match(self) -> Match:
+        for side, missing in ((self.board, Match.NO_BOARD), (self.sim, Match.NO_SIM)):
+            if side.status in (Status.LOST, Status.INVALID):
+                return missing
+        if self.split:
+            return Match.SPLIT
+        if self.sim.status is not self.board.status:
+            return Match.OTHER_FAILURE
+        if self.close is False:
+            return Match.APART
+        return Match.BOTH_PASS if self.sim.status.is_success else Match.BOTH_FAIL
+
+
+def agreement(pairs: Sequence[Pair]) -> tuple[str, str]:
+    """Whether the simulator and the boards agree: "good", "doubt" or "bad", and in words."""
+    counts = Counter(pair.match for pair in pairs)
+    told = "; ".join(f"{counts[m]} of {len(pairs)} {m.value}" for m in Match if counts[m])
+    if counts.keys() & {Match.SPLIT, Match.APART, Match.OTHER_FAILURE}:
+        return "bad", f"They disagree: {told}"
+    if missing := counts[Match.NO_BOARD] + counts[Match.NO_SIM]:
+        return "doubt", f"{'Not' if missing == len(pairs) else 'Not all'} compared: {told}"
+    return "doubt" if counts[Match.BOTH_FAIL] else "good", f"They agree: {told}"
 
 
 @dataclass(frozen=True)
@@ -56,6 +94,8 @@ def answer(summary: Summary) -> str:
     verdicts = ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict if counts[verdict])
     if compiled := sum(result.status is Status.COMPILED for result in summary.results):
         verdicts += f" ({compiled} only compiled, with no output compared)"
+    if any(remark.startswith(ONLY_FAILED) for remark in summary.remarks):
+        verdicts += " (only a part: the tests that failed before)"
     return f"{_ENDINGS[summary.code]} (exit {summary.code:d}): {verdicts or 'no tests'}"
 
 

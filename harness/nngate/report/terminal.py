@@ -11,6 +11,7 @@ from nngate.report.summary import (
     Pair,
     Summary,
     account,
+    agreement,
     answer,
     headline,
     names_its_framework,
@@ -69,7 +70,7 @@ def remarks(summary: Summary) -> list[str]:
         )
     faults = (Status.MISMATCH, Status.CRASH, Status.ERROR, Status.TIMEOUT)
     if any(r.status in faults and r.fails_gate(strict=False) for r in summary.results):
-        found.append("`nngate reduce` finds a failure's nodes, and `nngate bisect` its release")
+        found.append("`nngate triage` groups the failures by cause, and writes a ticket for each")
     if summary.patch:
         found.append("once the causes are known, `nngate accept` or baseline.patch accepts them")
     return found
@@ -107,8 +108,8 @@ def _sim_against_board(pairs: Sequence[Pair]) -> Iterator[str]:
     compared = [pair.difference for pair in pairs if pair.difference is not None]
     most = f"; {len(compared)} outputs differ by at most {max(compared):.3g}" if compared else ""
     yield ""
-    share = f"{len(split)} of {len(pairs)}"
-    yield f"simulator against board: {share} pass in one and fail in the other{most}"
+    verdict, _, counts = agreement(pairs)[1].partition(": ")
+    yield f"simulator against board: {counts}{most}. {verdict}."
     for pair in [*split, *apart][:_GROUPS_SHOWN]:
         failed = pair.sim if pair.board.status is Status.PASS else pair.board
         if pair.split:

@@ -31,10 +31,12 @@ def check_files(
     on_result: Callable[[Executor, Test, Result], Result],
     timed: bool = False,
     one_by_one: bool = False,
+    part: tuple[Callable[[Test], bool], Sequence[str]] | None = None,
 ) -> Summary:
     """Run and record the tests of `subjects`, each a model file or the id of a case.
 
-    Give `one_by_one` if `on_result` uses the executor.
+    Give `one_by_one` if `on_result` uses the executor. `part` keeps only some of the tests, and
+    has the remarks that say so.
     """
     cases = [subject for subject in subjects if isinstance(subject, FileCase)]
     tests, cells = plan(project, request, cases, timed) if cases else ({}, Matrix((), ()))
@@ -44,6 +46,8 @@ def check_files(
         ]
         tests |= {test.id: test for test in own}
         cells = replace(cells, cells=(*cells.cells, *(test.cell for test in own)))
+    if part:
+        tests = {name: test for name, test in tests.items() if part[0](test)}
     executor = Executor(project, request, resources)
     if cases and not cases[0].expected:
         executor.frameworks.get(cells.cells[0].framework).warm_oracles()
@@ -56,6 +60,8 @@ def check_files(
     verifier.rivals(tests.values())
     files = [path for case in cases for path in case.paths]
     session = Session(verifier, request, cells, keep=files)
+    if part:
+        session.note_part(part[1])
     try:
         session.plan(tests.values())
         ahead = Ahead(verifier.verify, resources.boards, [] if one_by_one else tests.values())

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from nngate.cases import tensorfile
-from nngate.cases.built import Trial
+from nngate.cases.built import Tensors, Trial
 from nngate.results import Outcome
 from nngate.runners.attempt import Attempt
 from nngate.worker.spool import NamedValues
@@ -26,11 +26,16 @@ def gather(folder: Path, trial: Trial, attempt: Attempt, outcome: Outcome) -> No
         sample, suffix = trial.samples[number], f"-{number + 1}.npz" if number else ".npz"
         tensorfile.write(folder / f"inputs{suffix}", sample.inputs)
         tensorfile.write(folder / f"expected{suffix}", sample.expected)
-        if number < len(attempt.outputs) and (count := len(attempt.outputs[number])):
-            names = [*sample.expected, *(f"extra_{n}" for n in range(count))][:count]
-            actual = NamedValues.consecutive(names, attempt.outputs[number], 0)
-            tensorfile.write(folder / f"actual{suffix}", actual)
+        if number < len(attempt.outputs) and len(attempt.outputs[number]):
+            tensorfile.write(folder / f"actual{suffix}", actual(trial, attempt, number))
     for artifact in attempt.folder.glob("artifact*") if attempt.folder else ():
         (shutil.copytree if artifact.is_dir() else shutil.copyfile)(
             artifact, folder / artifact.name
         )
+
+
+def actual(trial: Trial, attempt: Attempt, number: int) -> Tensors:
+    """What the toolchain gave for a sample, under the names of the expected outputs."""
+    count = len(attempt.outputs[number])
+    names = [*trial.samples[number].expected, *(f"extra_{n}" for n in range(count))][:count]
+    return NamedValues.consecutive(names, attempt.outputs[number], 0)

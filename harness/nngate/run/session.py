@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from nngate.cases.planned import Test
 from nngate.config import facts
@@ -14,15 +14,17 @@ from nngate.config.request import Request
 from nngate.config.targets import Target
 from nngate.config.tools import Tool
 from nngate.envs.fingerprint import fingerprint
-from nngate.errors import Exit, Lost, unknown
+from nngate.errors import Exit, Lost, UsageError, shell_word, unknown
 from nngate.judge import builds
 from nngate.judge.baselines.baseline import Baseline, Key
 from nngate.judge.baselines.patch import baseline_patch
 from nngate.judge.verdict import exit_code, never_passed
 from nngate.report.folder import RunFolder, this_host
+from nngate.report.resumed import ResumedFolder
 from nngate.report.summary import ONE_SHARD, Summary
 from nngate.results import Result
 from nngate.run import sim_vs_board
+from nngate.run.again import sameness
 from nngate.run.verifier import Verifier
 
 if TYPE_CHECKING:
@@ -31,20 +33,49 @@ if TYPE_CHECKING:
 
 class Session:
     def __init__(
-        self, verifier: Verifier, request: Request, matrix: Matrix, keep: Sequence[Path] = ()
+        self,
+        verifier: Verifier,
+        request: Request,
+        matrix: Matrix,
+        keep: Sequence[Path] = (),
+        resume: bool = False,
     ) -> None:
-        """Take over the run folder, keeping the files in `keep`, which this run reads."""
+        """Take over the run folder, keeping the files in `keep`, which this run reads.
+
+        With `resume`, its results stay, and count as this run's.
+        """
         self._verifier, self._executor, self._request = verifier, verifier.executor, request
-        self._folder = RunFolder(request.out, keep)
+        self._resumed = ResumedFolder(request.out) if resume else None
+        self._folder = self._resumed or RunFolder(request.out, keep)
+        self._resumable = resume
+        self._whole = request.shard_numbers[1] == 1
         self._planned: dict[str, Test] = {}
-        self._results: dict[str, Result] = {}
+        self._results = {r.id: r for r in self._resumed.earlier} if self._resumed else {}
         self._targets: list[Target] = []
         self._builds: dict[tuple[Tool, str], str] = {}
         self._remarks = [f"left out: {reason}" for reason in matrix.left_out]
         self._remarks += _idle_tolerances(verifier.executor.project)
         self._remarks += ["--measure-only: the times were not judged"] * request.measure_only
-        if request.shard_numbers[1] > 1:
+        if not self._whole:
             self._remarks.append(ONE_SHARD)
+
+    @property
+    def done(self) -> list[str]:
+        """The ids of the tests that have a result."""
+        return list(self._results)
+
+    def allow_resuming(self) -> None:
+        """Record what `--resume` needs. Call it before `plan`."""
+        self._resumable = True
+        self._folder.note(resumable=True)
+
+    def note_part(self, remarks: Sequence[str]) -> None:
+        """Say that the run has only the failures of another, and so may have no pass."""
+        self._remarks[:0], self._whole = remarks, False
+
+    def note_override(self, override: tuple[Exit, str]) -> None:
+        """Keep a fault that no result holds, so that a resumed run cannot pass without it."""
+        self._folder.note(override=override)
 
     def plan(
         self,
@@ -59,6 +90,11 @@ class Session:
         self._planned = {test.id: test for test in tests}
         self._remarks += (f"left out: {reason}" for reason in left_out)
         self._folder.note(planned=len(self._planned))
+        if self._resumable:
+            digests = sameness.digests(self._executor.project, self._planned.values())
+            if self._resumed:
+                self._refuse(sameness.changed_parts(self._resumed.about.digests, digests))
+            self._folder.note(digests=digests)
         for rival in self._verifier.rivals(self._planned.values()):
             self._executor.workers.prepare(rival.toolchain, rival.precision)
         self.start(list(dict.fromkeys(test.cell for test in self._planned.values())), exists)
@@ -70,7 +106,7 @@ class Session:
             converters=sorted({c.converter.label for c in cells if c.converter}),
             strict=self._request.strict,
         )
-        toolchains = {}
+        toolchains: dict[object, dict[str, Any]] = {}
         for cell in cells:
             for tool, precision in cell.environments[:-1]:
                 self._executor.workers.prepare(tool, precision)
@@ -92,9 +128,24 @@ class Session:
                 "versions": {k: v for k, v in versions.items() if k != "converter"},
                 "baseline": baseline and baseline.subject.toolchain,
                 "fingerprint": self._fingerprint(cell),
+                "planned_as": f"{cell.toolchain.label},{cell.precision},{cell.target}",
             }
         self._targets = list(dict.fromkeys(filter(None, (cell.board for cell in cells))))
-        self._folder.note(toolchains=list(toolchains.values()), boards=self._described_boards())
+        found = list(toolchains.values())
+        if self._resumed:
+            before = self._resumed.about.toolchains
+            self._refuse(list(sameness.changed_toolchains(before, found)))
+            found = list({each["planned_as"]: each for each in (*found, *before)}.values())
+            self._resumed.go_on()
+        self._folder.note(toolchains=found, boards=self._described_boards())
+
+    def _refuse(self, changes: Sequence[str]) -> None:
+        if changes:
+            self._results.clear()
+            raise UsageError(
+                f"{self._request.out} cannot be resumed, as {'; '.join(dict.fromkeys(changes))}. "
+                "Undo that, or start a new run"
+            )
 
     def _on_one_board(self, cell: Cell) -> Cell:
         if not (cell.board and cell.board.members):
@@ -112,7 +163,8 @@ class Session:
     def note(self, shard: object, hosts: Iterable[dict[str, object]], narrowed: str) -> None:
         """Record the run's shard, the other hosts that work on it, and pytest's selection."""
         self._remarks += [f"this is only the part that {narrowed} selects"] * bool(narrowed)
-        every = {str(host): host for host in (this_host(), *hosts)}
+        earlier = self._resumed.about.hosts if self._resumed else []
+        every = {str(host): host for host in (*earlier, this_host(), *hosts)}
         self._folder.note(shard=shard, hosts=list(every.values()))
 
     def _boards(self) -> Iterator[tuple[Target, "Board"]]:
@@ -136,6 +188,8 @@ class Session:
         if not self._planned:  # A search may go on for hours, so its results wait on the disk.
             self._folder.add(result)
         elif result.id not in self._results:
+            if self._targets and (test := self._planned.get(result.id)):
+                sim_vs_board.move(self._executor.scratch.shared, self._folder.outputs, test)
             self._results[result.id] = self._folder.add(result)
 
     def record_lost(self, test: Test, why: str) -> None:
@@ -156,7 +210,8 @@ class Session:
         if results and not self._planned:
             self._folder.note(planned=len(results))
         # Whether a toolchain passes anything is for the merged report to say.
-        whole = self._request.shard_numbers[1] == 1
+        whole = self._whole
+        override = override or (self._resumed.about.override if self._resumed else None)
         code = exit_code(results, self._request.strict, whole)
         explained = any(result.fails_gate(self._request.strict) for result in results)
         faults = [
@@ -174,6 +229,9 @@ class Session:
             code = code or Exit.INCOMPLETE
         if stopped:
             faults.append(f"the run did not finish: {stopped}")
+            if self._resumable and results:
+                folder = shell_word(str(self._request.out))
+                self._remarks.append(f"`nngate run --resume {folder}` finishes it")
             code = Exit.FAILED if code is Exit.FAILED else Exit.INCOMPLETE
         if wrong := [board.why_out_of_use for _, board in self._boards() if board.is_misconfigured]:
             faults += (f"a settings error: {why}" for why in wrong)
@@ -185,7 +243,7 @@ class Session:
             faults.append("nothing was selected")
         retired = (b.why_out_of_use for t, b in self._boards() if t.pool and not b.is_misconfigured)
         remarks = tuple(dict.fromkeys(filter(None, (*retired, *self._remarks))))
-        pairs = sim_vs_board.pairs(self._executor.scratch.shared, self._planned, self._results)
+        pairs = sim_vs_board.pairs(self._folder.outputs, self._planned, self._results)
         patch = b"" if stopped else baseline_patch(self._executor.project, results)
         strict, out = self._request.strict, self._request.out
         summary = Summary(results, code, strict, tuple(faults), remarks, out, pairs, patch)

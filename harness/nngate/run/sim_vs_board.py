@@ -1,6 +1,8 @@
 """Compares a board's outputs with the simulator's for the same test."""
 
+import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
@@ -9,6 +11,7 @@ from nngate.cache import digest
 from nngate.cases import tensorfile
 from nngate.cases.built import Outputs
 from nngate.cases.planned import Test
+from nngate.errors import UsageError
 from nngate.judge.bounds import TABLE
 from nngate.judge.compare import compare
 from nngate.report.summary import Pair
@@ -29,13 +32,21 @@ def keep(shared: Path, test: Test, outputs: Outputs) -> None:
     draft.rename(file_of(shared, test))
 
 
+def move(shared: Path, lasting: Path, test: Test) -> None:
+    """Put a test's outputs, if there are any, where a resumed run finds them."""
+    with suppress(OSError):
+        if file_of(shared, test).exists():
+            file_of(lasting, test).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(file_of(shared, test), file_of(lasting, test))
+
+
 def pairs(shared: Path, tests: Mapping[str, Test], results: Mapping[str, Result]) -> list[Pair]:
     found = []
     for test in tests.values():
         on_sim = replace(test, cell=replace(test.cell, board=None))
         if test.cell.board and test.id in results and on_sim.id in results:
             pair = Pair(results[on_sim.id], results[test.id])
-            if file_of(shared, test).exists() and file_of(shared, on_sim).exists():
+            with suppress(UsageError):  # One side has no outputs.
                 here, there = (tensorfile.read(file_of(shared, each))[0] for each in (on_sim, test))
                 outcome = compare(
                     here, list(there.values()), replace(TABLE[test.cell.precision], snr_db=None)

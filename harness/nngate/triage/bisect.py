@@ -59,10 +59,21 @@ class Bisection:
         ends = [self.tried[version] for version in line]
         return Boundary(line[0], line[1], ends[0], ends[1], untested, self._cause(line[1]) != last)
 
+    def earlier_success(self, bad: Version, listed: Iterable[Version]) -> Version | None:
+        """A release before `bad` that does its work, sought in doubling steps back to the first."""
+        older = sorted((each for each in listed if each < bad), reverse=True)
+        steps = {min(2**n, len(older)) - 1 for n in range(len(older).bit_length() + 1)} - {-1}
+        return next(filter(self.succeeds, (older[n] for n in sorted(steps))), None)
+
+    def succeeds(self, version: Version) -> bool:
+        return self._result(version).status.is_success
+
     def _cause(self, version: Version) -> Hashable:
         return signature.cause(self.tried[version])
 
     def _result(self, version: Version) -> Outcome:
+        if version in self.tried:
+            return self.tried[version]
         try:
             outcome = self._outcome(version)
         except ExportFailed as error:

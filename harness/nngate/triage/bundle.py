@@ -2,8 +2,8 @@
 
 import json
 import pprint
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +36,7 @@ from nngate.triage.subject import in_words
 from nngate.worker import ort_config
 
 FORMAT = 1
+REPORT, ACTUAL = "report.md", "actual.npz"
 _ADAPTER, _PARTS = "adapter.zip", "_parts.py"
 _SPREAD, _LIMITS = "_spread.py", "_limits.npz"
 # The formats in which a framework writes a part of a model, as one file.
@@ -49,7 +50,8 @@ _NAMES = (
     "model.onnx.data",
     "inputs.npz",
     "expected.npz",
-    "report.md",
+    ACTUAL,
+    REPORT,
     SCRIPT,
     _ADAPTER,
     _PARTS,
@@ -57,6 +59,15 @@ _NAMES = (
     _LIMITS,
 )
 _LOG_LINES = 30
+
+
+@dataclass(frozen=True)
+class Bundle:
+    files: dict[str, bytes]
+    model: str  # The name of its file.
+    outputs: list[str]
+    failure: str
+    command: str
 
 
 def check_free(out: Path, read: Sequence[Path]) -> None:
@@ -73,6 +84,26 @@ def write(
     out: Path, reduction: Reduction, executor: Executor, test: Test, about: dict[str, str]
 ) -> list[str]:
     """Write the folder and return summary lines. It needs no worker, so works after Ctrl-C."""
+    made, part = make(reduction, executor, test, about), reduction.found[-1].part
+    save(out, made.files)
+    return [
+        f"reduced from {reduction.nodes} to {describe(part)}, in {reduction.runs} runs",
+        *(f"  {one_line(node.op)}  {one_line(node.name)}" for node in part.nodes[:20]),
+        made.failure,
+        *(f"note: {note}" for note in reduction.notes),
+        f"repeat: cd {shell_word(str(out))} && {made.command}",
+    ]
+
+
+def save(out: Path, files: Mapping[str, bytes]) -> None:
+    """Write the files, and remove those that only an earlier reduction had."""
+    for name in {*_NAMES, RECORD} - set(files):
+        (out / name).unlink(missing_ok=True)
+    for name, content in files.items():
+        write_atomically(out / name, content)
+
+
+def make(reduction: Reduction, executor: Executor, test: Test, about: dict[str, str]) -> Bundle:
     best = reduction.found[-1]
     part, tool, cell = best.part, test.cell.toolchain, test.cell
     # Where a framework has exporters, the vendor gets what one wrote, and does not need it.
@@ -118,7 +149,8 @@ def write(
         ],
         literal=lambda value: pprint.pformat(value, sort_dicts=False),
     )
-    command = _command(test, executor, file, [port.name for port in model.outputs])
+    outputs = [port.name for port in model.outputs]
+    command = _command(test, executor, file, outputs)
     failure = secrets.hidden(one_line(in_words(best.outcome), 1000), executor.project)
     log = secrets.hidden(decoded(best.log), executor.project).strip().splitlines()[-_LOG_LINES:]
     report = templates.render(
@@ -127,6 +159,7 @@ def write(
         **shared,
         test=test,
         about=about,
+        device=best.device,
         host=this_host(),
         nngate=__version__,
         reduction=reduction,
@@ -153,11 +186,13 @@ def write(
         "inputs.npz": tensorfile.pack(sample.inputs),
         "expected.npz": tensorfile.pack(sample.expected),
         **{name: (model.path.parent / name).read_bytes() for name in model.sidecars},
-        "report.md": report.encode(),
+        REPORT: report.encode(),
         SCRIPT: script.encode(),
     }
     if tool.adapter and _script_of(test) == "adapter":
         files[_ADAPTER] = zipped({"adapter.py": tool.adapter})
+    if reduction.actual:
+        files[ACTUAL] = reduction.actual
     if in_a_part:
         files[_PARTS] = Path(parts.__file__).read_bytes()
     if best.limits_failed:
@@ -169,17 +204,7 @@ def write(
                 for field, array in vars(limits).items()
             }
         )
-    for name in set(_NAMES) - set(files):
-        (out / name).unlink(missing_ok=True)
-    for name, content in files.items():
-        write_atomically(out / name, content)
-    return [
-        f"reduced from {reduction.nodes} to {describe(part)}, in {reduction.runs} runs",
-        *(f"  {one_line(node.op)}  {one_line(node.name)}" for node in part.nodes[:20]),
-        failure,
-        *(f"note: {note}" for note in reduction.notes),
-        f"repeat: cd {shell_word(str(out))} && {command}",
-    ]
+    return Bundle(files, file, outputs, failure, command)
 
 
 def _script_of(test: Test) -> str:
@@ -201,17 +226,23 @@ def _needs(test: Test, format: str, about: dict[str, str]) -> list[str]:
     return ["numpy", *dict.fromkeys(f"{name}=={version}" for name, version in packages if name)]
 
 
-def _command(test: Test, executor: Executor, file: str, outputs: Sequence[str]) -> str:
-    format = FORMATS[Path(file).suffix[1:]]
-    case = FileCase(
-        id=file,
+def case_of(model: Path, outputs: Sequence[str]) -> FileCase:
+    """A reduced model, with the data beside it."""
+    format = FORMATS[model.suffix[1:]]
+    return FileCase(
+        id=model.name,
         suite=CHECK,
-        file=ModelFile(format, Path(file)),
-        inputs=Path("inputs.npz"),
-        expected=Path("expected.npz"),
+        file=ModelFile(format, model),
+        inputs=model.with_name("inputs.npz"),
+        expected=model.with_name("expected.npz"),
         trusted=format.runs_code,
         output_names=tuple(outputs) * (not format.ordered and len(outputs) > 1),
     )
+
+
+def _command(test: Test, executor: Executor, file: str, outputs: Sequence[str]) -> str:
+    case = case_of(Path(file), outputs)
+    format = case.file.format
     reader = tools.reader(format.reader, executor.project.root)
     cell = (
         test.cell

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from nngate.cases import tensorfile
 from nngate.cases.built import Outputs, Tensors, Trial
 from nngate.cases.planned import Test
 from nngate.errors import Lost
@@ -18,6 +19,7 @@ from nngate.judge.bounds import Bounds
 from nngate.judge.compare import Judge, compare_trial
 from nngate.judge.spread import Control, Exact
 from nngate.results import Outcome, Stage, Status
+from nngate.run import evidence
 from nngate.run.executor import Executor
 from nngate.runners.attempt import Attempt
 from nngate.triage import sanity_models, search
@@ -43,6 +45,7 @@ class FailingPart:
     outcome: Outcome
     log: bytes
     limits_failed: Mapping[str, Exact | Control] = field(default_factory=dict)
+    device: str | None = None
 
 
 class _CutterThread(threading.Thread):
@@ -77,6 +80,7 @@ class Reduction:
     def __init__(self, executor: Executor, test: Test, tell: Callable[[str], None]) -> None:
         self.found: list[FailingPart] = []  # Each smaller than the one before.
         self.notes: list[str] = []
+        self.actual = b""  # The outputs of the smallest, as an .npz file, once it is confirmed.
         self.runs = self.nodes = 0
         self.reference, self.deep = "", False
         self.quantised = False  # Whether the whole model is.
@@ -101,10 +105,15 @@ class Reduction:
                 thread.join()
             return judge(outputs, bounds)
 
-        if number := self._confirm(trial, in_turn):
-            thread = _CutterThread(executor, test, number, at_once=False)
-        began = time.monotonic()
-        self._check_setup(sanity_trials)
+        try:
+            if number := self._confirm(trial, in_turn):
+                thread = _CutterThread(executor, test, number, at_once=False)
+            began = time.monotonic()
+            self._check_setup(sanity_trials)
+        except (Passes, Lost):
+            if thread.ident:  # The caller may go on to use the oracles.
+                thread.join()
+            raise
         for_one_node = time.monotonic() - began
         cutter = self._cutter = thread.cutter()
         self.reference = cutter.inside.oracle.name
@@ -222,8 +231,9 @@ class Reduction:
         while self.found:
             best = self.found[-1]
             trial = self._cutter.trial(best.part, best.format)
-            if self._is_same(self._attempt(trial, fresh=True)[0]):
+            if self._is_same(self._attempt(trial, fresh=True, keep=True)[0]):
                 return None
+            self.actual = b""
             self.found.pop()
             if hasty:  # It was only slow.
                 self.found.clear()
@@ -234,16 +244,14 @@ class Reduction:
     def _fails(self, make: Callable[[], Part], fresh: bool = False) -> bool:
         with suppress(NoSuchPart):
             part = make()
-            trial = self._cutter.trial(part, self._format)
-            outcome, attempt = self._attempt(trial, fresh=fresh)
+            trial, actual = self._cutter.trial(part, self._format), self.actual
+            outcome, attempt = self._attempt(trial, fresh=fresh, keep=fresh)
             same = self._is_same(outcome)
             if same:
-                self.found.append(
-                    FailingPart(
-                        part, self._format, trial, outcome, attempt.log, attempt.limits_failed
-                    )
-                )
+                seen = (outcome, attempt.log, attempt.limits_failed, attempt.device)
+                self.found.append(FailingPart(part, self._format, trial, *seen))
             else:
+                self.actual = actual
                 part.discard()
             words = "the same failure" if same else outcome.status
             self._tell(f"run {self.runs}: {describe(part)}: {words}")
@@ -251,7 +259,7 @@ class Reduction:
         return False
 
     def _attempt(
-        self, trial: Trial, judge: Judge | None = None, fresh: bool = False
+        self, trial: Trial, judge: Judge | None = None, fresh: bool = False, keep: bool = False
     ) -> tuple[Outcome, Attempt]:
         cell = self._test.cell
         if self.nodes:  # A part may come in another format than the whole.
@@ -263,6 +271,9 @@ class Reduction:
         with self._executor.scratch.folder() as folder:
             judge = judge or partial(compare_trial, trial)
             outcome, attempt = self._executor.attempt(self._test, trial, judge, runner, folder)
+            if keep:
+                got = evidence.actual(trial, attempt, 0) if attempt.outputs else {}
+                self.actual = tensorfile.pack(got) if got else b""
         # A part that cannot be judged, as it does not survive the precision, is of no interest.
         if outcome.status is Status.LOST and not (self.nodes and outcome.stage is Stage.COMPARE):
             raise Lost(outcome.detail)

@@ -1,7 +1,7 @@
 """Turns a finished run's results into baselines."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from nngate.cases.case import GeneratedCase
@@ -16,6 +16,11 @@ from nngate.judge.baselines.causes import cause_case, has_cause
 from nngate.results import Result, Signature, Stage, Status, Verdict
 
 _NEVER_LISTED = (Status.SLOW, Status.INVALID)
+UNEXPLAINED = "not explained yet"
+
+
+def is_explained(entry: Entry) -> bool:
+    return entry.reason not in ("", UNEXPLAINED)
 
 
 @dataclass(frozen=True)
@@ -35,10 +40,13 @@ def updates(
     reason: str,
     unstable: Sequence[str],
     this_cpu: bool = False,
+    seen: Mapping[str, str] | None = None,
 ) -> list[Update]:
     """The updated baselines. None is written here, so that a refusal changes nothing.
 
     With `this_cpu`, a result that differs from its plain line gets a line for its kind of CPU.
+    `seen` is what `triage` saw, by the id of each result. With it, `reason` also replaces that of
+    a known failure and, if it is empty, a failure that has no reason gets what was seen.
     """
     reason = one_line(reason, limit=2000)
     if unstable and not reason:
@@ -49,10 +57,11 @@ def updates(
     groups: dict[str, list[Result]] = defaultdict(list)
     # A timed test shares its entry with the untimed one, which takes priority.
     for result in sorted(_by_cause(results), key=lambda result: result.suite != timing.SUITE):
-        groups[baseline_file.file_name(_subject(result))].append(result)
+        groups[baseline_file.file_name(subject_of(result))].append(result)
     stored = store.BaselineStore(project)
     return [
-        _update(project, stored, group, reason, unstable, this_cpu) for group in groups.values()
+        _update(project, stored, group, reason, unstable, this_cpu, seen)
+        for group in groups.values()
     ]
 
 
@@ -63,14 +72,14 @@ def _by_cause(results: Sequence[Result]) -> Iterator[Result]:
         if not GeneratedCase.among([result.case]):
             yield result
             continue
-        key = (baseline_file.file_name(_subject(result)), result.framework, result.definition)
+        key = (baseline_file.file_name(subject_of(result)), result.framework, result.definition)
         if result.verdict is Verdict.NEW and has_cause(result) and key not in seen:
             seen.add(key)
             case, brief = cause_case(result.definition), Signature(result.signature.cause)
             yield replace(result, case=case, opset=None, signature=brief)
 
 
-def _subject(result: Result) -> Subject:
+def subject_of(result: Result) -> Subject:
     return Subject(result.toolchain, result.precision, result.target, result.changed_options)
 
 
@@ -93,8 +102,9 @@ def _update(
     reason: str,
     unstable: Sequence[str],
     this_cpu: bool,
+    seen: Mapping[str, str] | None,
 ) -> Update:
-    subject = _subject(results[0])
+    subject = subject_of(results[0])
     start = _starting_point(project, stored, subject, results[0].baseline)
     entries = dict(start.entries)
     counts: Counter[str] = Counter()
@@ -123,6 +133,9 @@ def _update(
                 new = replace(new, reason="" if unstable else reason)
                 if {Status.PASS, Status.COMPILED} & {result.listed, old and old.status}:
                     broken.append(result.case)
+            if seen and new.status and not new.status.is_success:
+                kept = new.reason if is_explained(new) else one_line(seen[result.id], limit=2000)
+                new = replace(new, reason=reason or kept)
         line, new = _line_for(start, key, new, _is_tied(result, this_cpu))
         before = entries.pop(key, None) or entries.get(line)
         counts[

@@ -7,10 +7,8 @@ from nngate.cases.case import CHECK
 from nngate.config.project import Project
 from nngate.errors import UsageError
 from nngate.judge.baselines import baseline_file
-from nngate.judge.baselines.accept import updates
+from nngate.judge.baselines.accept import UNEXPLAINED, updates
 from nngate.results import Result, Verdict
-
-UNEXPLAINED = "not explained yet"
 
 
 def baseline_patch(project: Project, results: Sequence[Result]) -> bytes:

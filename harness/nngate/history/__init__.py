@@ -1,0 +1,1 @@
+"""`nngate history`: many runs over time."""

@@ -1,0 +1,1 @@
+"""Runs that start from an earlier one: `--resume` and `--failed`."""

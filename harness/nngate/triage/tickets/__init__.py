@@ -1,0 +1,1 @@
+"""`nngate triage`: from the failures of a run to a ticket for each cause."""
