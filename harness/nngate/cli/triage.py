@@ -43,7 +43,6 @@ def triage(
     from nngate.cache import progress
     from nngate.cli.again import recall
     from nngate.config.project import Project
-    from nngate.report import terminal
     from nngate.report.stored import read_idle
     from nngate.triage.tickets import folders, grouping
     from nngate.triage.tickets.work import Options, Triage
@@ -62,8 +61,10 @@ def triage(
         except KeyboardInterrupt:
             code = Exit.INTERRUPTED
         rows, state = found.finish(), found.state
-    head = ["ticket", "cause", "toolchain", "tests", "nodes", "first bad"]
-    print(*terminal.table([head, *rows]), "", sep="\n")
+    for folder, title, toolchain, tests, nodes, first_bad in rows:
+        since = f"; first bad release: {first_bad}" * bool(first_bad)
+        print(f"{folder}\n  {title}, in {toolchain}\n  tests: {tests}; nodes: {nodes}{since}")
+    print()
     for cause in found.private:
         print(f"warning: {cause.folder} comes from your own model, and may hold its weights")
     print(*(f"note: {escaped(note)}" for note in (*state.remarks, found.how_to_accept())), sep="\n")

@@ -119,8 +119,8 @@ class Reduction:
         self.reference = cutter.inside.oracle.name
         if not cutter.inside.agrees and self._original.status is Status.MISMATCH:
             raise Lost(
-                f"{self.reference} does not give the expected outputs either, so they or the "
-                "model are at fault, and no node of the toolchain's"
+                f"{self.reference} does not give the expected outputs either, so it, they or "
+                "the model are at fault, and no node of the toolchain's can be blamed"
             )
         self.nodes, self.deep = len(cutter.wiring.nodes), cutter.whole.deep
         self.quantised = cutter.whole.model.quantised
