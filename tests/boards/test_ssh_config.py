@@ -95,7 +95,7 @@ def test_the_first_proxy_wins_and_gets_the_tables_port(home, tmp_path, sshd):
 
 
 def test_a_jump_may_be_a_url(home, tmp_path, sshd):
-    home(f"Host lab\n ProxyJump ssh://{ME}@127.0.0.1:{sshd.port}")
+    home(f"Host lab\n ProxyJump ssh://{ME}@jump:{sshd.port}\nHost jump\n HostName 127.0.0.1")
     assert whoami(tmp_path) == ME
     assert (sshd.folder / "log").read_text().count("Accepted publickey") == 2
 

@@ -24,7 +24,7 @@ def board(project, tmp_path):
         said = f"librknnrt version: {library} (429f97ae6b@2025-04-09T09:09:27)"
         env = {
             "PYTHONPATH": f"{project.root / 'site'}:{CHECKOUT / 'tests/stand_ins'}",
-            "LIBRKNNRT": project.write(f"{name}.so", said),
+            "LIBRKNNRT": project.write(f"libraries/{name}.so", said),
             "NPU_COMPUTES": computes,
             "NPU_FAULT": fault,
         }
@@ -87,9 +87,12 @@ def test_a_users_rknn_takes_either_layout_and_the_runtime_transposes_nothing(pro
 
 def test_a_model_that_leaves_the_npu_idle_is_no_pass_of_the_npu(project, board):
     project.settings(board("sound", computes="np.sin(x)"))
-    run = check(project, project.model("m", RELU.replace("Relu", "Sin")), "--target=sound")
+    pictures = project.model("pictures", RELU.replace("Relu", "Sin"))
+    rows = project.model("rows", "(float[5,6] x) => (float[5,6] y) { y = Sin(x) }")
+    run = check(project, pictures, rows, "--target=sound")
 
-    assert (run.only["status"], run.only["signature"]["cause"]) == ("unsupported", "all"), run.text
+    found = [(result["status"], result["signature"]["cause"]) for result in run.results]
+    assert found == [("unsupported", "all")] * 2, run.text
 
 
 def test_open_dimensions_are_built_for_one_shape_and_the_result_says_so(project):

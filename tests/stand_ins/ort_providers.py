@@ -24,8 +24,8 @@ def zero_points(path):
 
 
 class Session(ort.InferenceSession):
-    def __init__(self, path, options=None, providers=(CPU,), provider_options=({},), **more):
-        super().__init__(path, options, providers=[CPU], **more)
+    def __init__(self, path, sess_options=None, providers=(CPU,), provider_options=({},), **more):
+        super().__init__(path, sess_options, providers=[CPU], **more)
         self.asked, given = providers[0], (provider_options or [{}])[0]
         if self.asked == TENSORRT and "use_tf32" in given:
             raise RuntimeError('Unknown provider option: "use_tf32"')

@@ -15,6 +15,7 @@ from nngate.history.table import LATENCY, Table
 _Values = NDArray[np.float64]
 _CHANCE = 0.005  # That noise gives one finding or more in a whole history.
 _SPIKE = 4  # Standard deviations from the running median.
+_SLACK = 0.8  # A running median follows the values a little, so they seem to stray less.
 _FEWEST_RUNS = 3  # On each side of a step, unless the figure repeats exactly.
 _ERROR_FLOOR = 1e-5  # Below it, an error is fp32's rounding.
 
@@ -36,24 +37,30 @@ class _Line:
     series: int
     runs: NDArray[np.intp]
     raw: _Values
-    values: _Values  # On the figure's scale, and without spikes.
+    scaled: _Values
+    values: _Values  # Scaled, and without spikes.
     least: float  # The smallest move that is worth a word.
     noise: float
-    spikes: int
+    strays: _Values  # Each value's distance from the running median, in units of noise. Sorted.
     is_exact: bool
+
+
+@dataclass(frozen=True)
+class _Luck:
+    """What noise can do in this history."""
+
+    chance: float  # The most that is allowed for one run of one figure.
+    strays: _Values  # Those of all the figures.
 
 
 def moves(table: Table) -> Iterator[Move]:
     with np.errstate(all="ignore"):
         varied = np.fmax.reduce(table.figures, axis=1) > np.fmin.reduce(table.figures, axis=1)
     lines = list(filter(None, (_line(table, int(n)) for n in np.where(varied)[0])))
-    noisy = [line for line in lines if not line.is_exact]
-    places = sum(len(line.runs) for line in noisy) or 1
-    # Spikes that happen to follow each other look like a step, so their rate sets the shortest.
-    rate = min(0.5, sum(line.spikes for line in noisy) / places)
-    fewest = max(_FEWEST_RUNS, math.ceil(math.log(0.1 / places) / math.log(rate)) if rate else 0)
+    strays = np.sort(np.concatenate([[0.0], *(line.strays for line in lines)]))
+    luck = _Luck(_CHANCE / len(strays), strays)
     for line in lines:
-        yield from _moves(line, 1 if line.is_exact else fewest, _CHANCE / places)
+        yield from _moves(line, luck)
 
 
 def _scaled(metric: str, values: _Values) -> tuple[_Values, float]:
@@ -78,18 +85,18 @@ def _line(table: Table, series: int) -> _Line | None:
     if np.ptp(values) < least:
         return None
     gaps = np.abs(np.diff(values))
-    if np.mean(gaps == 0) >= 0.7:
-        return _Line(series, runs, raw, values, least, least / 100, 0, is_exact=True)
-    # Differences of neighbours leave the steps out. For normal noise, the factor gives its size.
-    noise = max(float(np.quantile(gaps, 0.6)) / 1.19, least / 100)
-    usual = ndimage.median_filter(values, size=5, mode="mirror")
-    spikes = np.abs(values - usual) > _SPIKE * noise
-    calm = np.where(spikes, usual, values)
-    return _Line(series, runs, raw, calm, least, noise, int(spikes.sum()), is_exact=False)
+    if table.series[series].metric != LATENCY and np.mean(gaps == 0) >= 0.7:
+        return _Line(series, runs, raw, values, values, least, least / 100, np.empty(0), True)
+    # Differences of neighbours leave the steps out. For normal noise, this gives its deviation.
+    noise = max(float(np.sort(gaps)[int(0.6 * len(gaps))]) / 1.19, least / 3)
+    usual = ndimage.median_filter(values, size=9, mode="mirror")
+    strays = np.abs(values - usual) / noise
+    calm = np.where(strays > _SPIKE, usual, values)
+    return _Line(series, runs, raw, values, calm, least, noise, np.sort(strays), False)
 
 
-def _moves(line: _Line, fewest: int, chance: float) -> Iterator[Move]:
-    count = len(line.values)
+def _moves(line: _Line, luck: _Luck) -> Iterator[Move]:
+    count, fewest = len(line.values), 1 if line.is_exact else _FEWEST_RUNS
     if count < 2 * fewest:
         return
     search = KernelCPD(kernel="linear", min_size=fewest)
@@ -97,8 +104,9 @@ def _moves(line: _Line, fewest: int, chance: float) -> Iterator[Move]:
     ends = [0, *search.fit(signal).predict(pen=3 * math.log(count))]
     if len(ends) == 2:
         return
-    ends = _beyond_noise(line, ends, chance)
-    if drift := _drift(line, ends, chance):
+    while len(ends) > 2 and (strengths := _strengths(line, ends, luck)).min() < 1:
+        del ends[int(strengths.argmin()) + 1]
+    if drift := _drift(line, ends, luck.chance):
         yield drift
         return
     for start, cut, end in zip(ends, ends[1:], ends[2:], strict=False):
@@ -106,22 +114,35 @@ def _moves(line: _Line, fewest: int, chance: float) -> Iterator[Move]:
         yield Move(line.series, int(line.runs[cut - 1]), int(line.runs[cut]), before, after)
 
 
-def _beyond_noise(line: _Line, ends: list[int], chance: float) -> list[int]:
-    """Drop the weakest cut between two levels, until each is large enough and passes a t-test."""
-    while len(ends) > 2:
-        sizes = np.diff(ends)
-        heights = np.abs(np.diff([line.values[a:b].mean() for a, b in pairwise(ends)]))
-        strength = heights / line.least
-        if not line.is_exact:
-            freedom = len(line.values) - len(sizes)
-            errors = _spread(line, _residuals(line, ends), freedom) * np.sqrt(
-                1 / sizes[1:] + 1 / sizes[:-1]
-            )
-            strength = np.minimum(strength, heights / errors / _threshold(freedom, chance))
-        if strength.min() >= 1:
-            break
-        del ends[int(strength.argmin()) + 1]
-    return ends
+def _strengths(line: _Line, ends: list[int], luck: _Luck) -> _Values:
+    """For each cut, 1 or more if it is large enough, passes a t-test, and is no row of spikes."""
+    levels = [line.scaled[a:b] for a, b in pairwise(ends)]
+    large = np.abs(np.diff([np.median(level) for level in levels])) / line.least
+    if line.is_exact:
+        return large
+    sizes, freedom = np.diff(ends), len(line.values) - len(levels)
+    heights = np.abs(np.diff([line.values[a:b].mean() for a, b in pairwise(ends)]))
+    errors = _spread(line, _residuals(line, ends), freedom) * np.sqrt(
+        1 / sizes[1:] + 1 / sizes[:-1]
+    )
+    lasting = [_by_spikes(line, a, b, luck) / math.log(luck.chance) for a, b in pairwise(levels)]
+    clear = heights / errors / _threshold(freedom, luck.chance)
+    return np.asarray(np.min([large, clear, lasting], axis=0))
+
+
+def _by_spikes(line: _Line, first: _Values, second: _Values, luck: _Luck) -> float:
+    """The logarithm of the chance that the shorter level is only values that strayed together.
+
+    Times have long tails, so the chance of each value is taken from the history itself.
+    """
+    short, long = sorted((first, second), key=len)
+    away = (short - np.median(long)) / line.noise
+    away = np.sort(away * np.sign(np.median(away)))[::-1] * _SLACK
+    seen = [1 - np.searchsorted(each, away) / len(each) for each in (luck.strays, line.strays)]
+    each = np.max([*seen, special.ndtr(-away)], axis=0)
+    # That so many of the values are at least so far away, for each count.
+    chances = special.bdtrc(np.arange(len(short)), len(short), each)
+    return math.log(max(float(chances.min()), 1e-300))
 
 
 def _drift(line: _Line, ends: list[int], chance: float) -> Move | None:

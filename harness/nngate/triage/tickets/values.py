@@ -7,7 +7,8 @@ import numpy as np
 
 from nngate.cases import tensorfile
 from nngate.errors import UsageError
-from nngate.worker.values import type_name
+from nngate.judge.numbers import as_numbers
+from nngate.worker.values import Narrow, type_name
 
 _SHOWN, _OUTPUTS = 5, 4
 _LARGEST = 64 << 20  # Bytes.
@@ -28,8 +29,13 @@ def rows(expected_file: Path, actual_file: Path) -> list[tuple[str, str, str]]:
 def _rows(name: str, expected: Any, actual: Any) -> list[tuple[str, str, str]]:
     if _form(expected) != _form(actual):
         return [(name, _form(expected), _form(actual))]
-    if not isinstance(expected, np.ndarray):
+    if expected is None:
         return []
+    if isinstance(expected, list):
+        items = enumerate(zip(expected, actual, strict=True))
+        return [row for n, pair in items for row in _rows(f"{name}[{n}]", *pair)][:_SHOWN]
+    if isinstance(expected, Narrow):
+        expected, actual = as_numbers(expected), as_numbers(actual)
     differs = (expected != actual) & ((expected == expected) | (actual == actual))
     error = differs.astype(float)
     if expected.dtype.kind in "iuf":
@@ -42,6 +48,6 @@ def _rows(name: str, expected: Any, actual: Any) -> list[tuple[str, str, str]]:
 
 
 def _form(value: Any) -> str:
-    if isinstance(value, np.ndarray):
-        return f"{type_name(value)} {list(value.shape)}"
-    return "nothing" if value is None else f"a sequence of {len(value)}"
+    if isinstance(value, list):
+        return f"a sequence of {len(value)}"
+    return "nothing" if value is None else f"{type_name(value)} {list(value.shape)}"

@@ -40,6 +40,8 @@ class Devices:
             raise Unavailable(f"there is no device {self.name}, only {found}") from error
         if self._precision == "fp32" and self.needs_static_shapes:
             raise Unavailable("the NPU computes in f16 or i8, and has no fp32: see --precision")
+        if self.mode:  # Its compiled model does not tell the precision, so the settings are read.
+            self._want_fp32(re.findall(rf"{HINT}\W+(\w+)", str(self._options["config"])))
         return ", ".join(names)
 
     def config(self) -> dict[str, Any]:
@@ -55,13 +57,12 @@ class Devices:
         return {**config, **self._options["config"]}
 
     def check_precision(self, compiled: Any) -> None:
-        """Under a virtual device the compiled model does not tell, so the settings are read."""
-        if self._precision != "fp32":
-            return
-        used = re.findall(rf"{HINT}\W+(\w+)", str(self._options["config"]))
         if HINT in compiled.get_property("SUPPORTED_PROPERTIES"):
-            used = [compiled.get_property(HINT).get_type_name()]
-        for kind in {each.lower() for each in used} & {"bf16", "f16"}:
+            self._want_fp32([compiled.get_property(HINT).get_type_name()])
+
+    def _want_fp32(self, used: list[str]) -> None:
+        reduced = {each.lower() for each in used} & {"bf16", "f16"}
+        for kind in reduced if self._precision == "fp32" else ():
             raise Unavailable(f"the device is set to compute in {kind}, not fp32")
 
     def used_by(self, compiled: Any) -> list[str]:

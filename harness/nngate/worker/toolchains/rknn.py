@@ -98,9 +98,10 @@ FACTS = {
 }
 
 # A row of the compiler's "Network Layer Information Table".
-_LAYER = re.compile(r"\] \d+ +(?P<op>\w+) +(?P<type>[A-Z]+\d*) +(?P<target>NPU|CPU|GPU) ")
+_LAYER = re.compile(r"\] \d+ +(?P<op>\w+) +(?P<type>[A-Z]+\d*) +(?P<target>NPU|CPU|GPU) (.*)")
 _NO_LOWERING = re.compile(r"No lowering found.*")
 _OVERFLOW = re.compile(r"REGTASK: The bit width of field value exceeds the limit.*")
+_LAYOUT = ("Reshape", "Transpose")
 _ENDS = ("InputOperator", "OutputOperator")
 
 
@@ -185,15 +186,15 @@ class Adapter(Toolchain):
         layers = _LAYER.findall(artifact.log)
         if not layers:
             raise Unavailable("the compiler's log has no table of layers to tell what runs where")
-        types = {kind for _, kind, _ in layers}
+        types = {kind for _, kind, _, _ in layers}
         # RKNN always uses fp16 for floats, so only int8 can be missing.
         found: Findings = artifact.found
         quantised = "INT8" in types
         if found.scheme and self._settings.get("quantized_dtype", "w8a8") != "w8a8":
             quantised = f" INT{found.scheme.weight_bits} " in artifact.log  # As the user chose.
         precisions = ["fp16", *["int8"] * quantised]
-        on_cpu = [op for op, _, target in layers if target == "CPU" and op not in _ENDS]
-        if self.converts_only and on_cpu and all(target == "CPU" for *_, target in layers):
+        on_cpu = [op for op, _, target, _ in layers if target == "CPU" and op not in _ENDS]
+        if self.converts_only and on_cpu and _leaves_the_npu_idle(layers):
             raise Unsupported("all of it would run on the board's CPU, and not on the NPU", "all")
         return replace(found, precisions=precisions, cpu_ops=sorted(on_cpu))
 
@@ -208,6 +209,13 @@ class Adapter(Toolchain):
     def _configure(self, toolkit: Any, config: Mapping[str, Any]) -> None:
         with _checked("config") as call:
             call.code = toolkit.config(target_platform=self.options["platform"].lower(), **config)
+
+
+def _leaves_the_npu_idle(layers: Sequence[Sequence[str]]) -> bool:
+    """Around a layer on the CPU, the compiler adds changes of layout and a Conv with no name."""
+    inner = [(op, target, ":" in rest) for op, _, target, rest in layers if op not in _ENDS]
+    working = {target for op, target, named in inner if named and op not in _LAYOUT}
+    return (working or {target for _, target, _ in inner}) == {"CPU"}
 
 
 @dataclass
