@@ -8,6 +8,7 @@ import shutil
 import signal
 import sys
 import sysconfig
+import zipfile
 
 import numpy as np
 import onnx
@@ -62,13 +63,19 @@ def test_five_planted_bugs_give_five_tickets_whose_scripts_need_no_nngate(projec
         ("error", ["Resize"]),
         ("unsupported", ["Gather"]),
     ], done.text
-    assert project.nngate("-c", "import nngate", **BARE).code == 1
+    assert project.nngate("-c", "import nngate.worker", **BARE).code == 1
     signs = ["Segmentation fault", "wrong values", "wrong values", "scheduler", "no kernel"]
     for name, sign in zip(found, signs, strict=True):
         script = project.nngate(f"tickets/{name}/repro.py", **BARE)
         assert script.code != 0
         assert sign in script.text, script.text
         assert "Warning" not in found[name]
+
+    project.nngate("accept", "nngate-results", "--reason=not explained yet")
+    project.nngate("accept", "tickets")
+    listed = (project.root / "golden/baselines/acme-2.0-fp32-sim.txt").read_text()
+    assert "not explained yet" not in listed
+    assert re.search(r"; inferred from \S+: it reduces to", listed)
 
 
 def test_a_ticket_tells_a_vendor_what_is_wrong_and_accept_takes_a_cause(project):
@@ -91,6 +98,9 @@ def test_a_ticket_tells_a_vendor_what_is_wrong_and_accept_takes_a_cause(project)
     assert "It fails 2 tests (2 regression). Where a test was not reduced" in found["03-error-Neg"]
     assert "](02-mismatch-Abs/ticket.md)" in (project.root / "tickets/index.md").read_text()
 
+    with zipfile.ZipFile(project.root / "tickets/03-error-Neg/other-cases.zip") as others:
+        assert "spec-test_neg/model.onnx" in others.namelist()
+
     shutil.rmtree(project.root / "nngate-results")
     assert "needs --reason" in project.nngate("accept", "tickets").refusal()
     assert project.nngate("accept", "tickets/03-error-Neg", "--reason=filed as 12").code == 0
@@ -112,8 +122,9 @@ def test_known_failures_with_no_reason_get_what_was_seen(project):
     assert project.nngate("accept", "tickets").code == 0
     found = reasons(project)
     assert found.pop("abs") == "understood"
-    assert found["neg_example"] == "seen: crash while running (SIGSEGV) from Neg alone"
-    assert "; inferred: the cause is that of spec/test_neg_example" in found["neg"]
+    seen = "seen: crash while running (SIGSEGV) in Neg"
+    assert found["neg_example"] == f"{seen}, which reduces to one Neg node"
+    assert found["neg"] == f"{seen}, its only operator"
 
     assert project.nngate("triage", "nngate-results", "--out=none").code == 5
     assert not (project.root / "none").exists()

@@ -119,7 +119,7 @@ def _strengths(line: _Line, ends: list[int], luck: _Luck) -> _Values:
     levels = [line.scaled[a:b] for a, b in pairwise(ends)]
     large = np.abs(np.diff([np.median(level) for level in levels])) / line.least
     if line.is_exact:
-        return large
+        return np.asarray(large)
     sizes, freedom = np.diff(ends), len(line.values) - len(levels)
     heights = np.abs(np.diff([line.values[a:b].mean() for a, b in pairwise(ends)]))
     errors = _spread(line, _residuals(line, ends), freedom) * np.sqrt(
@@ -127,7 +127,7 @@ def _strengths(line: _Line, ends: list[int], luck: _Luck) -> _Values:
     )
     lasting = [_by_spikes(line, a, b, luck) / math.log(luck.chance) for a, b in pairwise(levels)]
     clear = heights / errors / _threshold(freedom, luck.chance)
-    return np.asarray(np.min([large, clear, lasting], axis=0))
+    return np.asarray(np.minimum(np.minimum(large, clear), lasting))
 
 
 def _by_spikes(line: _Line, first: _Values, second: _Values, luck: _Luck) -> float:

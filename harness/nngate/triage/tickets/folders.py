@@ -1,7 +1,9 @@
 """The folder that `triage` writes: an index, and a folder with a ticket for each cause."""
 
+import io
 import os
 import shutil
+import zipfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -31,7 +33,9 @@ from nngate.triage.tickets.state import (
 
 TICKET, INDEX, _EVIDENCE = "ticket.md", "index.md", "evidence"
 _TEMPLATES = Path(__file__).parent
-_TESTS_SHOWN = 25
+_OTHERS = "other-cases.zip"
+_TESTS_SHOWN, _CASES_PACKED = 25, 100
+_LARGEST_PACKED = 256 << 10  # Bytes.
 
 
 @contextmanager
@@ -142,7 +146,8 @@ class Folders:
         if group.folder:
             bundle.save(self.path(group), {})
             shutil.rmtree(self.path(group) / _EVIDENCE, ignore_errors=True)
-            (self.path(group) / TICKET).unlink(missing_ok=True)
+            for name in (TICKET, _OTHERS):
+                (self.path(group) / name).unlink(missing_ok=True)
             with suppress(OSError):
                 self.path(group).rmdir()
         group.folder = ""
@@ -165,7 +170,8 @@ class Folders:
             said=[one_line(line, 2000) for line in findings(shown)],
             repro=escaped(shown.repro),
             values=values.rows(data / "expected.npz", data / bundle.ACTUAL),
-            files=sorted(path.name for path in data.glob("*") if path.name != TICKET),
+            files=sorted(path.name for path in data.glob("*")),
+            others=_OTHERS * self._pack_others(cause),
             backtrace=_frames(evidence),
             hosts=self._run.about.hosts,
             boards=[
@@ -178,6 +184,25 @@ class Folders:
             nngate=__version__,
         )
         write_atomically(place / TICKET, text.encode(), durable=False)
+
+    def _pack_others(self, cause: Group) -> bool:
+        """Pack the evidence of the cause's other cases, if they are small, and none of a user's."""
+        shown, packed = self._shown(cause).case, io.BytesIO()
+        cases = {r.case: r for r in reversed(self._members(cause)) if r.case != shown}
+        with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+            for case in sorted(filter(is_built_in, cases))[:_CASES_PACKED]:
+                evidence = self._run.evidence_of(cases[case])
+                files = (
+                    [f for name in ("model*", "*.npz") for f in evidence.glob(name)]
+                    if evidence
+                    else []
+                )
+                if sum(file.stat().st_size for file in files) <= _LARGEST_PACKED:
+                    for file in files:
+                        archive.write(file, f"{slug(case)}/{file.name}")
+        if archive.namelist():
+            write_atomically(self.path(cause) / _OTHERS, packed.getvalue(), durable=False)
+        return bool(archive.namelist())
 
     def how_to_accept(self) -> str:
         first = shell_word(str(self.path(self.state.causes[0])))

@@ -1,5 +1,6 @@
 """The reasons that `accept` takes from a triage: what was seen, and what is only inferred."""
 
+import re
 from pathlib import Path
 
 from nngate.errors import UsageError, one_line
@@ -30,22 +31,24 @@ def in_folder(path: Path) -> tuple[list[Result], dict[str, str]] | None:
 
 
 def _reason(state: State, group: Group, result: Result, results: dict[str, Result]) -> str:
-    seen, reduced = f"seen: {causes.title([result])}", group.reduced
-    if reduced is None:
-        return f"{seen}; not reduced: {one_line(group.why_not or 'it was not tried', 160)}"
-    nodes = (
-        f"{causes.listed(reduced.ops)} alone"
-        if reduced.nodes == 1
-        else _some(reduced.nodes, reduced.ops)
+    reduced, figures = (
+        group.reduced,
+        re.search(r"got \S+, expected [^\s;]+", " ".join(result.notes)),
     )
-    releases = state.groups[(group.same_as or group.number) - 1].releases
-    since = f"; inferred: since {releases.first_bad}" if releases and releases.first_bad else ""
+    symptom = causes.symptom(result) + (f" ({figures[0]})" if figures else "")
+    seen = f"seen: {symptom} in {causes.suspects([result])}"
+    if reduced is None:
+        why = one_line(group.why_not.partition(": ")[0] or "it was not tried", 200)
+        return f"{seen}; not reduced: {why}"
+    ops, releases = (
+        causes.listed(reduced.ops),
+        state.groups[(group.same_as or group.number) - 1].releases,
+    )
+    nodes = f"one {ops} node" if reduced.nodes == 1 else f"{reduced.nodes} nodes ({ops})"
+    since = f", from release {releases.first_bad} on" if releases and releases.first_bad else ""
     if result.id == reduced.of:
-        return f"seen: {reduced.symptom} from {nodes}{since}"
-    other = results[reduced.of].case
-    where = "this case's other test" if other == result.case else other
-    return f"{seen}; inferred: the cause is that of {where}, which reduces to {nodes}{since}"
-
-
-def _some(count: int, ops: list[str]) -> str:
-    return f"{count} nodes ({causes.listed(ops)})"
+        return f"{seen}, which reduces to {nodes}{since}"
+    # One operator may have several bugs, so this says where the fault is, and not what it is.
+    if set(causes.working(result.ops)) == set(reduced.ops) and len(reduced.ops) == 1:
+        return f"{seen}, its only operator"
+    return f"{seen}; inferred from {results[reduced.of].case}: it reduces to {nodes}{since}"
