@@ -1,46 +1,119 @@
-"""How much longer does `spec` take over SSH on loopback than on this host?
+"""What does a board cost, and what does a pool of them save?
 
-    python benchmarks/ssh_overhead.py [ROUNDS [THREADS]]
+    python benchmarks/ssh_overhead.py [--rounds N] [PART...]
 
-Both run onnxruntime, turn about, after one run that fills the caches and gives each a baseline.
-It needs OpenSSH's sshd.
+The parts are spec, delay and pool. The boards are OpenSSH servers on loopback. What is compared
+runs turn about, after one run that fills the caches and gives each side a baseline.
 """
 
+import argparse
+import asyncio
 import statistics
 import sys
 import tempfile
+import threading
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
-from kit import Workspace
+from kit import FAULTY, Workspace
 from nngate import cache
-from sshd import serving
+from sshd import pool_table, serving
+
+ROUND_TRIP = 0.02
 
 
-def timed(project, target):
-    run, seconds = project.timed("run", "spec", f"--target={target}")
-    # Only then has no failure been run twice, which would slow one side.
-    assert run.code == 0, run.text[-2000:]
-    return seconds, run.column("status").count("pass")
+def medians(project, rounds, words, targets, **how):
+    """The seconds of a run on each target, and the number of its tests."""
+    # With a baseline, no failure is run twice, which would slow one side.
+    project.nngate("run", *words, *(f"--target={target}" for target in targets), **how)
+    assert project.nngate("accept", "nngate-results").code == 0
+    times = []
+    for _ in range(rounds):
+        runs = [project.timed("run", *words, f"--target={target}", **how) for target in targets]
+        for run, _ in runs:
+            assert run.code == 0, run.text[-2000:]
+        times.append([seconds for _, seconds in runs])
+    print("  " + "; ".join(", ".join(f"{x:.1f}" for x in each) for each in times))
+    return list(map(statistics.median, zip(*times, strict=True))), len(runs[0][0].results)
 
 
-def main(folder, rounds=3, threads=0):
-    with serving(folder) as server:
-        project = Workspace(folder, cache.root())
-        project.settings(
-            server.table(project), f"[toolchains.onnxruntime]\noptions.threads = {threads}"
-        )
-        # The board's baseline hides the built-in one, so the host needs its own.
-        project.nngate("run", "spec", "--target=sim", "--target=board")
-        assert project.nngate("accept", "nngate-results").code == 0
-        ratios = []
-        for _ in range(rounds):
-            (here, passed), (there, passed_there) = timed(project, "sim"), timed(project, "board")
-            print(f"here {here:.1f} s, {passed} pass; over SSH {there:.1f} s, {passed_there} pass")
-            ratios.append(there / here)
-    print(f"median ratio: {statistics.median(ratios):.2f}")
+def spec(project, rounds):
+    with serving(project.root) as server:
+        project.settings(server.table(project))
+        (here, there), _ = medians(project, rounds, ["spec"], ["sim", "board"])
+    print(f"spec: {here:.1f} s here, {there:.1f} s over SSH: {there / here:.2f} (aim: 2)")
+
+
+@contextmanager
+def delaying(port, seconds):
+    """A port on loopback that passes each byte on to `port`, and back, so much later."""
+    loop = asyncio.new_event_loop()
+
+    async def carry(reader, writer):
+        queue = asyncio.Queue()
+
+        async def deliver():
+            while (item := await queue.get())[1]:
+                await asyncio.sleep(item[0] - loop.time())
+                writer.write(item[1])
+            writer.close()
+
+        delivery = asyncio.ensure_future(deliver())
+        with suppress(OSError):
+            while data := await reader.read(1 << 16):
+                queue.put_nowait((loop.time() + seconds, data))
+        queue.put_nowait((0, b""))
+        await delivery
+
+    async def join(reader, writer):
+        their_reader, their_writer = await asyncio.open_connection("127.0.0.1", port)
+        await asyncio.gather(carry(reader, their_writer), carry(their_reader, writer))
+
+    server = loop.run_until_complete(asyncio.start_server(join, "127.0.0.1", 0))
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    yield server.sockets[0].getsockname()[1]
+    loop.call_soon_threadsafe(server.close)
+
+
+def delay(project, rounds):
+    """Both links go through a relay, so that only the delay differs."""
+    with serving(project.root) as server, ExitStack() as stack:
+        known, tables = project.root / "known_hosts", []
+        line = known.read_text()
+        for name, seconds in (("near", 0), ("far", ROUND_TRIP / 2)):
+            port = stack.enter_context(delaying(server.port, seconds))
+            known.write_text(known.read_text() + line.replace(f":{server.port} ", f":{port} "))
+            tables.append(server.table(project, name, port=port))
+        project.settings(*tables)
+        words = ["--case=spec/test_[c-r]*"]
+        (near, far), tests = medians(project, rounds, words, ["near", "far"])
+    trips = (far - near) / tests / ROUND_TRIP
+    print(f"{tests} tests: {near:.1f} s, with 20 ms {far:.1f} s: {trips:.2f} trips each (aim: 1)")
+
+
+def pool(project, rounds):
+    """Each inference sleeps, and a test has five of them."""
+    with ExitStack() as stack:
+        names, tables = [f"board{n}" for n in range(8)], []
+        for name in names:
+            (folder := project.root / f"sshd-{name}").mkdir()
+            table = stack.enter_context(serving(folder)).table(project, name)
+            tables.append(f"""{table}env.FAULTS = '{{"*": "sleep=0.5"}}'\n""")
+        pools = [pool_table(*names[:n]).replace("rack", f"rack{n}") for n in (1, 2, 8)]
+        project.settings(FAULTY, *tables, *pools)
+        words = ["--case=spec/test_reduce_*", "--toolchain=faulty"]
+        (one, two, eight), tests = medians(project, rounds, words, ["rack1", "rack2", "rack8"])
+    print(f"{tests} tests on one member: {one:.0f} s")
+    print(f"two: {two / one:.2f} (aim: 0.6); eight: {eight / one:.2f} (aim: 0.2)")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), *map(int, sys.argv[1:]))
+    parts = {part.__name__: part for part in (spec, delay, pool)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    for name in arguments.parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            parts[name](Workspace(Path(scratch), cache.root()), arguments.rounds)
