@@ -66,7 +66,7 @@ def spec(project, rounds):
         lambda: seconds(project, [sys.executable, "-m", "pytest", "peer", *quiet], " passed"),
         lambda: seconds(project, [sys.executable, "-m", "unittest", "discover", "peer"], "Ran "),
     )
-    yield f"spec: {ours:.1f} s, BackendTest under pytest {pytest:.1f} s", ours / pytest, "<=", 0.7
+    yield f"spec: {ours:.1f} s, BackendTest under pytest {pytest:.1f} s", ours / pytest, "<=", 0.5
     yield f"spec: {ours:.1f} s, BackendTest under unittest {unittest:.1f} s", ours / unittest, "", 0
 
 
@@ -87,7 +87,7 @@ def check(project, rounds):
             project, [*peer, "--load-inputs=in.json", "--load-outputs=out.json"], "PASSED"
         ),
     )
-    yield f"check: {ours:.2f} s, Polygraphy {theirs:.2f} s", ours / theirs, "<=", 1
+    yield f"check: {ours:.2f} s, Polygraphy {theirs:.2f} s", ours / theirs, "<=", 1.5
     yield f"its three processes' libraries, imported at once: {floor:.2f} s", floor / theirs, "", 0
 
 

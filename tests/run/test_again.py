@@ -35,7 +35,7 @@ def stopped(project, *arguments, how=signal.SIGKILL, at="neg", toolchain="faulty
         faults={**FAULTS, at: "hang"},
         env={"HANGING": str(hanging)},
     )
-    wait_until(hanging.exists)
+    wait_until(lambda: hanging.exists() and len(lines(project)) >= 3)
     os.killpg(process.pid, how)
     return project.finish(process)
 
@@ -141,7 +141,7 @@ def test_a_failure_in_a_suites_own_code_outlives_the_break(project):
         faults={"neg": "hang"},
         env={"HANGING": str(hanging)},
     )
-    wait_until(hanging.exists)
+    wait_until(lambda: hanging.exists() and lines(project))
     os.killpg(process.pid, signal.SIGKILL)
     process.communicate()
     last = project.nngate(*RESUME)

@@ -179,3 +179,16 @@ def test_a_closed_pipe_does_not_change_the_verdict(project):
         process = project.start(*command)
         process.stdout.close()
         assert (process.wait(), process.stderr.read()) == (0, "")
+
+
+def test_a_test_that_starts_early_keeps_its_own_result_and_log(project):
+    """Each of these follows a mismatch, which is tried again while the next is under way."""
+    faults = {"abs": "shift=1", "acos": "segv", "add": "shift=1", "asin": "error"}
+    faults |= {"ceil": "shift=1", "cos": "hang", "exp": "shift=1"}
+    run = project.faulty(*cases(*faults, "neg"), "--timeout=2", faults=faults)
+
+    failures = ["crash", "error", "timeout", "pass"]
+    assert run.column("status") == [each for other in failures for each in ("mismatch", other)]
+    assert all(len(set(attempts)) == 1 for attempts in run.column("attempts"))
+    logs = {n: (run.folder / run[n]["evidence"] / "worker.log").read_text() for n in faults}
+    assert [name for name, log in logs.items() if "last words" in log] == ["asin"]

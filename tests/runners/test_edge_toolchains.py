@@ -178,8 +178,10 @@ def test_vela_takes_each_accelerator_and_no_float_model(project):
 
 
 def test_bisect_names_the_release_of_a_real_change_in_mnn(project):
-    run = project.nngate("bisect", "BISECT_CASE", "--toolchain=mnn", "--good=3.2.0", "--bad=3.6.1")
-    assert run.stdout.splitlines()[-1] == "The result changes in mnn BISECT_AT.", run.text
+    run = project.nngate(
+        "bisect", "quant/tflite/DEQUANTIZE/s8", "--toolchain=mnn", "--good=3.2.0", "--bad=3.6.1"
+    )
+    assert run.stdout.splitlines()[-1] == "The result changes in mnn 3.4.0.", run.text
 
 
 @pytest.mark.skipif(not shutil.which("qemu-system-aarch64"), reason="no QEMU")

@@ -89,7 +89,7 @@ class Tool:
         kept = {key: value for key, value in self.changed_options.items() if key != QUANTISER}
         return replace(self, changed_json=json.dumps(kept, sort_keys=True))
 
-    @property
+    @cached_property
     def pins(self) -> list[Pin]:
         """The pins for its release."""
         return [
@@ -123,7 +123,7 @@ class Tool:
         if setup and "threads" in options:
             options["threads"] = setup.threads
         cpus = {"cpus": setup.cpus} if setup and setup.cpus else {}
-        return {"options": options, "precision": precision, **cpus}
+        return {"options": options, "precision": precision, "is_timed": bool(setup), **cpus}
 
     @property
     def takes_threads(self) -> bool:

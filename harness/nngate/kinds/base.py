@@ -23,6 +23,10 @@ Options = list[tuple[str, object]]  # Flags without their dashes. A false value 
 class CaseKind(Generic[C]):
     """Plans the cases of one class, and makes their trials. Only `trial` has no default."""
 
+    is_ready_made = (
+        False  # Whether a trial has one sample, and takes no worker and no time to make.
+    )
+
     def __init__(self, project: Project, frameworks: Frameworks, scratch: Scratch) -> None:
         self.project, self.frameworks, self.scratch = project, frameworks, scratch
 

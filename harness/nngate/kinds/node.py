@@ -26,6 +26,8 @@ _RELATIVE_ONLY = Tolerance(
 
 
 class NodeKind(CaseKind[NodeCase]):
+    is_ready_made = True
+
     def generated(self, declared: Case, framework: Tool) -> list[NodeCase]:
         assert isinstance(declared, NodeCases)
         host = self.frameworks.get(framework)

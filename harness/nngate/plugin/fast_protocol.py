@@ -4,12 +4,16 @@ Such a test has no fixture. Its two empty phases would take as long as a small c
 they would triple the number of reports that the controller reads.
 """
 
+from typing import cast
+
 import pytest
+
+from nngate.plugin.gate import Gate
 
 _LOCATIONS: dict[object, tuple[str, int | None, str]] = {}
 
 
-def pytest_runtest_protocol(item: pytest.Item) -> bool | None:
+def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
     if not (isinstance(item, pytest.Function) and item.get_closest_marker("cases")):
         return None
     hooks, test, arguments = item.ihook, item.obj, item.callspec.params
@@ -18,6 +22,10 @@ def pytest_runtest_protocol(item: pytest.Item) -> bool | None:
     item.location = (file, line, item.name)
     if item.config.get_verbosity() >= 0:
         hooks.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+    following = getattr(getattr(nextitem, "callspec", None), "params", {}).get("gate")
+    # Under xdist, the cores are busy already, and another process may be timing a test.
+    if following and not hasattr(item.config, "workerinput"):
+        cast(Gate, arguments["gate"])._is_followed_by(following)
     call = pytest.CallInfo.from_call(lambda: test(**arguments), "call", KeyboardInterrupt)
     hooks.pytest_runtest_logreport(report=hooks.pytest_runtest_makereport(item=item, call=call))
     return True

@@ -34,6 +34,10 @@ class Gate:
                 self._result = verifier.untested(self._test, f"a bug in nngate: {error!r}")
         return self._result
 
+    def _is_followed_by(self, other: "Gate") -> None:
+        if not self._test.cell.board:
+            self._context.verifier.lookahead.coming = other._test
+
     def hand_over(self) -> tuple[Result | None, str]:
         """Give the plugin the result, once, and the traceback if nngate itself had a bug."""
         taken, self._result = (self._result, self._bug), None

@@ -49,6 +49,7 @@ class Worker:
         self._process: Running | None = None
         self._greeted = False
         self._versions: dict[str, str] | None = None
+        self._collect: Callable[[], object] | None = None  # Reads what an early request gives.
 
     def spawn(self) -> Running:
         """Start the process, without waiting for its imports to finish."""
@@ -79,20 +80,43 @@ class Worker:
                 raise
         return self._versions
 
+    def send_early(self, request: bytes, collect: Callable[[], object]) -> None:
+        """Send a request now. `collect` reads its answers, at the latest before the next use."""
+        self.settle()
+        self.start()
+        self.log.clear()
+        assert self._process
+        self._process.limit(_START)
+        self._process.send(request)
+        self._collect = collect
+
+    def settle(self) -> None:
+        """Have the answers to an early request read, if any are due."""
+        collect, self._collect = self._collect, None
+        if collect:
+            collect()
+
     def call(self, method: str, limits: Limits, **arguments: Any) -> Any:
+        self.settle()
         self.start()
         return self._ask(large_messages.frame_for([[method, arguments]], self._large_file), limits)
 
-    def calls(self, calls: Sequence[tuple[str, dict[str, Any]]], limits: Limits) -> Iterator[Any]:
+    def calls(
+        self, calls: Sequence[tuple[str, dict[str, Any]]], limits: Limits, is_sent: bool = False
+    ) -> Iterator[Any]:
         """Yield each call's answer, with fresh limits for each.
 
         The calls are sent in one request, which saves round trips.
         """
+        if is_sent:
+            self._collect = None
+        self.settle()
         self.start()
         for number in range(len(calls)):
-            answer = self._ask(
-                b"" if number else large_messages.frame_for(calls, self._large_file), limits
+            request = (
+                b"" if number or is_sent else large_messages.frame_for(calls, self._large_file)
             )
+            answer = self._ask(request, limits)
             try:
                 yield answer
             except GeneratorExit:
@@ -102,6 +126,7 @@ class Worker:
 
     def renew(self) -> None:
         """Make the next call go to a fresh worker, which has run no case."""
+        self.settle()
         if self._versions is not None:
             self._versions = None
             try:

@@ -43,7 +43,9 @@ class WorkerPool:
             worker.start()
             return worker
         while len(self._workers) >= _LIVE_WORKERS:
-            self._workers.pop(next(iter(self._workers))).close()
+            oldest = next(iter(self._workers))
+            self._workers[oldest].settle()
+            self._workers.pop(oldest).close()
         try:
             early = self._early.pop(key, None)
             self._workers[key] = early or self._new_worker(tool, precision, converts_only, setup)

@@ -33,6 +33,11 @@ from nngate.runners.attempt import Attempt, Runner
 from nngate.worker import cpu
 
 
+def repeats_of(test: Test, trial: Trial) -> int:
+    """How often the last sample is run again on the loaded model."""
+    return test.runs - 1 if len(trial.samples) < test.runs else 0
+
+
 class Executor:
     def __init__(self, project: Project, request: Request, resources: Resources) -> None:
         self.project, self.request, self.resources = project, request, resources
@@ -111,8 +116,8 @@ class Executor:
     def _judged(
         self, test: Test, trial: Trial, judge: Judge, runner: Runner, folder: Path
     ) -> tuple[Outcome, Attempt]:
-        repeats = test.runs - 1 if len(trial.samples) < test.runs else 0
-        attempt = runner.attempt(replace(trial, repeats=repeats), folder, test.case.id)
+        repeated = replace(trial, repeats=repeats_of(test, trial))
+        attempt = runner.attempt(repeated, folder, test.case.id)
         if attempt.failure is None and Stage.RUN not in runner.stages:
             return outcomes.of_compiled(attempt), attempt
         bounds = self.limited(test, trial, attempt)

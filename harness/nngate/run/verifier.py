@@ -23,6 +23,7 @@ from nngate.run import canary, evidence, exporters, secrets, sim_vs_board
 from nngate.run.baseline_chooser import BaselineChooser
 from nngate.run.executor import Executor
 from nngate.run.outcomes import with_settings
+from nngate.run.racks.lookahead import Lookahead
 from nngate.run.repro import repro
 from nngate.run.retry import Settled, repeated
 from nngate.runners.attempt import Attempt
@@ -70,6 +71,10 @@ class Verifier:
             return self.untested(test, str(error), Stage.LOAD)
 
     @cached_property
+    def lookahead(self) -> Lookahead:
+        return Lookahead(self.executor)
+
+    @cached_property
     def _dispatcher(self) -> "Dispatcher":
         from nngate.run.racks.dispatch import Dispatcher  # It is slow to import.
 
@@ -94,7 +99,8 @@ class Verifier:
                 def scratch() -> Path:
                     return folders.enter_context(self._scratch.folder())
 
-                trial, judge = self.executor.trial(test, scratch())
+                made = self.lookahead.trial(test, folders)
+                trial, judge = made or self.executor.trial(test, scratch())
                 definition = self.executor.kinds.of(test.case).definition(test.case, test, trial)
                 trial = replace(trial, definition=definition, asks_optimised=test.asks_optimised)
                 stage = Stage.CONVERT
@@ -185,7 +191,9 @@ class Verifier:
                 passed = self.result(test, Outcome(Status.PASS), Verdict.OK, **found)
                 outcome, attempt = self._timer.attempt(test, trial, judge, scratch, passed)
             else:
-                outcome, attempt = self.executor.attempt(test, trial, judge, runner, scratch())
+                outcome, attempt = self.executor.attempt(
+                    test, trial, judge, self.lookahead.runner(test, runner), scratch()
+                )
             outcome = with_settings(outcome, attempt)
             if not self._request.measure_only:
                 label = found["toolchain"]

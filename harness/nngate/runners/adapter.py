@@ -47,17 +47,21 @@ class AttemptState:
     attempt: Attempt
     found: dict[str, Any] = field(default_factory=dict)
 
-    def make_calls(self, worker: Worker, tool: Tool, calls: Calls, limits: Limits) -> None:
-        """Make the calls in turn, up to the first that fails."""
+    def make_calls(
+        self, worker: Worker, tool: Tool, calls: Calls, limits: Limits, is_sent: bool = False
+    ) -> None:
+        """Make the calls in turn, up to the first that fails. They may have been sent early."""
         if self.attempt.failure:
             return
-        worker.log.clear()
+        if not is_sent:
+            worker.settle()
+            worker.log.clear()
         earlier = worker.served[-_REMEMBERED:]
         worker.served.append(self.case)
         failure, made = None, 0
         try:
             for request in _requests(calls, _ONE_TRIP if worker.on_stage else 0):
-                answers = worker.calls(request, limits)
+                answers = worker.calls(request, limits, is_sent)
                 for method, _ in request:
                     stage, made = _STAGE_OF.get(method) or Stage(method), made + 1
                     if worker.on_stage:
@@ -118,11 +122,11 @@ class AdapterRunner:
         return ALL_STAGES if self._tool.facts.runs else (Stage.CONVERT,)
 
     def versions(self) -> dict[str, str]:
-        found = self._worker().start()
+        found = self.worker().start()
         return {**found, "converter": self._converter.label} if self._converter else found
 
     def renew(self) -> None:
-        workers = [self._worker(), *([self._converters_worker()] if self._converter else [])]
+        workers = [self.worker(), *([self._converters_worker()] if self._converter else [])]
         if self._precision == "int8" and (other := precision_as_given(self._tool)) != "int8":
             workers += self._workers.live(self._tool, other, self._setup)
         for worker in workers:
@@ -143,13 +147,34 @@ class AdapterRunner:
         runner = copy(self)
         runner._precision = handover.precision
         if Stage.RUN not in self.stages:
-            state.make_calls(runner._worker(), self._tool, state.converting(), self._limits)
+            state.make_calls(runner.worker(), self._tool, state.converting(), self._limits)
         elif not state.attempt.failure:
             runner._convert_and_run(state, trial)
         attempt = state.attempt
         self._take_findings(attempt, state.found, handover)
         attempt.revisit = partial(runner._revisit, state, trial) if self._setup else None
         return attempt
+
+    @property
+    def takes_one_request(self) -> bool:
+        """Whether an attempt with one sample is a single request to one worker."""
+        is_plain = not (self._converter or self._setup) and self._precision != "int8"
+        return is_plain and Stage.RUN in self.stages
+
+    def planned(
+        self, trial: Trial, folder: Path, case: str
+    ) -> tuple[AttemptState, Calls, Handover]:
+        """The first half of such an attempt, which does not need the worker."""
+        handover = Handover(self._tool, self._precision, trial)
+        state = AttemptState(_job(handover, None, folder), case, Attempt(folder=folder))
+        return state, [*state.converting(), *self._running(trial)], handover
+
+    def completed(
+        self, state: AttemptState, calls: Calls, handover: Handover, is_sent: bool
+    ) -> Attempt:
+        state.make_calls(self.worker(), self._tool, calls, self._limits, is_sent)
+        self._take_findings(state.attempt, state.found, handover)
+        return state.attempt
 
     def _take_findings(self, attempt: Attempt, found: dict[str, Any], handover: Handover) -> None:
         # A model that is handed over as it is needs no proof that the toolchain quantised it.
@@ -180,7 +205,7 @@ class AdapterRunner:
 
     def _convert_and_run(self, state: AttemptState, trial: Trial) -> None:
         calls = [*state.converting(), *self._running(trial)]
-        state.make_calls(self._worker(), self._tool, calls, self._limits)
+        state.make_calls(self.worker(), self._tool, calls, self._limits)
 
     def _revisit(self, first: AttemptState, trial: Trial, how: Sampling) -> Attempt:
         state = AttemptState(first.job, first.case, Attempt(folder=first.attempt.folder))
@@ -193,7 +218,7 @@ class AdapterRunner:
         return replace(state.attempt, again=None)
 
     def _run_again(self, state: AttemptState, trial: Trial, calls: Calls, limits: Limits) -> None:
-        state.make_calls(self._worker(), self._tool, calls, limits)
+        state.make_calls(self.worker(), self._tool, calls, limits)
 
     def _running(self, trial: Trial, how: Sampling | None = None) -> Calls:
         load = (Stage.LOAD, {"weigh": True} if how else {})
@@ -212,7 +237,7 @@ class AdapterRunner:
             calls += [*[load] * (stateful or number == 1), (Stage.RUN, run)]
         return [*calls, *[(_REPEAT, {"times": repeats})] * bool(repeats)]
 
-    def _worker(self) -> Worker:
+    def worker(self) -> Worker:
         return self._workers.get(self._tool, self._precision, setup=self._setup)
 
     def _converters_worker(self) -> Worker:
@@ -249,8 +274,9 @@ def as_data(job: Job) -> dict[str, Any]:
 def _requests(calls: Calls, most: int) -> Iterator[Calls]:
     """Split the calls before a sample that would make the worker hold over `most` bytes of them."""
     start, held = 0, None
+    several = sum("inputs" in arguments for _, arguments in calls) > 1
     for end, (_, arguments) in enumerate(calls):
-        if "inputs" in arguments:
+        if several and "inputs" in arguments:
             size = size_of(arguments["inputs"])
             if held is not None and held + size > most:
                 yield calls[start:end]

@@ -134,14 +134,14 @@ class BoardRunner(AdapterRunner):
         super().renew()
         self._board.with_connection(lambda: self._there().renew() if self._there().served else None)
 
-    def _worker(self) -> Worker:
+    def worker(self) -> Worker:
         return self._workers.get(self._tool, self._precision, converts_only=True)
 
     def _there(self) -> Worker:
         return runtime.worker(self._board, self._tool, self._precision, self._setup)
 
     def _convert_and_run(self, state: AttemptState, trial: Trial) -> None:
-        state.make_calls(self._worker(), self._tool, state.converting(), self._limits)
+        state.make_calls(self.worker(), self._tool, state.converting(), self._limits)
         if not state.attempt.failure:
             self._run_again(state, trial, self._running(trial), self._limits)
 

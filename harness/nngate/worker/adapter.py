@@ -126,6 +126,7 @@ class Toolchain:
     """The base of the class named `Adapter` in an adapter's file."""
 
     converts_only = False  # True on the host of a board, which need not have the board's device.
+    is_timed = False  # True in a worker whose inferences are timed.
     # How parallel requests run: on one "shared" loaded model, or each on its "own" copy.
     parallel: str | None = None
 

@@ -102,14 +102,18 @@ def _serve(
 
 
 def _started(
-    adapter_file: str, converts_only: bool = False, cpus: Sequence[int] = (), **arguments: Any
+    adapter_file: str,
+    converts_only: bool = False,
+    is_timed: bool = False,
+    cpus: Sequence[int] = (),
+    **arguments: Any,
 ) -> Any:
     if cpus:
         keep_to(cpus)
     adapter = _adapter_class(adapter_file)(**arguments)
     if not isinstance(adapter, Toolchain):
         return adapter
-    adapter.converts_only = converts_only
+    adapter.converts_only, adapter.is_timed = converts_only, is_timed
     return Stages(adapter)
 
 

@@ -20,6 +20,7 @@ from nngate.worker.values import Value, as_value, size_of
 UNWRITTEN = "the artifact cannot be written there: "
 _CHEAP_SECONDS, _CHEAP_BYTES = 0.5, 16 << 20
 _M_PERTURB, _FILL = -6, 0x100  # glibc then fills new memory with 0xFF, which is NaN as a float.
+_LIBC = ctypes.CDLL(None)
 
 
 class Stages:
@@ -141,7 +142,7 @@ def _show_unwritten_memory(job: Job) -> None:
     """A kernel may return early on an empty input. Fresh memory would hide that, as it is zero."""
     empty = any(0 in (port.shape or ()) for port in job.inputs)
     with contextlib.suppress(AttributeError):  # Not every C library has it.
-        ctypes.CDLL(None).mallopt(_M_PERTURB, _FILL * empty)
+        _LIBC.mallopt(_M_PERTURB, _FILL * empty)
 
 
 def _clocked(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:

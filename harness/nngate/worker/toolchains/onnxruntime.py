@@ -226,7 +226,10 @@ class Adapter(Toolchain):
         options.enable_cpu_mem_arena = self.options["arena"]
         if self.options["provider"] != _CPU:
             options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
-        for key, value in ort_config.session_entries(self.options["session_config"]).items():
+        # Threads that spin while they wait only save time, and take a core from nngate's own work.
+        entries = {} if self.is_timed else {"session.intra_op.allow_spinning": "0"}
+        entries.update(ort_config.session_entries(self.options["session_config"]))
+        for key, value in entries.items():
             options.add_session_config_entry(key, value)
         for library in self.options["custom_ops"]:
             options.register_custom_ops_library(library)
