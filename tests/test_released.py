@@ -87,7 +87,9 @@ def test_a_stored_baseline_is_written_again_to_the_letter():
 
 def test_a_stored_result_keeps_every_field():
     for line in (*lines_of(STORED / "runs/whole"), *lines_of(STORED / "runs/timed")):
-        assert json.loads(Result.from_json(json.dumps(line)).to_json()).items() >= line.items()
+        again = json.loads(Result.from_json(json.dumps(line)).to_json())
+        assert again.pop("signature").items() >= line.pop("signature").items()
+        assert again.items() >= line.items()
 
 
 def test_stored_runs_are_merged_compared_and_accepted(stored):

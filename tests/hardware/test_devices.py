@@ -71,12 +71,14 @@ def test_a_gpu_is_not_given_the_number_of_threads(project):
 
 def test_auto_tests_the_device_and_never_passes_on_the_cpu(project):
     auto = "device = 'AUTO:GPU,CPU'\n"
-    toolchains = on_stand_ins(project, "openvino", sound=auto, broken=auto + "env.GPU_BROKEN = '1'")
+    broken = auto + "env.GPU_BROKEN = '1'\n"
+    allowed = broken + "config.ENABLE_RUNTIME_FALLBACK = 'YES'"
+    toolchains = on_stand_ins(project, "openvino", sound=auto, broken=broken, allowed=allowed)
     run = project.nngate("check", project.model("m"), *toolchains)
 
     assert (run.on("sound")["status"], run.on("sound")["device"]) == ("pass", "GPU"), run.text
-    assert run.on("broken")["status"] == "unsupported"
-    assert "ran all of it on the CPU" in run.on("broken")["detail"]
+    assert (run.on("broken")["status"], run.on("allowed")["status"]) == ("error", "unsupported")
+    assert "ran all of it on the CPU" in run.on("allowed")["detail"]
 
 
 def test_a_list_of_devices_that_ends_in_the_cpu_computes_fp16_in_fp16(project):

@@ -50,7 +50,7 @@ def test_it_is_read_as_people_save_it(tmp_path, saved):
     ("text", "cause"),
     [
         ("", "ends before its `format` line"),
-        (TEXT.replace("format 1", "format 3"), "needs a newer nngate"),
+        (TEXT.replace("format 1", "format 4"), "needs a newer nngate"),
         (TEXT.replace(" pass", " pas"), "line 8: unknown status 'pas': did you mean 'pass'"),
         (TEXT.replace(" pass", " lost"), "line 8: unknown status"),
         (TEXT.replace(" pass", " unstable"), "line 8: .* needs reason="),

@@ -128,6 +128,7 @@ def test_a_quantised_convolution_saturates_without_vnni_and_one_baseline_gates_b
     assert emulated["metrics"]["max_abs_error"] > 30 * 32768
     assert emulated["versions"] == {**native["versions"], "emulator": HASWELL}
     assert emulated["id"] == native["id"]
+    assert any("x64quantprecision" in note for note in emulated["notes"])
     assert project.nngate("accept", "nngate-results", "--reason=saturates").code == 0
 
     again = project.nngate(*shlex.split(emulated["repro"])[1:], *gate).only
@@ -137,3 +138,7 @@ def test_a_quantised_convolution_saturates_without_vnni_and_one_baseline_gates_b
     lines = [line for line in baseline.read_text().splitlines() if line.startswith("conv.onnx")]
     (failure,) = [line for line in lines if "mismatch" in line]
     assert f"cpu={cpu.NO_VNNI}" in failure
+
+    remedy = "options.session_config = { 'session.x64quantprecision' = 1 }"
+    project.settings(f"[toolchains.onnxruntime]\n{remedy}")
+    assert project.nngate(*check, "--emulator", HASWELL).only["status"] == "pass"

@@ -3,7 +3,8 @@
 They follow openvinotoolkit/openvino. Neither has INFERENCE_NUM_THREADS, and an unknown key raises
 (intel_gpu/runtime/options.inl, npu-device.rst). The NPU takes only the hints f16 and i8
 (intel_npu/config/options.hpp), and only static shapes. AUTO infers on the CPU while the device
-compiles, and stays there if that fails (auto-device-selection.rst). GPU_BROKEN makes it fail.
+compiles, and stays there if that fails (auto-device-selection.rst). With both fallbacks off, it
+leaves the CPU out, as the real one does for AUTO:CPU. GPU_BROKEN makes the GPU fail.
 Each call of compile_model is written to the file COMPILED.
 """
 
@@ -61,6 +62,8 @@ class Core(ov.Core):
         if mode == "AUTO" and config.get("ENABLE_STARTUP_FALLBACK") != "NO":
             used = ["(CPU)"]
         elif mode == "AUTO" and "GPU_BROKEN" in os.environ:
+            if config.get("ENABLE_RUNTIME_FALLBACK") == "NO":
+                raise RuntimeError("[AUTO] compile model failed, GPU: clBuildProgram failed")
             used = ["CPU"]
         return Compiled(super().compile_model(model, "CPU", {HINT: "f32"}), used)
 

@@ -25,6 +25,8 @@ def zero_points(path):
 
 class Session(ort.InferenceSession):
     def __init__(self, path, sess_options=None, providers=(CPU,), provider_options=({},), **more):
+        if providers[0] != CPU:  # Their sums do not saturate, as those of a CPU without VNNI do.
+            sess_options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         super().__init__(path, sess_options, providers=[CPU], **more)
         self.asked, given = providers[0], (provider_options or [{}])[0]
         if self.asked == TENSORRT and "use_tf32" in given:

@@ -22,6 +22,7 @@ from nngate.worker.values import NARROW_BITS, Narrow, as_value, code_type, type_
 VENDORS = {"onnx", "onnxruntime", "openvino", "ml_dtypes", "nncf", "rknn", "ai_edge_litert"}
 VENDORS |= {"tensorflow", "tf2onnx", "h5py", "google", "rknnlite", "flatbuffers", "ruamel"}
 VENDORS |= {"torch", "litert_torch", "sklearn", "skimage", "scipy", "pycocotools"}
+VENDORS |= {"executorch", "torchao", "ncnn", "MNN", "_tools", "tflite_micro", "ethosu"}
 
 shapes = arrays.array_shapes(min_dims=0, min_side=0, max_dims=3, max_side=3)
 numbers = st.sampled_from(["?", "i1", "u2", ">i4", "u8", "f2", "f4", ">f8", "c8"])

@@ -13,7 +13,7 @@ from nngate.config.settings import MatrixRow, read_settings
 from nngate.config.targets import SIM, Target, TargetTable
 from nngate.config.tools import Tool
 from nngate.errors import UsageError, unknown
-from nngate.formats.base import COMPILED, Format
+from nngate.formats.base import Format
 from nngate.formats.registry import DEFAULT_FRAMEWORK, FORMATS, FRAMEWORKS
 
 
@@ -256,6 +256,6 @@ def _misfit(cell: Cell, source: Format | None) -> str | None:
         return f"{toolchain.name} has no {cell.precision}, only {offered}"
     if cell.board and not toolchain.facts.runs:
         return f"{toolchain.name} only compiles, so it has nothing to run on {cell.target}"
-    if source and source.reader == COMPILED and not toolchain.facts.runs:
+    if source and source.is_compiled and not toolchain.facts.runs:
         return f"{toolchain.name} only compiles, and the file is compiled already"
     return None

@@ -45,6 +45,11 @@ class Format:
         return self.name
 
     @property
+    def is_compiled(self) -> bool:
+        """Whether it is a toolchain's artifact, which no framework reads."""
+        return self.reader == COMPILED
+
+    @property
     def exports(self) -> tuple[str, ...]:
         """The formats in which a toolchain can be given such a file, the most faithful first."""
         return (self.name,)

@@ -39,7 +39,7 @@ class Change:
 
 
 def changes(
-    old: Sequence[Result], new: Sequence[Result], slowdown: float, growth: float
+    old: Sequence[Result], new: Sequence[Result], slowdown: float, growth: float = 1.01
 ) -> list[Change]:
     """The changes, most serious first. Times and metrics count if they pass these ratios."""
     found: list[Change] = []

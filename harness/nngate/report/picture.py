@@ -8,7 +8,6 @@ import numpy as np
 from nngate.cases import tensorfile
 from nngate.cases.built import show_shape
 from nngate.errors import UsageError, one_line
-from nngate.formats.base import COMPILED
 from nngate.formats.registry import FORMATS
 from nngate.results import Result
 
@@ -43,7 +42,7 @@ def of(result: Result, evidence: Path) -> dict[str, Any] | None:
 
 def _is_channels_last(result: Result) -> bool:
     """Whether the outputs are NHWC. False for a compiled model, whose layout is unknown."""
-    formats = (f for f in FORMATS.values() if f.reader != COMPILED and f.channels_last)
+    formats = (f for f in FORMATS.values() if f.channels_last and not f.is_compiled)
     return result.framework.partition("==")[0] in {format.reader for format in formats}
 
 

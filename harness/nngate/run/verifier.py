@@ -209,7 +209,8 @@ class Verifier:
             once or (outcome.timing and outcome.timing.against)
         ):
             settled = repeated(settled, runner, attempted, entry)
-            notes += (*settled.notes, *_saturation_notes(test.cell, trial, outcome, found["cpu"]))
+            kind = found["cpu"] if "CPU" in (attempt.device or "CPU") else None
+            notes += (*settled.notes, *_saturation_notes(test.cell, trial, outcome, kind))
             if baseline:
                 notes += _baseline_notes(baseline, key, trial.definition)
         outcome, attempt, verdict = settled.outcome, settled.attempt, settled.verdict

@@ -19,7 +19,6 @@ from nngate.config import tools
 from nngate.config.facts import WORKER
 from nngate.errors import UsageError, one_line, shell_word
 from nngate.files import write_atomically
-from nngate.formats.base import COMPILED
 from nngate.formats.model_file import ModelFile
 from nngate.formats.registry import FORMATS
 from nngate.judge import parts, spread
@@ -43,7 +42,7 @@ _SPREAD, _LIMITS = "_spread.py", "_limits.npz"
 _CUT_FORMATS = [
     each.name
     for each in FORMATS.values()
-    if each.reader != COMPILED and each.suffixes and each.exports[0] == each.name
+    if not each.is_compiled and each.suffixes and each.exports[0] == each.name
 ]
 _NAMES = (
     *(f"model.{name}" for name in _CUT_FORMATS),

@@ -48,9 +48,12 @@ class Devices:
         """The settings for `compile_model`."""
         # Without the hint, OpenVINO silently computes in bf16 on every CPU that supports it. Few
         # CPUs compute in f16, so on all CPUs fp16 applies only to the weights.
-        half = self._precision != "fp32" and set(self.members) != {"CPU"}
+        has_accelerator = set(self.members) != {"CPU"}
+        half = self._precision != "fp32" and has_accelerator
         config: dict[str, Any] = {HINT: "f16" if half else "f32"}
-        if self.mode == "AUTO":  # It would start on the CPU, and go back there after a failure.
+        # AUTO would start on the CPU, and go back there after a failure. With both ways shut, it
+        # takes the CPU off its list.
+        if self.mode == "AUTO" and has_accelerator:
             config.update(ENABLE_STARTUP_FALLBACK="NO", ENABLE_RUNTIME_FALLBACK="NO")
         if self._options["threads"] and self._takes_threads():
             config[_THREADS] = self._options["threads"]

@@ -96,7 +96,7 @@ class Adapter(Toolchain):
             raise RuntimeError(f"forward returned {len(results)} outputs")
         layout = expr.NCHW if job.format in ("onnx", "mnn") else expr.NHWC
         lone = len(results) == len(job.outputs) == 1
-        slots = [0] if lone else _place(self._outputs, info["outputNames"])
+        slots: list[int | None] = [0] if lone else _place(self._outputs, info["outputNames"])
         return [_read(results[n], p, layout) for p, n in zip(job.outputs, slots) if n is not None]
 
     def prepare(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Callable[[], Any]:
