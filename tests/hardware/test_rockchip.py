@@ -102,3 +102,15 @@ def test_open_dimensions_are_built_for_one_shape_and_the_result_says_so(project)
 
     assert "RKNN refuses open dimensions" in one.only["notes"][0]
     assert (one.only["status"], several.only["status"]) == ("pass", "unsupported")
+
+
+def test_a_build_that_overflows_a_register_is_no_pass_unless_the_board_is_right(project, board):
+    pool = "y = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x)"
+    model = project.model("wide", f"(float[1,8,2,9000] x) => (float[1,8,1,4500] y) {{ {pool} }}")
+    right = "x.reshape(1, 8, 1, 2, 4500, 2).max((3, 5))"
+    project.settings(board("sound", computes=right), board("zeros", computes=f"0 * {right}"))
+    run = check(project, model, "--target=sim", "--target=sound", "--target=zeros")
+
+    assert run.column("status") == ["error", "pass", "mismatch"], run.text
+    assert "REGTASK" in run.results[0]["detail"]
+    assert all("the build logged: REGTASK" in " ".join(notes) for notes in run.column("notes")[1:])
