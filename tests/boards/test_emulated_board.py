@@ -48,7 +48,7 @@ def test_cases_and_a_model_meet_the_hosts_goldens_over_ssh_and_adb(project):
     assert run.column("status") == ["pass"] * 9, run.text
     assert sorted(run.column("target")) == ["emulated"] * 3 + ["emulated-adb"] * 3 + ["sim"] * 3
     assert all(r["versions"]["runtime"] for r in run.results if r["target"] != "sim")
-    assert "simulator against board: 0 of 6" in run.text
+    assert "simulator against board: 6 of 6 pass in both" in run.text
     assert "aarch64" in json.dumps(run.about)
     assert (run.code, project.survivors()) == (0, [])
 
