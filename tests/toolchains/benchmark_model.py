@@ -30,7 +30,7 @@ model = Interpreter(given.graph)
 lacking = {node["op_name"] for node in model._get_ops_details()} & {os.environ.get("GPU_LACKS")}
 if given.use_gpu == "true" and lacking:
     print("ERROR: Following operations are not supported by GPU delegate:")
-    print(f"{lacking.pop()}: Operation is not supported.")
+    print(f"{min(lacking)}: Operation is not supported.")
     if given.require_full_delegation == "true":
         sys.exit("ERROR: Disallowed CPU fallback detected.\nERROR: Benchmarking failed.")
 in_fp16 = given.use_gpu == given.gpu_precision_loss_allowed == "true" and not lacking
