@@ -100,6 +100,7 @@ def test_operator_support_blames_only_a_lone_operator(project):
     assert [(row["operator"], row["support"], row["crash"]) for row in rows] == [
         ("Abs", "supported", "0"),
         ("Neg", "faulty", "1"),
+        ("(no single operator)", "failing", "0"),
     ]
     assert "| Neg | faulty 1/2 |" in (run.folder / "operators.md").read_text()
 

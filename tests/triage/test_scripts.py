@@ -36,10 +36,10 @@ def write_bundle(root, request, case=None):
         cutter, reduction = ModelCutter(executor, test), Reduction(executor, test, print)
         nodes, wrong = cutter.wiring.nodes, Outcome(Status.MISMATCH, Stage.COMPARE)
         part = cutter.part(nodes, cutter.wiring.ends(nodes))
-        reduction.found.append(FailingPart(part, cutter.formats[0], wrong, b""))
+        trial = cutter.trial(part, cutter.formats[0])
+        reduction.found.append(FailingPart(part, cutter.formats[0], trial, wrong, b""))
         bundle.write(root / "bug", reduction, executor, test, executor.identify(test.cell)[1])
         if case:
-            trial = cutter.trial(part, cutter.formats[0])
             attempt = executor.runner(test.cell).attempt(trial, resources.scratch.new_folder())
             np.save(root / "answer.npy", attempt.outputs[0][0])
     return test.cell
