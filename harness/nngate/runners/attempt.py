@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from nngate.cases.built import Outputs, Trial
 from nngate.judge.spread import Control, Exact
 from nngate.processes.process import Launch
-from nngate.results import Outcome, Stage
+from nngate.results import Outcome, Stage, Status
 from nngate.worker.scheme import Scheme
 from nngate.worker.spool import Spool
 from nngate.worker.timing import Sampling, thinned
@@ -91,6 +91,11 @@ class Attempt:
     # For a timed test: loads the same artifact again, and times its first sample.
     revisit: Callable[[Sampling], "Attempt"] | None = None
     spool: Spool | None = None  # Holds the values of `outputs`, in a file if they are large.
+
+    @property
+    def ended_cleanly(self) -> bool:
+        """Whether the next test may follow at once. Another failure may have spoilt the worker."""
+        return self.failure is None or self.failure.status is Status.UNSUPPORTED
 
     def add_outputs(self, values: Sequence[Value]) -> None:
         """Keep the outputs of the next sample."""

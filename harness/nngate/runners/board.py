@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from nngate.boards import runtime
 from nngate.boards.board import Board, BoardDown
@@ -144,18 +145,20 @@ class BoardRunner(AdapterRunner):
         state.make_calls(self.worker(), self._tool, state.converting(), self._limits)
         if not state.attempt.failure:
             self._run_again(state, trial, self._running(trial), self._limits)
+        if state.attempt.ended_cleanly:
+            self._board.line.step_aside()
 
     def _run_again(self, state: AttemptState, trial: Trial, calls: Calls, limits: Limits) -> None:
         board, artifact, converted = self._board, Path(state.job.model), state.attempt
         files = files_under(artifact.parent, artifact, *side_files(artifact, trial.model))
-
-        is_small = bytes_of(files) <= _WITH_THE_REQUEST
+        size = bytes_of(files)
+        small = _packed(files) if size <= _WITH_THE_REQUEST else None
 
         def send_and_run() -> str:
             """Returns why the artifact could not be written, if it could not."""
             worker, state.attempt = self._there(), replace(converted, spent=dict(converted.spent))
-            board.store.check_fits(bytes_of(files))
-            folder, first = _packed(board, files) if is_small else (board.store.place(files), [])
+            board.store.check_fits(size)
+            folder, first = _unpacking(board, small) if small else (board.store.place(files), [])
             job = replace(
                 state.job,
                 model=str(folder / artifact.name),
@@ -175,14 +178,18 @@ class BoardRunner(AdapterRunner):
                 if why := send_and_run():
                     raise unwritten(PurePosixPath(artifact.name), why)
 
-        if not is_small:
+        if not small:
             board.send_ahead(files)
         state.attempt = attempt_on_board(board, work, lambda: state.attempt)
 
 
-def _packed(board: Board, files: Mapping[str, Path]) -> tuple[PurePosixPath, Calls]:
-    """The folder for a small artifact, and the call that writes it there."""
+def _packed(files: Mapping[str, Path]) -> dict[str, dict[str, Any]]:
     contents = {name: file.read_bytes() for name, file in files.items()}
     sums = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
-    folder = board.connection.work / "small" / min(sums.values(), default="")[:16]
-    return folder, [(UNPACK, {"folder": str(folder), "files": contents, "sums": sums})]
+    return {"files": contents, "sums": sums}
+
+
+def _unpacking(board: Board, packed: dict[str, dict[str, Any]]) -> tuple[PurePosixPath, Calls]:
+    """The folder for a small artifact, and the call that writes it there."""
+    folder = board.connection.work / "small" / min(packed["sums"].values(), default="")[:16]
+    return folder, [(UNPACK, {"folder": str(folder), **packed})]

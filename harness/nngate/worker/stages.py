@@ -49,7 +49,7 @@ class Stages:
     def unpack(self, folder: str, files: dict[str, bytes], sums: dict[str, str]) -> dict[str, Any]:
         """Write a small artifact on a board, in place of the one before it."""
         self._held = []
-        shutil.rmtree(os.path.dirname(folder), ignore_errors=True)
+        _take_over_the_last(folder)
         for name, content in files.items():
             if hashlib.sha256(content).hexdigest() != sums[name]:
                 raise Unavailable(f"{UNWRITTEN}{name} arrived damaged")
@@ -136,6 +136,18 @@ class Stages:
                 requests.append(toolchain.prepare(own, inputs, job))
             rates.append([count, timing.runs_per_second(requests, how)])
         return {"milliseconds": milliseconds, "memory": memory, "rates": rates}
+
+
+def _take_over_the_last(folder: str) -> None:
+    """Give the last artifact's folder this name, and empty it. That is quicker than a new one."""
+    parent = os.path.dirname(folder)
+    try:
+        (last,) = os.listdir(parent)
+        os.rename(os.path.join(parent, last), folder)
+        for name in os.listdir(folder):
+            os.unlink(os.path.join(folder, name))
+    except (OSError, ValueError):
+        shutil.rmtree(parent, ignore_errors=True)
 
 
 def _show_unwritten_memory(job: Job) -> None:

@@ -62,8 +62,7 @@ class Lookahead:
         ):
             self._ready = self._made_ready(coming, runner)
         attempt = early.result() if early else runner.attempt(trial, folder, test.case.id)
-        # A failure may have spoilt the worker, which is replaced if the failure is unexpected.
-        if self._ready and attempt.failure is None:
+        if self._ready and attempt.ended_cleanly:
             self._ready.attempt.send()
         return attempt
 
