@@ -8,10 +8,12 @@ runs turn about, after one run that fills the caches and gives each side a basel
 
 import argparse
 import asyncio
+import socket
 import statistics
 import sys
 import tempfile
 import threading
+import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -76,6 +78,19 @@ def delaying(port, seconds):
     loop.call_soon_threadsafe(server.close)
 
 
+def round_trip(seconds):
+    """The mean time of one byte there and back. The relay's sleeps last longer than asked."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        with delaying(server.getsockname()[1], seconds) as port:
+            near, far = socket.create_connection(("127.0.0.1", port)), server.accept()[0]
+        with near, far:
+            began = time.perf_counter()
+            for sender, reader in [(near, far), (far, near)] * 200:
+                sender.sendall(b"x")
+                reader.recv(1)
+            return (time.perf_counter() - began) / 200
+
+
 def delay(project, rounds):
     """Both links go through a relay, so that only the delay differs."""
     with serving(project.root) as server, ExitStack() as stack:
@@ -88,8 +103,10 @@ def delay(project, rounds):
         project.settings(*tables)
         words = ["--case=spec/test_[c-r]*"]
         (near, far), tests = medians(project, rounds, words, ["near", "far"])
-    trips = (far - near) / tests / ROUND_TRIP
-    print(f"{tests} tests: {near:.1f} s, with 20 ms {far:.1f} s: {trips:.2f} trips each (aim: 1)")
+    added = round_trip(ROUND_TRIP / 2) - round_trip(0)
+    trips = (far - near) / tests / added
+    print(f"{tests} tests: {near:.1f} s, and {far:.1f} s with a delay of {1000 * added:.1f} ms")
+    print(f"{trips:.2f} round trips each (aim: 1)")
 
 
 def pool(project, rounds):

@@ -148,10 +148,11 @@ class _Reader:
         toolchains = _names({line["toolchain"] for line in lines}, keep_suffix=False)
         frameworks = _names({line["framework"] for line in lines}, keep_suffix=True)
         prints = {each.get("toolchain"): each.get("fingerprint") for each in run.about.toolchains}
-        cells, figures = [], []
+        cells, figures, tags = [], [], {"{}": ""}
         for line in lines:
             toolchain, framework, status = line["toolchain"], line["framework"], line["status"]
-            options = line["changed_options"]
+            if (options := repr(line["changed_options"])) not in tags:
+                tags[options] = options_tag(line["changed_options"])
             test = self.tests[
                 line["case"],
                 line["suite"],
@@ -159,7 +160,7 @@ class _Reader:
                 line["opset"],
                 line["batch"],
                 toolchains[toolchain],
-                options_tag(options) if options else "",
+                tags[options],
                 line["precision"],
                 line["target"],
             ]
