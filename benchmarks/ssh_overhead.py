@@ -25,14 +25,17 @@ from sshd import pool_table, serving
 ROUND_TRIP = 0.02
 
 
-def medians(project, rounds, words, targets, **how):
-    """The seconds of a run on each target, and the number of its tests."""
-    # With a baseline, no failure is run twice, which would slow one side.
-    project.nngate("run", *words, *(f"--target={target}" for target in targets), **how)
+def accept(project, words, targets):
+    """With a baseline, no failure is run twice, which would slow one side."""
+    project.nngate("run", *words, *(f"--target={target}" for target in targets))
     assert project.nngate("accept", "nngate-results").code == 0
+
+
+def medians(project, rounds, words, targets):
+    """The seconds of a run on each target, and the number of its tests."""
     times = []
     for _ in range(rounds):
-        runs = [project.timed("run", *words, f"--target={target}", **how) for target in targets]
+        runs = [project.timed("run", *words, f"--target={target}") for target in targets]
         for run, _ in runs:
             assert run.code == 0, run.text[-2000:]
         times.append([seconds for _, seconds in runs])
@@ -43,6 +46,7 @@ def medians(project, rounds, words, targets, **how):
 def spec(project, rounds):
     with serving(project.root) as server:
         project.settings(server.table(project))
+        accept(project, ["spec"], ["sim", "board"])
         (here, there), _ = medians(project, rounds, ["spec"], ["sim", "board"])
     print(f"spec: {here:.1f} s here, {there:.1f} s over SSH: {there / here:.2f} (aim: 2)")
 
@@ -102,6 +106,7 @@ def delay(project, rounds):
             tables.append(server.table(project, name, port=port))
         project.settings(*tables)
         words = ["--case=spec/test_[c-r]*"]
+        accept(project, words, ["near", "far"])
         (near, far), tests = medians(project, rounds, words, ["near", "far"])
     added = round_trip(ROUND_TRIP / 2) - round_trip(0)
     trips = (far - near) / tests / added
@@ -110,17 +115,19 @@ def delay(project, rounds):
 
 
 def pool(project, rounds):
-    """Each inference sleeps, and a test has five of them."""
+    """Each test sleeps for two seconds."""
     with ExitStack() as stack:
         names, tables = [f"board{n}" for n in range(8)], []
         for name in names:
             (folder := project.root / f"sshd-{name}").mkdir()
-            table = stack.enter_context(serving(folder)).table(project, name)
-            tables.append(f"""{table}env.FAULTS = '{{"*": "sleep=0.5"}}'\n""")
+            tables.append(stack.enter_context(serving(folder)).table(project, name))
         pools = [pool_table(*names[:n]).replace("rack", f"rack{n}") for n in (1, 2, 8)]
         project.settings(FAULTY, *tables, *pools)
         words = ["--case=spec/test_reduce_*", "--toolchain=faulty"]
-        (one, two, eight), tests = medians(project, rounds, words, ["rack1", "rack2", "rack8"])
+        accept(project, words, racks := ["rack1", "rack2", "rack8"])
+        sleeping = """env.FAULTS = '{"*": "sleep=2"}'\n"""
+        project.settings(FAULTY, *(table + sleeping for table in tables), *pools)
+        (one, two, eight), tests = medians(project, rounds, words, racks)
     print(f"{tests} tests on one member: {one:.0f} s")
     print(f"two: {two / one:.2f} (aim: 0.6); eight: {eight / one:.2f} (aim: 0.2)")
 

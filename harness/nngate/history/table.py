@@ -1,5 +1,6 @@
 """Reads many run folders into arrays, with a row for each test and a column for each run."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -148,7 +149,7 @@ class _Reader:
         toolchains = _names({line["toolchain"] for line in lines}, keep_suffix=False)
         frameworks = _names({line["framework"] for line in lines}, keep_suffix=True)
         prints = {each.get("toolchain"): each.get("fingerprint") for each in run.about.toolchains}
-        cells, figures, tags = [], [], {"{}": ""}
+        cells, figures, tags = array("i"), array("d"), {"{}": ""}
         for line in lines:
             toolchain, framework, status = line["toolchain"], line["framework"], line["status"]
             if (options := repr(line["changed_options"])) not in tags:
@@ -167,11 +168,12 @@ class _Reader:
             versions = tuple(line.get("versions", {}).items())
             build = self.builds[toolchain, framework, versions, prints.get(toolchain) or ""]
             definition = self.definitions[line.get("definition", "")]
-            cells.append((test, self.kinds[status, line["verdict"]], build, definition))
+            cells.extend((test, self.kinds[status, line["verdict"]], build, definition))
             if self._last.get(test) is not status:
                 self._last[test], self.details[test, number] = status, line.get("detail", "")[:300]
             if status in _WITH_FIGURES:
-                figures += [(self.series[test, n, at], x) for n, at, x in _figures(line)]
+                for name, machine, figure in _figures(line):
+                    figures.extend((self.series[test, name, machine], figure))
         return np.array(cells, np.int32).reshape(-1, 4), np.array(figures, float).reshape(-1, 2)
 
 

@@ -33,8 +33,10 @@ def figures(latency_ms: Mapping[str, float], timing: Timing) -> dict[str, float]
 
 def typical(latency_ms: Mapping[str, float]) -> float:
     """The typical latency: the median, else the mean, else the first figure reported."""
-    named = [latency_ms[name] for name in ("p50", "median", "mean", "avg") if name in latency_ms]
-    return next(iter([*named, *latency_ms.values()]), 0.0)
+    for name in ("p50", "median", "mean", "avg"):
+        if name in latency_ms:
+            return latency_ms[name]
+    return next(iter(latency_ms.values()), 0.0)
 
 
 def show(figure: str, amount: float) -> str:
