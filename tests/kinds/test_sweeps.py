@@ -60,6 +60,17 @@ def test_memory_that_a_kernel_leaves_unwritten_shows_at_once_and_in_the_script(p
     assert project.finish(project.start("bug/repro.py", program=[python])).code == 1
 
 
+def test_a_swept_case_without_a_variation_is_named(project):
+    project.write(
+        "fixtures/mine.py",
+        "from nngate import op, data\nop('Relu', 'mine', data.normal(400, 400), swept=True)",
+    )
+    assert project.nngate("golden", "record", "--case=ops/Relu/mine").code == 0
+    run = project.nngate("run", "--tier=full", "--case=ops/Relu/mine*")
+    assert set(run.column("case")) == {"ops/Relu/mine"}
+    assert "ops/Relu/mine+swept, which gives no case in onnx==" in run.text
+
+
 def test_only_onnx_is_swept(project):
     project.write(
         "fixtures/mine.py",

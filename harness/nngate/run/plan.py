@@ -13,7 +13,7 @@ from nngate.cases.case import (
     GeneratedCase,
     RecordedCase,
 )
-from nngate.cases.load import load_cases
+from nngate.cases.load import is_built_in, load_cases
 from nngate.cases.planned import Test
 from nngate.config import matrix, timing
 from nngate.config.matrix import Cell
@@ -52,6 +52,7 @@ class Planner:
         self._tests: dict[str, list[Test]] = {}
         self._cases: dict[tuple[str, Tool], list[Case]] = {}
         self._unfit: dict[str, set[str]] = {}  # The ids of selected cases, by why they are not run.
+        self._without_cases: list[str] = []  # Remarks on a user's declarations.
         self._whole: dict[str, list[Test]] = {}  # Before sharding.
         self.all_suites = tuple(dict.fromkeys([*catalogue.suites, timing.SUITE]))
         self._kept_to = self.matrix.smoke if self._selection.is_bare else {}
@@ -111,6 +112,7 @@ class Planner:
         return [
             *(f"no selected case is for {label}" for label in sorted(named - tested)),
             *(f"{len(cases)} selected cases {why}" for why, cases in self._unfit.items()),
+            *self._without_cases,
             *(self._passed_over if "models" in {test.suite for test in planned} else ()),
             *(
                 f"--{axis}, which no selected case takes"
@@ -219,6 +221,8 @@ class Planner:
         if cases:
             listed = self._listed.setdefault((declared.suite, framework.label), set())
             listed.update(case.id.lower() for case in cases)
+        elif not is_built_in(declared.id):
+            self._without_cases.append(f"{declared.id}, which gives no case in {framework.label}")
         return cases
 
     def _selected(self, case: Case, cell: Cell, timed: bool) -> bool:
