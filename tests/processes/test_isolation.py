@@ -103,6 +103,40 @@ def test_a_crash_gets_a_native_backtrace(project):
     assert "in strike" in (folder / "worker.log").read_text()
 
 
+MAKES_A_FOLDER = """
+    import ctypes, os, subprocess
+
+    from nngate.worker.adapter import Toolchain
+
+    FACTS = {"formats": ["onnx"]}
+
+
+    class Adapter(Toolchain):
+        def describe(self):
+            return {"version": "1"}
+
+        def convert(self, job):
+            os.mkdir(os.path.join(job.folder, "work"))
+            if "child" in job.model:
+                subprocess.run(["sh", "-c", "kill -SEGV $$"], check=True)
+            ctypes.CDLL(None).abort()
+"""
+
+
+@pytest.mark.skipif(not shutil.which("gdb"), reason="gdb is not installed")
+def test_a_backtrace_has_the_frames_of_the_crash_or_none(project):
+    project.write("acme.py", MAKES_A_FOLDER)
+    project.settings("[toolchains.acme]\nadapter = 'acme.py'")
+    models = [project.model(name) for name in ("own", "child")]
+    run = project.nngate("check", *models, "--toolchain=acme")
+
+    own, child = ((run.folder / r["evidence"] / "backtrace.txt").read_text() for r in run.results)
+    assert "SIGABRT" in own
+    assert "ffi_call" in own
+    assert child.startswith("The crash did not repeat under gdb, or was in a child process")
+    assert "\n#0 " not in child
+
+
 def test_a_crash_that_needs_an_earlier_case_names_it_and_fails(project):
     faults = {"abs": "poison", "neg": "victim"}
     run = project.faulty(*cases("abs", "add", "neg", "relu"), faults=faults)

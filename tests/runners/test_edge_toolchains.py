@@ -4,6 +4,8 @@ import json
 import shutil
 import sys
 
+import numpy as np
+import onnx
 import pytest
 
 from kit import NNGATE, command_table
@@ -18,6 +20,7 @@ CASES = {
     "vela": ("quant/tflite/inverted-residual/s8", "quant/tflite/4-bit-weights/CONV_2D+s8"),
 }
 BLOCK = "--case=quant/tflite/inverted-residual/s8"
+PRODUCT = "(float[1,8] x) => (float[1,40] y) { y = MatMul(x, w) }"
 ALONE = ["unshare", "--map-root-user", "--net"]
 # In a new namespace even loopback is down, so the kernel counts each attempt as one with no route.
 COUNTING = """
@@ -110,6 +113,22 @@ def test_its_own_file_is_checked(project, name, case, file):
     assert (run.only["status"], run.only["toolchain"].partition("==")[0]) == ("pass", name), (
         run.text
     )
+
+
+@pytest.mark.parametrize(
+    ("location", "on_ncnn"),
+    [("net.onnx.data", "pass"), ("my-2 nets.onnx.data", "pass"), ("weights/0.bin", "unsupported")],
+)
+def test_weights_in_another_file_reach_the_converter(project, location, on_ncnn):
+    model = onnx.load(project.root / project.model("net", PRODUCT))
+    weights = np.random.RandomState(0).normal(size=(8, 40)).astype(np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    (project.root / "weights").mkdir()
+    onnx.save(model, project.root / "net.onnx", save_as_external_data=True, location=location)
+    assert (project.root / location).stat().st_size == weights.nbytes
+
+    run = project.nngate("check", "net.onnx", "--toolchain=ncnn", "--toolchain=mnn")
+    assert (run.on("ncnn")["status"], run.on("mnn")["status"]) == (on_ncnn, "pass"), run.text
 
 
 def test_ncnn_refuses_what_it_cannot_express(project):

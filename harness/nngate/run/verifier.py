@@ -271,7 +271,8 @@ class Verifier:
             # gdb would show the emulator's frames, not the toolchain's.
             wanted = wanted and not self._request.emulator
             if wanted and attempt.again and backtrace.available():
-                frames = backtrace.backtrace(attempt.again(), self.executor.limits, scratch)
+                launch, limits = attempt.again(), self.executor.limits
+                frames = backtrace.backtrace(launch, limits, scratch, bool(outcome.signal))
                 (folder / "backtrace.txt").write_text(frames, encoding="utf-8")
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)  # The next test needs the room.

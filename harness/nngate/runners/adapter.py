@@ -1,5 +1,6 @@
 """The runner for a toolchain with an adapter, which runs in a reused worker."""
 
+import tempfile
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -16,7 +17,7 @@ from nngate.config.timing import TimingSetup
 from nngate.config.tools import Tool
 from nngate.errors import Lost, one_line
 from nngate.formats.registry import FORMATS
-from nngate.processes.process import Ended, Limits
+from nngate.processes.process import Ended, Launch, Limits
 from nngate.processes.worker import Refused, Worker
 from nngate.resources.workers import WorkerPool
 from nngate.results import Outcome, Stage, Status
@@ -80,8 +81,15 @@ class AttemptState:
         if failure and method == _REPEAT:
             failure = replace(failure, notes=(RUN_AGAIN,))
         self.attempt.failure, self.attempt.preceded_by = failure, earlier
-        last, file = [*calls[:2], *calls[2:made][-_REPLAYED:]], Path(self.job.folder, "requests")
-        self.attempt.again = lambda: worker.replay(last, file)
+        last = [*calls[:2], *calls[2:made][-_REPLAYED:]]
+        self.attempt.again = partial(self._replay, worker, last)
+
+    def _replay(self, worker: Worker, calls: Calls) -> Launch:
+        """The job gets an empty folder, as it had the first time."""
+        folder = tempfile.mkdtemp(dir=self.job.folder)
+        (method, arguments), *rest = calls
+        first = (method, {**arguments, "job": {**arguments["job"], "folder": folder}})
+        return worker.replay([first, *rest], Path(self.job.folder, "requests"))
 
     def converting(self) -> Calls:
         return [(Stage.CONVERT, {"job": as_data(self.job)})]
@@ -91,7 +99,7 @@ class AttemptState:
             if value is not None:
                 self.found[name] = _joined(name, self.found.get(name), value)
         if "path" in answer:
-            self.job = replace(self.job, model=answer["path"])
+            self.job = replace(self.job, model=answer["path"], side_files=())
         if "spent" in answer:
             self.attempt.spent[stage] = self.attempt.spent.get(stage, 0) + answer["spent"]
         if "outputs" in answer:
@@ -317,6 +325,7 @@ def _job(handover: Handover, converter: Tool | None, folder: Path) -> Job:
         asks_optimised=trial.asks_optimised,
         compiled=model.format in handover.tool.facts.own_formats,
         examples=Spool(str(folder)).extend(_one_of_each_shape(trial)) if traces else [],
+        side_files=list(model.sidecars),
     )
 
 

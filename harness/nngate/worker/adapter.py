@@ -59,6 +59,7 @@ class Job:
     asks_optimised: bool = False  # Whether `examine_loaded` is to find `optimised_ops`.
     compiled: bool = False  # Whether it is in one of FACTS' `own_formats`, and needs no `convert`.
     examples: Sequence[Mapping[str, Value]] = ()  # Inputs of each shape, if FACTS has `traces`.
+    side_files: Sequence[str] = ()  # Its weights in other files, as paths from the model's folder.
 
     @property
     def input_sizes(self) -> str:

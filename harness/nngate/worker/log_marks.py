@@ -8,6 +8,7 @@ import os
 import sys
 
 STAGE, RAISED = "nngate: stage ", "nngate: the adapter raised"
+SURVIVED = "nngate: the worker lived to the end of the replay"
 _LIBC = ctypes.CDLL(None)
 
 

@@ -30,6 +30,7 @@ def main(mode: str, adapter_file: str, file: str = "", *, remote: bool = False) 
     if mode == "replay":
         with open(file, "rb") as requests, open(os.devnull, "wb") as replies:
             _serve(adapter_file, "", False, requests, replies, replies)
+        log_marks.write(log_marks.SURVIVED)
         return
     requests, replies = _private_channel()
     replies.write(GREETING)

@@ -6,6 +6,7 @@ import importlib
 import json
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 from typing import Any, Mapping, Sequence
@@ -45,7 +46,10 @@ class Adapter(Toolchain):
     def convert(self, job: Job) -> Any:
         _check_ports(job)
         folder, path = Path(job.folder, "pnnx"), job.artifact(".param")
-        arguments = [_linked(job, folder), *self._examples(job, folder)]
+        param, script = folder / f"{_STEM}.ncnn.param", folder / f"{_STEM}_ncnn.py"
+        written = {"ncnnparam": param, "ncnnbin": param.with_suffix(".bin"), "ncnnpy": script}
+        arguments = [_placed(job, folder), *self._examples(job, folder)]
+        arguments += [f"{key}={file.name}" for key, file in written.items()]
         done = subprocess.run(
             [self._program, *arguments, f"fp16={int(self.precision == 'fp16')}"],
             cwd=folder,
@@ -60,7 +64,6 @@ class Adapter(Toolchain):
             raise Unsupported(f"pnnx: {gave_up.group()}")
         if done.returncode:
             raise Failed("pnnx", done.returncode, said)
-        param, script = folder / f"{_STEM}.ncnn.param", folder / f"{_STEM}_ncnn.py"
         if not (param.exists() and script.exists()):
             raise RuntimeError("pnnx exited with code 0, and wrote no model")
         axes = _batch_axes(script.read_text(errors="replace"), job)
@@ -104,13 +107,18 @@ def _check_ports(job: Job) -> None:
         raise Unsupported("pnnx takes no model without inputs", "no inputs")
 
 
-def _linked(job: Job, folder: Path) -> str:
-    """Link the model and the weights beside it into `folder`, as pnnx writes beside the model."""
+def _placed(job: Job, folder: Path) -> str:
+    """Put the model into `folder`, as pnnx writes beside it. It refuses a link to weights."""
     model, name = Path(job.model).absolute(), _STEM + _SUFFIXES[job.format]
     folder.mkdir()
-    for entry in model.parent.iterdir():
-        if not entry.name.startswith(_STEM):
-            (folder / entry.name).symlink_to(entry)
+    if job.side_files:
+        # With any other name, it crashes, or exits with 0 and writes weights that it never read.
+        found = re.fullmatch(r"([^/]+\.onnx)\.data", "/".join(job.side_files))
+        if not found:
+            why = "pnnx reads external weights only from one file, named as in MODEL.onnx.data"
+            raise Unsupported(why, "external data")
+        name = found.group(1)
+        shutil.copyfile(model.parent / found.group(), folder / found.group())
     (folder / name).symlink_to(model)
     return name
 
