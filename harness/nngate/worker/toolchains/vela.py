@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import re
 import shutil
+from collections import Counter
 from pathlib import Path
 from typing import Any, Iterator, Mapping
 
@@ -85,6 +86,7 @@ class Adapter(Toolchain):
         if len(on_cpu) == len(ops):
             why = f": {reasons[0]}" if reasons else ""
             raise Unsupported(f"nothing of it runs on the NPU{why}", "all")
+        _check_shapes(model.read_bytes(), job)
         self._found = Findings(
             cpu_ops=sorted(op for op, _ in on_cpu),
             notes=reasons[:_MOST_REASONS],
@@ -118,6 +120,18 @@ def _compile(arguments: list[str]) -> str:
         if wrong:
             raise Unavailable(f"Vela refuses its settings: {wrong[1]}") from failure
         raise
+
+
+def _check_shapes(content: bytes, job: Job) -> None:
+    """Vela compiles the sizes that the file holds. Its figures say nothing of others."""
+    graph = Model.GetRootAs(content, 0).Subgraphs(0)
+    tensors = [graph.Tensors(graph.Inputs(n)) for n in range(graph.InputsLength())]
+    held = Counter(tuple(map(each.Shape, range(each.ShapeLength()))) for each in tensors)
+    # A converter may leave an input out, or give a scalar one axis.
+    asked = Counter(tuple(port.shape or ()) for port in job.inputs)
+    for shape in (each for each in held - asked if each != (1,) or () not in asked):
+        why = f"the .tflite has an input of {list(shape)}, and the test has {job.input_sizes}"
+        raise Unsupported(f"it cannot resize an input: {why}", "resizing")
 
 
 def _operators(content: bytes) -> list[tuple[str, str]]:
