@@ -131,6 +131,31 @@ def test_weights_in_another_file_reach_the_converter(project, location, on_ncnn)
     assert (run.on("ncnn")["status"], run.on("mnn")["status"]) == (on_ncnn, "pass"), run.text
 
 
+CHANNELS_LAST = """
+import torch
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = torch.nn.Conv2d(3, 4, 3)
+
+    def forward(self, plain, picture):
+        return self.conv(picture), plain * 2
+
+last = {"memory_format": torch.channels_last}
+examples = torch.randn(2, 3, 4, 5), torch.randn(2, 3, 6, 7).to(**last)
+torch.export.save(torch.export.export(Net().to(**last), examples), "net.pt2")
+"""
+
+
+def test_executorch_gets_each_input_in_its_programs_order_of_axes(project):
+    project.settings(options("executorch", backend="portable"))
+    project.nngate("doctor", "--toolchain=executorch", "--install")
+    project.nngate("-c", CHANNELS_LAST, program=[python_of(project, "executorch-1.5.1")])
+    run = project.nngate("check", "net.pt2", "--trust", "--toolchain=executorch")
+    assert run.only["status"] == "pass", run.text
+
+
 def test_ncnn_refuses_what_it_cannot_express(project):
     deep = project.model("deep", "(float[2,2,2,2,2,2] x) => (float[2,2,2,2,2,2] y) { y = Neg(x) }")
     whole = project.model("whole", "(int32[2,3] x) => (float[2,3] y) { y = Cast<to=1>(x) }")
@@ -194,6 +219,29 @@ def test_vela_takes_each_accelerator_and_no_float_model(project):
     floats = project.nngate("run", "--case=quant/tflite/hybrid/BATCH_MATMUL", "--toolchain=vela")
     assert floats.only["status"] == "unsupported"
     assert "nothing of it runs on the NPU" in floats.only["detail"]
+
+
+OPEN_BATCH = """
+import tensorflow as tf
+
+module = tf.Module()
+module.f = tf.function(lambda x: tf.tanh(x), input_signature=[tf.TensorSpec([None, 8], name="x")])
+tf.saved_model.save(module, "net", module.f)
+"""
+
+
+def test_vela_gives_no_figures_for_a_shape_that_it_did_not_compile(project):
+    project.nngate("doctor", "--framework=tensorflow", "--toolchain=vela", "--install")
+    project.nngate("-c", OPEN_BATCH, program=[python_of(project, "tensorflow-cpu-2.22.0")])
+    project.settings("[toolchains.frozen]\nkind = 'vela'\noptions.format = 'pb'")
+    one = project.nngate("check", "net", "--toolchain=vela").only
+    many = project.nngate(
+        "check", "net", "--shape=x=64,8", "--toolchain=vela", "--toolchain=frozen"
+    )
+
+    assert (one["status"], many.column("status")) == ("compiled", ["unsupported", "compiled"])
+    assert "has an input of [1, 8], and the test has x [64, 8]" in many.on("vela")["detail"]
+    assert many.on("frozen")["metrics"]["cycles"] > one["metrics"]["cycles"]
 
 
 def test_bisect_names_the_release_of_a_real_change_in_mnn(project):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Callable, Mapping, Sequence
 
@@ -12,6 +13,7 @@ from executorch.runtime import Runtime
 
 from nngate.worker.adapter import Findings, Job, Toolchain, Unsupported
 from nngate.worker.toolchains import _executorch_lowering as lowering
+from nngate.worker.toolchains._pte_inputs import dim_orders
 from nngate.worker.values import Narrow, Value, type_name
 
 FACTS = {
@@ -43,6 +45,14 @@ FACTS = {
 }
 
 
+@dataclass(frozen=True)
+class _Loaded:
+    path: str
+    program: Any
+    method: Any
+    dim_orders: Sequence[Sequence[int]]
+
+
 class Adapter(Toolchain):
     parallel = "own"
     _found = Findings()
@@ -67,12 +77,13 @@ class Adapter(Toolchain):
 
     def load(self, artifact: Any, job: Job) -> Any:
         program = Runtime.get().load_program(Path(artifact))
-        return artifact, program, program.load_method("forward")
+        method = program.load_method("forward")
+        return _Loaded(artifact, program, method, dim_orders(artifact, "forward"))
 
     def run(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Sequence[Any]:
-        artifact, program, _ = loaded
+        program = loaded.program
         if lowering.KEEPS_STATE in program.method_names:  # Each sample starts from the first state.
-            loaded = self.load(artifact, job)
+            loaded = self.load(loaded.path, job)
         results = [each for each in self.prepare(loaded, inputs, job)() if torch.is_tensor(each)]
         if lowering.CHANGED_INPUTS in program.method_names:
             (count,) = program.load_method(lowering.CHANGED_INPUTS).execute([])
@@ -81,11 +92,19 @@ class Adapter(Toolchain):
 
     def prepare(self, loaded: Any, inputs: Mapping[str, Value], job: Job) -> Callable[[], Any]:
         tensors = list(map(_tensor, inputs.values()))
-        return lambda: loaded[2].execute(tensors)
+        # The runtime refuses a wrong number of inputs in its own words.
+        tensors[: len(loaded.dim_orders)] = map(_laid_out, tensors, loaded.dim_orders)
+        return lambda: loaded.method.execute(tensors)
+
+
+def _laid_out(tensor: Any, order: Sequence[int]) -> Any:
+    """The runtime reads the memory in the program's order of axes, whatever the strides are."""
+    if len(order) != tensor.ndim:
+        return tensor
+    return tensor.permute(order).contiguous().permute(np.argsort(order).tolist())
 
 
 def _tensor(value: Value) -> Any:
-    """In C order. It would read a channels-last tensor as if it were in that order."""
     if isinstance(value, Narrow) and value.dtype == "bfloat16":
         return torch.from_numpy(np.array(value.codes, order="C").view(np.int16)).view(
             torch.bfloat16
