@@ -156,6 +156,11 @@ def test_executorch_gets_each_input_in_its_programs_order_of_axes(project):
     assert run.only["status"] == "pass", run.text
 
 
+def test_ncnn_takes_an_input_of_rank_0(project):
+    model = project.model("net", "(float[1,4] x, float k) => (float[1,4] y) { y = Mul(x, k) }")
+    assert project.nngate("check", model, "--toolchain=ncnn").only["status"] == "pass"
+
+
 def test_ncnn_refuses_what_it_cannot_express(project):
     deep = project.model("deep", "(float[2,2,2,2,2,2] x) => (float[2,2,2,2,2,2] y) { y = Neg(x) }")
     whole = project.model("whole", "(int32[2,3] x) => (float[2,3] y) { y = Cast<to=1>(x) }")

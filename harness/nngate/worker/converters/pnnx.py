@@ -83,10 +83,15 @@ class Adapter(Toolchain):
     def _examples(self, job: Job, folder: Path) -> list[str]:
         """Return the arguments that give pnnx one shape or, if shapes vary, two to compare."""
         ends = dict(zip(("", "2"), _most_different(job.examples)))
-        if not (self._takes_values and any(port.dtype != "float32" for port in job.inputs)):
+        # It skips an empty shape in `inputshape`, and random integers are seldom valid as indices.
+        has_a_scalar = any(value.ndim == 0 for value in ends[""].values())
+        if has_a_scalar and not self._takes_values:
+            raise Unsupported("this pnnx cannot be told of an input of rank 0", "scalar")
+        needs_values = has_a_scalar or any(port.dtype != "float32" for port in job.inputs)
+        if not (self._takes_values and needs_values):
             return [f"inputshape{n}={','.join(map(_form, x.values()))}" for n, x in ends.items()]
         arguments = []
-        for number, inputs in ends.items():  # Random integers are seldom valid as indices.
+        for number, inputs in ends.items():
             files = [f"{_STEM}{number}_{n}.npy" for n in range(len(inputs))]
             for name, value in zip(files, inputs.values()):
                 np.save(folder / name, value)
