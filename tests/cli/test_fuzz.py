@@ -198,7 +198,9 @@ def test_a_short_search_on_onnxruntime_reaches_many_operators_and_finds_real_fau
     run = project.nngate("fuzz", "--count=200", "--toolchain=onnxruntime==1.22.1")
     assert len({op for ops in run.column("ops") for op in ops}) > 110
     assert run.column("status").count("pass") > 150
-    assert any("FusedConv" in (ops or ()) for ops in run.column("optimised_ops"))
+    # Which convolutions are fused depends on the width of the CPU's vectors. Products do not.
+    optimised = {op for ops in run.column("optimised_ops") for op in ops or ()}
+    assert optimised & {"FusedMatMul", "NOTSET"} == {"FusedMatMul"}  # The other is an attribute.
     scripts = [each for each in findings(run) if (each / "repro.py").exists()]
     assert scripts
     (python,) = project.cache.glob("envs/onnxruntime-1.22.1-*/bin/python")

@@ -92,7 +92,8 @@ FACTS = {
 
 _HALF_SCALES = 19  # The first opset in which a quantiser's scale may be fp16.
 _CPU = "CPUExecutionProvider"
-_OP_TYPE = re.compile(rb"\x22([\x02-\x28])([A-Z]\w+)")  # A node's field 4: its length and text.
+# A node's field 4, with its length. In an attribute that is a text, and field 20 follows it.
+_OP_TYPE = re.compile(rb"\x22([\x02-\x28])([A-Z]\w+)(\xa0\x01)?")
 _DEVICE_LIBRARY = re.compile(
     r"/(lib(?:cuda|cudart|cudnn|nvinfer|Qnn[A-Z][a-z]+|openvino|migraphx|amdhip64)\.so[\d.]*)$",
     re.M,
@@ -166,7 +167,10 @@ class Adapter(Toolchain):
             return None
         with open(path, "rb") as file:  # Without the onnx package, which it may not have.
             found = _OP_TYPE.findall(file.read())
-        return sorted({op[: size[0]].decode() for size, op in found if len(op) >= size[0]})
+        ops = (
+            op[: size[0]] for size, op, attribute in found if len(op) >= size[0] and not attribute
+        )
+        return sorted({op.decode() for op in ops})
 
     def _check_providers(self, used: set[str]) -> None:
         """Raise Unsupported if all nodes ran on the CPU. A provider may start but take no node."""
