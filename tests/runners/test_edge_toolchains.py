@@ -224,6 +224,16 @@ def test_vela_takes_each_accelerator_and_no_float_model(project):
     floats = project.nngate("run", "--case=quant/tflite/hybrid/BATCH_MATMUL", "--toolchain=vela")
     assert floats.only["status"] == "unsupported"
     assert "nothing of it runs on the NPU" in floats.only["detail"]
+    tickets = project.nngate("triage", "nngate-results", "--no-bisect")
+    assert "BATCH_MATMUL: left wholly to the CPU" in tickets.stdout, tickets.text
+
+
+def test_a_quantised_graph_is_reduced_though_the_reference_kernels_round_otherwise(project):
+    case = "quant/tflite/DEPTHWISE_CONV_2D/s8+3x3+per-axis+channels7"
+    reduced = project.nngate("reduce", case, "--toolchain=mnn", "--out=bug")
+    assert reduced.code == 0, reduced.text
+    script = project.nngate(program=[python_of(project, "MNN-3.6.1"), "bug/repro.py"])
+    assert (script.code, "allowed: 1 steps" in script.text) == (1, True), script.text
 
 
 OPEN_BATCH = """

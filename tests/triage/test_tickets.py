@@ -14,7 +14,16 @@ import numpy as np
 import onnx
 import pytest
 
-from kit import CHECKOUT, HOSTILE, TOOLCHAINS, buried_pad_maxpool, cases, hostile_model, wait_until
+from kit import (
+    CHECKOUT,
+    HOSTILE,
+    TOOLCHAINS,
+    WRONG,
+    buried_pad_maxpool,
+    cases,
+    hostile_model,
+    wait_until,
+)
 from nngate.cases import tensorfile
 from nngate.triage.tickets import values
 from nngate.worker.values import Narrow
@@ -146,6 +155,37 @@ def test_a_cause_that_is_not_reduced_has_its_ticket_and_the_lab_gets_none(projec
     assert "It comes and goes" in ticket
     assert (project.root / "tickets/01-crash-Neg/evidence/model.onnx").exists()
     assert "1 tests get no ticket, as nothing shows a fault of the toolchain" in done.stdout
+
+
+def test_a_model_that_lists_an_output_twice_is_checked_and_reduced(project, wrong):
+    text = "(float[2,3] x) => (float[2,3] y, float[2,3] y) { t = Abs(x) y = Neg(t) }"
+    model = project.model("twice", text)
+    assert project.nngate("check", model).only["status"] == "pass"
+
+    fault = {"WRONG": "y = y + ('Neg' in ops)"}
+    assert project.nngate("check", model, WRONG, env=fault).only["status"] == "mismatch"
+    done = project.nngate(*TRIAGE, env=fault)
+    assert list(tickets(project)) == ["01-mismatch-Neg"], done.text
+
+
+BREAKS_ON_ABS = """
+    from nngate.cli import main
+    from nngate.triage.tickets import work
+
+    work.check_cuttable = lambda case, framework: 1 / ("abs" not in case.id)
+    main()
+"""
+
+
+def test_a_bug_in_one_reduction_costs_no_ticket(project):
+    faults = {"abs": "segv", "neg": "shift=1"}
+    project.faulty(*cases(*faults), faults=faults)
+    program = [sys.executable, project.write("broken.py", BREAKS_ON_ABS)]
+    done = project.nngate(*TRIAGE, program=program, faults=faults)
+
+    assert "a bug in nngate stopped it: ZeroDivisionError" in tickets(project)["01-crash-Abs"]
+    assert "Traceback" in done.text
+    assert (project.root / "tickets/02-mismatch-Neg/repro.py").exists()
 
 
 def test_another_build_is_not_taken_for_the_runs(project):

@@ -98,6 +98,10 @@ class Model:
         named_alike = not FORMATS[self.format].stateful_ops.isdisjoint(self.ops)
         return named_alike or any(map(_KEEPS_STATE.fullmatch, self.ops))
 
+    def as_outputs(self, tensors: Tensors) -> list[Value]:
+        """The tensors as a toolchain would return them. A model may list one output twice."""
+        return [tensors[port.name] for port in self.outputs]
+
     def copy_to(self, folder: Path) -> Path:
         """Copy the model and its sidecar files to `folder`, and return the copy's path."""
         if self.path.is_dir():

@@ -113,7 +113,7 @@ class Consensus:
 
         def judge(bounds: Bounds, sample: Sample, outputs: Tensors) -> Outcome:
             trial = replace(self._trial, samples=(sample,))
-            return compare_trial(trial, [list(outputs.values())], bounds)
+            return compare_trial(trial, [trial.model.as_outputs(outputs)], bounds)
 
         samples = self._only(numbers).expecting(self._outputs(one, numbers)).samples
         judges = (partial(judge, bounds) for bounds in limits)

@@ -13,6 +13,7 @@ NOTEWORTHY = (Verdict.REGRESSION, Verdict.FLAKY, Verdict.NEW, Verdict.UNTESTED, 
 _GRAVEST_FIRST = (Status.CRASH, Status.MISMATCH, Status.TIMEOUT, Status.OOM, Status.ERROR)
 _NO_WORK = {"Constant", "Identity", "Const", "Placeholder", "NoOp"}
 _OPS_SHOWN = 4
+_ALL_ON_THE_CPU = "all"  # Adapters name it in the place of a refused operator.
 _WHEN: dict[Stage | None, str] = {
     Stage.CONVERT: " while converting",
     Stage.LOAD: " while loading",
@@ -56,7 +57,7 @@ def title(group: Sequence[Result]) -> str:
 def suspects(group: Sequence[Result]) -> str:
     """The operator that the results are charged to, or else what they have in common."""
     first = group[0]
-    if first.status is Status.UNSUPPORTED and first.signature.name:
+    if first.status is Status.UNSUPPORTED and first.signature.name not in ("", _ALL_ON_THE_CPU):
         return one_line(first.signature.name, 60)
     charged = [operators_of(r) if not r.status.is_success else () for r in group]
     if all(charged):
@@ -91,6 +92,8 @@ def symptom(result: Result) -> str:
             return "better than its baseline"
         case Status.INVALID if result.stage is Stage.EXPORT:
             return "the framework's exporter fails"
+        case Status.UNSUPPORTED if result.signature.name == _ALL_ON_THE_CPU:
+            return "left wholly to the CPU"
         case Status.TIMEOUT | Status.OOM | Status.ERROR | Status.UNSUPPORTED:
             return _SYMPTOMS[result.status] + when
     return _SYMPTOMS[result.status]

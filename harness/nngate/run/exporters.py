@@ -42,7 +42,7 @@ def blamed(
         if answer.refusal:
             refusals.append(answer.refusal)
             continue
-        found = judge(_values(answer))
+        found = judge(_values(trial, answer))
         if found.status is not Status.MISMATCH:
             return failure
         answers.append((answer, found))
@@ -76,10 +76,12 @@ def _is_any_a_gap(refusals: Sequence[Exception]) -> bool:
     return any(isinstance(each, Gap) for each in refusals)
 
 
-def _values(answer: Answer) -> Outputs:
-    return [list(outputs.values()) for outputs in answer.outputs]
+def _values(trial: Trial, answer: Answer) -> Outputs:
+    return list(map(trial.model.as_outputs, answer.outputs))
 
 
 def _agree(trial: Trial, one: Answer, other: Answer) -> bool:
-    outcome = compare_trial(trial.expecting(one.outputs), _values(other), bounds_for("fp32", trial))
+    outcome = compare_trial(
+        trial.expecting(one.outputs), _values(trial, other), bounds_for("fp32", trial)
+    )
     return outcome.status is Status.PASS

@@ -74,10 +74,12 @@ class ModelCutter:
         )
         model, sample = self.whole.model, self.whole.samples[number]
         self._inputs = self._by_tensor(sample.inputs)
-        ends = [self._framework.tensor_name(port.tensor or port.name) for port in model.outputs]
-        self._expected = dict(zip(ends, sample.expected.values(), strict=True))
+        self._expected = {  # A model may list one output twice.
+            self._framework.tensor_name(port.tensor or port.name): sample.expected[port.name]
+            for port in model.outputs
+        }
         nodes = [Node(**node) for node in self._ask("nodes")]
-        self.wiring = Wiring(nodes, list(self._inputs), ends)
+        self.wiring = Wiring(nodes, list(self._inputs), list(self._expected))
 
     @cached_property
     def inside(self) -> InnerValues:

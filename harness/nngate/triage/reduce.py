@@ -117,13 +117,16 @@ class Reduction:
         for_one_node = time.monotonic() - began
         cutter = self._cutter = thread.cutter()
         self.reference = cutter.inside.oracle.name
-        if not cutter.inside.agrees and self._original.status is Status.MISMATCH:
+        self.quantised = cutter.whole.model.quantised
+        # Sound integer kernels differ by steps, and each part is held to its own exact result.
+        if self._original.status is Status.MISMATCH and not (
+            cutter.inside.agrees or self.quantised
+        ):
             raise Lost(
                 f"{self.reference} does not give the expected outputs either, so it, they or "
                 "the model are at fault, and no node of the toolchain's can be blamed"
             )
         self.nodes, self.deep = len(cutter.wiring.nodes), cutter.whole.deep
-        self.quantised = cutter.whole.model.quantised
         if self._original.status is Status.TIMEOUT:
             self._patience = max(_LEAST_PATIENCE, thread.seconds, 3 * for_one_node)
         self._shrink()

@@ -260,7 +260,7 @@ def _runs(framework: Framework, trial: Trial) -> bool:
 
 
 def _differ(given: _Given, outputs: Sequence[Tensors]) -> bool:
-    values = [list(sample.values()) for sample in outputs]
+    values = list(map(given.trial.model.as_outputs, outputs))
     trials = [given.trial, *([given.trial.expecting(given.reordered)] if given.reordered else [])]
     bounds = bounds_for("fp32", given.trial)
     return all(compare_trial(each, values, bounds).status is not Status.PASS for each in trials)

@@ -1,6 +1,7 @@
 """Reduces each group of failures, then seeks each cause's first bad release, in a time limit."""
 
 import time
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -123,6 +124,11 @@ class Triage:
                 reasons.append("it passes when it is run alone")
             except (Lost, Invalid, UsageError) as error:
                 reasons.append(one_line(error, 600))
+            except OSError:
+                raise
+            except Exception as error:  # One odd model must not cost the other causes' tickets.
+                traceback.print_exc()
+                reasons.append(f"a bug in nngate stopped it: {one_line(repr(error), 300)}")
             else:
                 break
         else:
