@@ -224,7 +224,7 @@ def test_vela_takes_each_accelerator_and_no_float_model(project):
     floats = project.nngate("run", "--case=quant/tflite/hybrid/BATCH_MATMUL", "--toolchain=vela")
     assert floats.only["status"] == "unsupported"
     assert "nothing of it runs on the NPU" in floats.only["detail"]
-    tickets = project.nngate("triage", "nngate-results", "--no-bisect")
+    tickets = project.nngate("triage", "nngate-results", "--no-bisect", "--known")
     assert "BATCH_MATMUL: left wholly to the CPU" in tickets.stdout, tickets.text
 
 
