@@ -76,6 +76,12 @@ def test_one_that_is_dropped_into_fixtures_is_a_case(acme):
     assert acme.nngate("run", "--case=models/right", "-n2").statuses == {"right": "pass"}
 
 
+def test_inspect_finds_no_fault_with_what_it_cannot_read(acme):
+    shown = acme.nngate("inspect", "right.acme").stdout
+    assert shown.splitlines()[-1].startswith("warning: its inputs, outputs and operators are not")
+    assert "fault" not in shown
+
+
 def test_what_is_missing_is_named(acme):
     assert "--expected" in acme.nngate("check", "right.acme").refusal()
     (acme.root / "right.weights").unlink()

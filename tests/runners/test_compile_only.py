@@ -57,6 +57,16 @@ def test_the_exit_code_alone_is_not_trusted(compiles, how, status):
     assert (run.only["status"], run.code) == (status, 1)
 
 
+def test_an_unchanged_model_is_compiled_but_not_in_int8(project):
+    copies = {"convert": ["cp", "{model}", "{artifact}"], "precisions": ["fp32", "int8"]}
+    project.settings(command_table("npu", **copies))
+    precisions = ["--precision=fp32", "--precision=int8"]
+    run = project.nngate("check", project.model("net"), "--toolchain=npu", *precisions)
+
+    assert run.column("status") == ["compiled", "unsupported"]
+    assert "its artifact is the model as it was given" in run.results[0]["notes"]
+
+
 def test_the_baseline_guards_what_stays_on_the_npu(project, compiles):
     compiles(USUAL + "on CPU: TANH\non CPU: TANH", "old")
     assert project.nngate("accept", "old").code == 0

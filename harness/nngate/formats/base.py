@@ -86,4 +86,8 @@ class Format:
 
     def outline(self, path: Path) -> ModelInfo:
         """The outline of a compiled model for `inspect`, with the `counts` of its operators."""
-        return {"counts": {}, "producer": "", "doubt": "only its vendor's tools can read inside it"}
+        return {
+            "counts": {},
+            "producer": "",
+            "unread": "only its vendor's tools can read inside it",
+        }

@@ -119,7 +119,7 @@ class Executor:
         repeated = replace(trial, repeats=repeats_of(test, trial))
         attempt = runner.attempt(repeated, folder, test.case.id)
         if attempt.failure is None and Stage.RUN not in runner.stages:
-            return outcomes.of_compiled(attempt), attempt
+            return outcomes.of_compiled(attempt, test.cell.precision, trial), attempt
         bounds = self.limited(test, trial, attempt)
         if attempt.failure is None:
             outcome = outcomes.of_answers(attempt, judge, bounds)

@@ -38,17 +38,19 @@ def of_answers(attempt: Attempt, judge: Judge, bounds: Bounds) -> Outcome:
     return outcome
 
 
-def of_compiled(attempt: Attempt) -> Outcome:
+def of_compiled(attempt: Attempt, precision: str, trial: Trial) -> Outcome:
     """The outcome for a model that a compile-only toolchain took."""
-    if attempt.unconverted:
-        detail = "its artifact is the model as it was given, so nothing was compiled"
-        return Outcome(Status.UNSUPPORTED, Stage.CONVERT, detail, signature=Signature("unchanged"))
+    if attempt.unconverted and precision == "int8" and not trial.model.quantised:
+        detail = "nothing is in int8: the artifact is the float model"
+        return Outcome(Status.UNSUPPORTED, Stage.CONVERT, detail, signature=Signature(precision))
+    # An optimiser may find nothing to change in a small graph.
+    notes = ("its artifact is the model as it was given",) * attempt.unconverted
     figures = {**attempt.estimates, **attempt.metrics}
     unnamed = [_UNNAMED] * min(int(figures.get(FALLBACKS, 0)), _MOST_UNNAMED)
     named = [one_line(op).replace(",", " ") for op in attempt.cpu_ops or ()]
     ops = tuple(sorted([*named, *unnamed[len(named) :]]))
     detail = f"on the CPU: {counted(ops)}" if ops else ""
-    return Outcome(Status.COMPILED, detail=detail, signature=Signature(cpu_ops=ops))
+    return Outcome(Status.COMPILED, detail=detail, signature=Signature(cpu_ops=ops), notes=notes)
 
 
 def with_settings(outcome: Outcome, attempt: Attempt) -> Outcome:

@@ -52,6 +52,8 @@ def outline(reader: Framework, file: ModelFile, trusted: bool) -> Outline:
     found.warnings = list(map(one_line, _warnings(found, file.format, info.get("training", ()))))
     if complaint := info.get("invalid") or info.get("doubt"):
         found.warnings.insert(0, f"{reader.tool.label} finds fault with it: {one_line(complaint)}")
+    if unread := info.get("unread"):
+        found.warnings.insert(0, f"its inputs, outputs and operators are not known: {unread}")
     return found
 
 
