@@ -82,6 +82,11 @@ def test_the_baseline_guards_what_stays_on_the_npu(project, compiles):
     assert verdicts == [("fixed", 0), ("ok", 0), ("regression", 1), ("regression", 1)]
     assert "more on the CPU than the baseline lists" in more.text
     assert "needs --reason" in project.nngate("accept", "run-2").refusal()
+    project.nngate("triage", "run-3", "--out=tickets")
+    ticket = next(project.root.glob("tickets/*/ticket.md")).read_text()
+    assert "- Left to the CPU: TANH, ADD" in ticket
+    assert "the baseline of npu has it compiled, with TANH*2 on the CPU" in ticket
+    assert "compiles on npu" in project.nngate("reduce", "spec/test_abs", "--toolchain=npu").stdout
     changed = project.nngate("diff", "old", "run-3")
     assert (changed.code, "on the CPU: ADD,TANH, from TANH*2" in changed.stdout) == (1, True)
 

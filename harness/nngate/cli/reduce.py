@@ -92,10 +92,9 @@ def reduce(
             with within(time_limit):
                 reduction.run(random_weights)
         except Passes:
-            print(
-                f"{escaped(subject)} passes on {test.cell.toolchain.label}, "
-                "so there is nothing to reduce"
-            )
+            tool = test.cell.toolchain
+            how = "passes" if tool.facts.runs else "compiles"
+            print(f"{escaped(subject)} {how} on {tool.label}, so there is nothing to reduce")
             return Exit.NOTHING_SELECTED
         except KeyboardInterrupt:
             code, stopped = Exit.INTERRUPTED, "it was interrupted"

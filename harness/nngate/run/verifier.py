@@ -336,9 +336,8 @@ def _as_words(entry: Entry, toolchain: str, cpu_kind: str | None) -> str:
         figure = entry.signature.snr_db
         return f"passed in {where}" + ("" if figure is None else f", at {figure:.1f} dB")
     if entry.status is Status.COMPILED:
-        return (
-            f"compiled in {where}, with {counted(entry.signature.cpu_ops) or 'nothing'} on the CPU"
-        )
+        on_cpu = counted(entry.signature.cpu_ops) or "nothing"
+        return f"the baseline of {where} has it compiled, with {on_cpu} on the CPU"
     sizes = [
         f"{f.output}: {f.got or f'{f.wrong} values, by up to {f.worst:.3g}'}"
         for f in entry.signature.outputs
