@@ -156,6 +156,11 @@ def test_executorch_gets_each_input_in_its_programs_order_of_axes(project):
     assert run.only["status"] == "pass", run.text
 
 
+def test_an_older_executorch_finds_its_flatc_in_any_kind_of_environment(project):
+    run = project.nngate("run", f"--case={CASES['executorch'][0]}", "--toolchain=executorch==1.0.1")
+    assert run.only["status"] == "pass", run.text
+
+
 def test_ncnn_takes_an_input_of_rank_0(project):
     model = project.model("net", "(float[1,4] x, float k) => (float[1,4] y) { y = Mul(x, k) }")
     assert project.nngate("check", model, "--toolchain=ncnn").only["status"] == "pass"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import os
 from typing import Any, Mapping
 
 import torch
@@ -16,10 +17,16 @@ from nngate.worker.scheme import Scheme
 
 # Methods of the .pte file, through which a board learns these facts too.
 KEEPS_STATE, CHANGED_INPUTS = "nngate_keeps_state", "nngate_changed_inputs"
+_FLATC = "executorch/data/bin/flatc"
 _ONLY_MOVES = ("getitem", "alloc", "executorch_call_delegate")
 
 
 def lowered(job: Job, precision: str, options: Mapping[str, Any]) -> tuple[bytes, Findings]:
+    # It would look for its own flatc on PATH, where an environment from conda does not have it.
+    flatc = (
+        importlib.import_module("importlib.metadata").distribution("executorch").locate_file(_FLATC)
+    )
+    os.environ.setdefault("FLATC_EXECUTABLE", str(flatc))
     program, scheme = _program(job), None
     if precision == "int8" and not job.as_given:
         per_channel = options.get("quantiser", {}).get("is_per_channel", True)
