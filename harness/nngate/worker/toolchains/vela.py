@@ -26,7 +26,10 @@ FACTS = {
     "runs": False,
     "keeps_quantised": True,
     "preload": True,
-    "pins": [{"versions": "<4.1", "install": ["numpy<2"], "python": "<3.12"}],
+    "pins": [
+        {"versions": "<4.1", "install": ["numpy<2"], "python": "<3.12"},
+        {"versions": "<3.10", "install": ["setuptools<81"]},  # They import pkg_resources.
+    ],
     "options": {
         "accelerator": "ethos-u55-128",
         "optimise": "performance",
