@@ -1,5 +1,6 @@
 """Pools of real sshd servers."""
 
+import re
 from contextlib import ExitStack
 
 import pytest
@@ -80,6 +81,11 @@ def test_a_failure_on_both_members_is_the_toolchains(project, servers):
 
     assert (run.code, run.only["verdict"], run.only["suspect"]) == (1, "new", None), run.text
     assert "so no board is to blame" in run.only["notes"][-1]
+    project.nngate("triage", "nngate-results", "--out=tickets")
+    ticket = next(project.root.glob("tickets/*/ticket.md")).read_text()
+    assert re.search(rf"^- Board: {run.only['board']}, [^{{]*Linux .*\n- Host", ticket, re.M), (
+        ticket
+    )
 
 
 def test_a_failure_that_comes_and_goes_on_every_member_stays_the_toolchains(project, servers):
